@@ -1,6 +1,7 @@
 """A scratch project for the driver's tests."""
 
 import csv
+import signal
 import subprocess
 import sys
 import time
@@ -66,7 +67,8 @@ class Project:
     def start(self, *args):
         command = [sys.executable, ROOT / "driver.py", *args]
         pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-        self._drivers.append(subprocess.Popen(command, text=True, start_new_session=True, **pipes))
+        options = {"text": True, "start_new_session": True, "preexec_fn": heed_signals}
+        self._drivers.append(subprocess.Popen(command, **options, **pipes))
         return self._drivers[-1]
 
     def close(self):
@@ -88,6 +90,12 @@ class Project:
 
     def record_bytes(self):
         return {path: path.read_bytes() for path in self.results.glob("records/*/[!.]*/*-direct-*.json")}
+
+
+def heed_signals():
+    """For a child that a test will signal. Under nohup, or as a shell's background job, it would ignore these."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def until(condition, seconds=60):

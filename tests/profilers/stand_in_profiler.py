@@ -10,6 +10,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 GPU = json.loads(os.environ["STAND_IN"])
@@ -20,10 +21,12 @@ PROBING = any("probe.py" in each for each in ARGS) or (
 LAUNCHES = [["probe", 1]] if PROBING else GPU["launches"]
 with open(GPU["log"], "a") as log:
     print(json.dumps([NAME, PROBING, ARGS]), file=log)
+if PROBING and "environment" in GPU:
+    Path(GPU["environment"]).write_text(json.dumps(dict(os.environ)))
 
 
 def parse(args, *options, flags=()):
-    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser = argparse.ArgumentParser(allow_abbrev=NAME == "ncu")
     for option in options:
         parser.add_argument(option)
     for flag in flags:
@@ -63,7 +66,8 @@ def ncu():
         sys.stdout.write(Path(ARGS[1]).read_text())
         return
     options = ("--target-processes", "--clock-control", "--cache-control", "--launch-count", "--log-file")
-    args = parse(ARGS, *options, "-o", "--metrics", flags=["-f"])
+    options += ("--pipeline-boost-state", "--config-file-path")
+    args = parse([each for each in ARGS if each[0] != "@"], *options, "-o", "--metrics", flags=["-f"])
     run(args.command)
     metrics, error = args.metrics.split(","), GPU.get("error")
     if GPU.get("mig") and args.clock_control != "none":
@@ -82,6 +86,9 @@ def ncu():
 
 def counters(args):
     names = Path(args.i).read_text().removeprefix("pmc:").split() if args.i else []
+    if len(names) > GPU.get("most", 8) and "hangs" in GPU:
+        Path(GPU["hangs"]).write_text(str(os.getpid()))
+        time.sleep(60)
     if len(names) > GPU.get("most", 8) or set(names) & set(GPU.get("refused", [])):
         sys.exit("Unable to find all counters")
     return names

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from sweep_helpers import is_running, until
 
 from kernelfold.errors import KernelfoldError, UsageError
 from kernelfold.sweep.profilers import COLUMNS, choose, derived, ncu, rocprof, tool
@@ -265,3 +266,54 @@ def test_amd_passes_that_differ_are_not_joined(gpu):
 def test_malformed_counter_names(name):
     with pytest.raises(UsageError, match=r"counters\.nvidia"):
         choose("metrics", "nvidia", [name])
+
+
+def options_of(gpu, probing):
+    return [" ".join(args) for _, is_probe, args in gpu.calls() if is_probe == probing and "-o" in args]
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["--clock-control none", "--clock-control=none", "--clock-c none", "--launch-count 9 --clock-control none"],
+)
+def test_no_call_of_ncu_locks_clocks_that_the_user_left_free(gpu, monkeypatch, options):
+    gpu.install("ncu")
+    monkeypatch.setenv("KERNELFOLD_NCU_OPTIONS", options)
+    gpu.run(choose("metrics", "nvidia"))
+    [probe], [run] = options_of(gpu, True), options_of(gpu, False)
+    assert "--clock-control none" in probe and "--launch-count" not in probe
+    assert options in run and run.count("--clock") == probe.count("--clock") == 1
+
+
+@pytest.mark.parametrize("options", ["@mine.txt", "--config-file-path mine.cfg"])
+def test_a_file_of_options_decides_the_clocks(gpu, monkeypatch, tmp_path, options):
+    gpu.install("ncu")
+    monkeypatch.setenv("KERNELFOLD_NCU_OPTIONS", options)
+    command, _ = choose("metrics", "nvidia").wrap(["true"], {}, tmp_path)
+    assert "--clock-control" not in command and "--clock-control none" in options_of(gpu, True)[0]
+
+
+def test_ncu_locks_the_clocks_by_default_and_keeps_to_the_users_boost_state(gpu, monkeypatch):
+    gpu.install("ncu")
+    monkeypatch.setenv("KERNELFOLD_NCU_OPTIONS", "--pipeline-boost-state dynamic")
+    gpu.run(choose("metrics", "nvidia"))
+    for call in (*options_of(gpu, True), *options_of(gpu, False)):
+        assert "--clock-control base" in call and "--pipeline-boost-state dynamic" in call
+
+
+@pytest.mark.parametrize(("machine", "name"), [("nvidia", "ncu"), ("amd", "rocprofv3")])
+def test_the_probe_runs_on_the_runners_device_and_finds_an_uninstalled_kernelfold(gpu, tmp_path, machine, name):
+    gpu.install(name, environment=str(tmp_path / "seen"))
+    env = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    assert choose("metrics", machine, ["A"], env | {"CUDA_VISIBLE_DEVICES": "3"}).preflight() == []
+    seen = json.loads((tmp_path / "seen").read_text())
+    assert seen["CUDA_VISIBLE_DEVICES"] == "3" and Path(seen["PYTHONPATH"], "kernelfold").is_dir()
+
+
+def test_a_counter_group_that_hangs_rocprofv3_is_killed_and_split(gpu, monkeypatch, tmp_path):
+    gpu.install("rocprofv3", most=1, hangs=str(tmp_path / "pid"))
+    monkeypatch.setattr(tool, "PROBE_PATIENCE", 4)
+    profiler = choose("metrics", "amd", ["A BB"])
+    assert profiler.preflight() == []
+    until(lambda: not is_running((tmp_path / "pid").read_text()))
+    assert [gpu_row["BB"] for gpu_row in gpu.run(profiler).rows] == [12, 102, 302]

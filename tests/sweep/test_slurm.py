@@ -1,6 +1,7 @@
 """Against a real Slurm: a private one of one node, never the site's."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -124,3 +125,29 @@ def test_a_refused_job_is_explained(project):
     project.shell("true", SLURM.replace("main", "nowhere"))
     assert project.drive(*ARGS) == 2
     assert "invalid partition" in project.err.lower() and not list(project.results.glob("records/*"))
+
+
+@pytest.mark.parametrize("how", ["variable", "option"])
+def test_jobs_run_and_keep_their_settings_when_nothing_is_exported(project, monkeypatch, how):
+    monkeypatch.setenv("KERNELFOLD_THREADS", "3")
+    monkeypatch.setenv("UNRELATED", "inherited")
+    if how == "variable":
+        monkeypatch.setenv("SBATCH_EXPORT", "NONE")
+    options = "options.export = 'NONE'\n" if how == "option" else ""
+    project.shell("echo $KERNELFOLD_THREADS $MODULE $UNRELATED", SLURM + options + "setup = 'export MODULE=m'")
+    assert project.drive(*ARGS) == 0, project.err
+    assert {record.stdout for record in project.records()} == {"3 m\n"}
+
+
+@pytest.mark.parametrize(
+    ("toml", "expected"),
+    [(SLURM, "main physics 20:00 gpu:1 (null)"), ("\n[slurm]\n", "urgent shell 7:00 gpu:2 (null)")],
+)
+def test_the_toml_wins_over_the_shell_which_fills_its_gaps(project, monkeypatch, toml, expected):
+    shell = {"PARTITION": "urgent", "ACCOUNT": "shell", "TIMELIMIT": "7", "GRES": "gpu:2", "OUTPUT": "lost"}
+    for name, value in shell.items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    project.shell("squeue -h -j $SLURM_JOB_ID -o '%P %a %l %b %w'", toml)
+    assert project.drive(*ARGS) == 0, project.err
+    assert {re.sub("gres[:/]", "", record.stdout.strip()) for record in project.records()} == {expected}
+    assert os.environ["SBATCH_ACCOUNT"] == "shell" and not (project.folder / "lost").exists()

@@ -69,9 +69,7 @@ class Attempts:
         counters = variant.benchmark.counters.get(self.machine) if variant.profmode == "metrics" else None
         key = variant.profmode, counters
         if key not in self._profilers:
-            chosen = profilers.choose(
-                variant.profmode, self.machine, None if counters is None else list(counters)
-            )
+            chosen = profilers.choose(variant.profmode, self.machine, counters, self.env)
             for notice in chosen.preflight():
                 self._notify(notice)
             self._profilers[key] = chosen

@@ -19,14 +19,16 @@ TUNED = "KERNELFOLD_TUNED"
 _PACKAGES = ("kernelfold", "numba", "numba-cuda", "llvmlite", "numpy", "cuda-bindings", "nvidia-nvvm")
 
 
-def inherited_environment() -> dict[str, str]:
-    env = {name: value for name, value in os.environ.items() if name not in DRIVER_VARIABLES}
-    # Programs run in another folder, where relative paths would mean something else.
+def with_package_path(env: dict[str, str]) -> dict[str, str]:
+    """An environment in which Python finds this copy of kernelfold, installed or not, from any folder."""
     paths = [os.path.abspath(path) for path in env.get("PYTHONPATH", "").split(os.pathsep) if path]
     if PACKAGE.parent.name not in ("site-packages", "dist-packages"):
         paths.insert(0, str(PACKAGE.parent))
-    if paths:
-        env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(paths))
+    return env | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(paths))} if paths else env
+
+
+def inherited_environment() -> dict[str, str]:
+    env = with_package_path({k: v for k, v in os.environ.items() if k not in DRIVER_VARIABLES})
     if env.get(TUNED):
         env[TUNED] = os.path.abspath(env[TUNED])
 

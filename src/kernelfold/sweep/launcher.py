@@ -128,7 +128,8 @@ def _run(request: dict[str, Any], wakeup: int, cleanup: contextlib.ExitStack) ->
             actions.append((os.POSIX_SPAWN_DUP2, write, number))
         defaults = (signal.SIGPIPE, signal.SIGXFSZ)
         started, start = time.time(), time.perf_counter()
-        pid = os.posix_spawn(program, argv, env, file_actions=actions, setsid=True, setsigdef=defaults)
+        # A group of its own, in this process's session, which has no terminal. conda's Python lacks `setsid`.
+        pid = os.posix_spawn(program, argv, env, file_actions=actions, setpgroup=0, setsigdef=defaults)
 
     returncode = None
     try:

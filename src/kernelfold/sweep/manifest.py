@@ -37,6 +37,8 @@ class Sweep:
     argv: list[str] = field(default_factory=list)
     runs: int = 0
     jobs: list[str] = field(default_factory=list)
+    #: The cluster that took those jobs, if it is not the local one.
+    cluster: str = ""
 
     @property
     def folder(self) -> Path:
@@ -61,6 +63,8 @@ class Sweep:
 
     def save(self) -> None:
         data = {key: value for key, value in asdict(self).items() if key not in ("id", "results_dir")}
+        if not self.cluster:
+            del data["cluster"]  # The first release reads no file that has this key.
         with results.write_atomically(self.folder / "sweep.json") as file:
             json.dump({"format": FORMAT, **data}, file, indent=1)
 

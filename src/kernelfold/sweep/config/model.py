@@ -100,7 +100,8 @@ class Slurm:
     #: None asks for one on a GPU machine, and none on cpu.
     gpus: int | None = None
     cpus: int | None = None
-    minutes: int = 60
+    #: None leaves the limit to SBATCH_TIMELIMIT, or else asks for an hour.
+    minutes: int | None = None
     #: The most tasks in the job array.
     jobs: int = 256
     #: Shell commands that run in each job first.

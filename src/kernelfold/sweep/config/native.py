@@ -217,7 +217,7 @@ def read_slurm(table: Table) -> Slurm:
         account=table.text("account"),
         gpus=table.integer("gpus", 0, least=0) if "gpus" in table else None,
         cpus=table.integer("cpus", 1) if "cpus" in table else None,
-        minutes=_minutes(table),
+        minutes=_minutes(table) if "time" in table else None,
         jobs=table.integer("jobs", Slurm.jobs),
         setup=table.texts("setup"),
         options={
@@ -230,7 +230,7 @@ def read_slurm(table: Table) -> Slurm:
 
 def _minutes(table: Table) -> int:
     """Minutes, or a time as sbatch reads it. TOML takes an unquoted 01:30:00 for a time of day."""
-    text = str(table.data.get("time", Slurm.minutes)).strip()
+    text = str(table.data["time"]).strip()
     if re.fullmatch(r"\d+:\d+", text):
         table.fail("time", f'{text!r} could be hours or minutes; write "HH:MM:SS", or a number of minutes')
     found = re.fullmatch(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?", text)

@@ -33,6 +33,18 @@ _HOW_TO_PERMIT = (
     "-p profiler needs no permission."
 )
 _NO_SUCH_METRIC = "ncu has no such metric for this GPU (see `ncu --query-metrics --query-metrics-mode all`)"
+_CLOCK_CONTROL, _BOOST_STATE = "--clock-control", "--pipeline-boost-state"
+
+
+def _spells(option: str, name: str) -> bool:
+    """ncu takes any unambiguous start of an option's name."""
+    start = option.partition("=")[0]
+    return len(start) > len("--") and name.startswith(start)
+
+
+def _may_set(options: Sequence[str], name: str) -> bool:
+    """Whether they give this option, or name a file of options that could."""
+    return any(_spells(option, name) or option.startswith(("@", "--config-file-")) for option in options)
 
 
 class Ncu(Tool):
@@ -40,16 +52,17 @@ class Ncu(Tool):
 
     def __init__(self, path: str, counters: Sequence[str] = ()) -> None:
         super().__init__(path, counters)
-        self._clock = "base"
         try:
             self._options = shlex.split(os.environ.get(variables.NCU_OPTIONS, ""))
         except ValueError as error:
             raise UsageError(f"{variables.NCU_OPTIONS}: {error}") from error
+        #: How kernelfold has the clocks set. None where the user's options decide.
+        self._clock = None if _may_set(self._options, _CLOCK_CONTROL) else "base"
 
-    def probe(self) -> list[str]:
+    def probe(self, env: Env) -> list[str]:
         notices: list[str] = []
         while True:
-            launch, said = self._try()
+            launch, said = self._try(env)
             if launch:
                 absent = (name for name in self.counters if launch.counters.get(name) is None)
                 self.reasons |= dict.fromkeys(absent, _NO_SUCH_METRIC)
@@ -60,19 +73,19 @@ class Ncu(Tool):
             refused = re.findall(r"metric (?:regex:\^)?([\w.]*\w)", said.replace("\\", ""))
             if unknown := [name for name in self._metrics()[1:] if name in refused]:
                 self.reasons |= dict.fromkeys(unknown, _NO_SUCH_METRIC)
-            elif self._clock != "none" and "clock" in said.lower():
+            elif self._clock == "base" and "clock" in said.lower():
                 self._clock = "none"
                 notices.append("ncu cannot lock this GPU's clocks (as under MIG), so counters will vary more")
             else:
                 raise Unusable(f"ncu could not profile a test kernel: {said}")
 
-    def _try(self) -> tuple[Launch | None, str]:
-        """The test kernel's launch, or else what went wrong. The user's filters would hide that kernel."""
+    def _try(self, env: Env) -> tuple[Launch | None, str]:
+        """The test kernel's launch, or else what went wrong."""
         with tempfile.TemporaryDirectory(prefix="kernelfold-") as scratch:
             folder = Path(scratch)
-            command = [*self._command(folder, []), sys.executable, tool.own_program("probe")]
-            done = tool.run(command, tool.own_environment("nvidia", os.environ))
+            command = [*self._command(folder, self._probe_options()), sys.executable, tool.own_program("probe")]
             try:
+                done = tool.run(command, tool.own_environment("nvidia", env), patience=tool.PROBE_PATIENCE)
                 if not done.returncode:
                     return self.launches(folder, {})[-1], ""
             except KernelfoldError as error:
@@ -80,14 +93,28 @@ class Ncu(Tool):
             said = [*formats.complaints(done.stdout + done.stderr), self.complaint(folder)]
             return None, " ".join(dict.fromkeys(filter(None, [tool.last_words(done), *said])))
 
+    def _probe_options(self) -> list[str]:
+        """The user's filters would hide the test kernel, so it gets none of their options as they stand.
+
+        It leaves alone each setting of the card of which they have said anything.
+        """
+        options = []
+        if self._clock is None:
+            options += [_CLOCK_CONTROL, "none"]
+        if any(_spells(option, _BOOST_STATE) for option in self._options):
+            options += [_BOOST_STATE, "dynamic"]
+        return options
+
     def _metrics(self) -> list[str]:
         return list(dict.fromkeys([_DURATION, *(name for name in self.counters if name not in self.reasons)]))
 
     def _command(self, folder: Path, options: list[str]) -> list[str]:
         # Releases differ in these defaults. ncu refuses an option that is given twice.
-        settings = {"--target-processes": "all", "--clock-control": self._clock, "--cache-control": "all"}
-        given = {option.partition("=")[0] for option in options}
-        ours = [word for pair in settings.items() if pair[0] not in given for word in pair]
+        settings = {"--target-processes": "all", _CLOCK_CONTROL: self._clock, "--cache-control": "all"}
+        ours = []
+        for name, value in settings.items():
+            if value and not any(_spells(option, name) for option in options):
+                ours += [name, value]
         files = ["--log-file", str(folder / "ncu.log"), "-f", "-o", str(folder / "run")]
         return [self.path, *ours, *options, *files, "--metrics", ",".join(self._metrics())]
 

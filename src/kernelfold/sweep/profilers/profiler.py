@@ -105,8 +105,9 @@ class _Timing(Profiler):
 class _Metrics(_Timing):
     """-p metrics. Where counters cannot be had, the timing tool still gives the other columns."""
 
-    def __init__(self, machine: str, counters: Sequence[str]) -> None:
+    def __init__(self, machine: str, counters: Sequence[str], env: Env) -> None:
         super().__init__(machine)
+        self._env = env
         self._columns = list(dict.fromkeys(" ".join(counters).split()))
         self._timer = self._tool
         self._reasons: dict[str, str] = {}
@@ -126,7 +127,7 @@ class _Metrics(_Timing):
         try:
             if self._tool is self._timer:
                 raise Unusable(_absence(self._machine, _COUNTING))
-            notices = self._tool.probe()
+            notices = self._tool.probe(self._env)
         except Unusable as error:
             self._tool, self._reasons = self._timer, dict.fromkeys(self._columns, str(error))
             outcome = "Counter columns will be empty; static metrics and rates are still recorded."
@@ -151,8 +152,10 @@ class _Metrics(_Timing):
         return Profile(table, None, report.get("launches") or len(named), notes)
 
 
-def choose(profmode: str, machine: str, counters: Sequence[str] | None = None) -> Profiler:
-    """Runs nothing. `counters` replaces the machine's default set."""
+def choose(
+    profmode: str, machine: str, counters: Sequence[str] | None = None, env: Env | None = None
+) -> Profiler:
+    """Runs nothing. `counters` replaces the machine's default set, and `env` chooses the device to try."""
     if profmode == "direct":
         return Profiler()
     if profmode == "profiler":
@@ -167,7 +170,7 @@ def choose(profmode: str, machine: str, counters: Sequence[str] | None = None) -
                     f"counters.{machine}: {name!r} cannot be a counter's name; "
                     f"list each counter in full, as in [{example!r}]"
                 )
-    return _Metrics(machine, counters)
+    return _Metrics(machine, counters, dict(os.environ) if env is None else env)
 
 
 def _installed(tools: Sequence[type[Tool]], counters: Sequence[str] = ()) -> Tool | None:

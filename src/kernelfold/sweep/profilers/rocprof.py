@@ -4,7 +4,6 @@ The hardware counts only a few things at once, so the program runs once for each
 runs once more without any, for the times (rocprof's are nonsense under counters) and the runtime's report.
 """
 
-import os
 import shlex
 import sys
 import tempfile
@@ -48,12 +47,12 @@ class _InPasses(Tool):
         except KernelfoldError as error:
             raise KernelfoldError(f"{self.name}: {error}") from error
 
-    def probe(self) -> list[str]:
+    def probe(self, env: Env) -> list[str]:
         """A group that fails is tried again counter by counter: it may hold too many, or one unknown."""
         waiting, self.counters = self.counters, []
         while waiting:
             group = waiting.pop(0)
-            failures = self._try(group)
+            failures = self._try(group, env)
             if len(failures) > 1 and failures.keys() == set(group.split()):
                 waiting[:0] = group.split()
                 continue
@@ -64,11 +63,17 @@ class _InPasses(Tool):
             raise Unusable(next(iter(self.reasons.values())))
         return []
 
-    def _try(self, group: str) -> dict[str, str]:
+    def _try(self, group: str, env: Env) -> dict[str, str]:
         with tempfile.TemporaryDirectory(prefix="kernelfold-") as scratch:
             folder = Path(scratch, "probe")
             line = self._prepare([sys.executable, tool.own_program("probe")], folder, group)
-            done = tool.run(["/bin/sh", "-c", line], tool.own_environment("amd", os.environ), Path(scratch))
+            try:
+                command = ["/bin/sh", "-c", line]
+                done = tool.run(command, tool.own_environment("amd", env), Path(scratch), tool.PROBE_PATIENCE)
+            except tool.Hung:
+                # rocprofv3 can abort and then hang when a group is more than the hardware counts at once.
+                reason = f"{self.name} hung for {tool.PROBE_PATIENCE:g} s counting it on a test kernel"
+                return dict.fromkeys(group.split(), reason)
             try:
                 counted = self._read(folder, group)[-1].counters
             except KernelfoldError:

@@ -1,7 +1,9 @@
 """What a profiling tool has to offer, and the means to find and run one."""
 
+import contextlib
 import os
 import shutil
+import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,13 +11,16 @@ from typing import Any
 
 from kernelfold import variables
 from kernelfold.errors import KernelfoldError
+from kernelfold.sweep import host
 from kernelfold.sweep.profilers.launch import Launch
 
 Env = dict[str, str]
 Report = Mapping[str, Any]
 
 #: Seconds allowed to a program of ours, or to a tool that converts a report.
-_PATIENCE = 1800
+_PATIENCE = 1800.0
+#: Seconds allowed to a tool for the test kernel, which takes a few.
+PROBE_PATIENCE = 90.0
 _TOOLKITS = ("CUDA_HOME", "CUDA_PATH", "ROCM_PATH")
 _USUAL_TOOLKITS = ("/usr/local/cuda", "/opt/rocm")
 
@@ -28,6 +33,10 @@ class Unusable(KernelfoldError):
         self.advice = advice
 
 
+class Hung(KernelfoldError):
+    """A tool was still running at its time limit, and has been killed."""
+
+
 class Tool:
     name = ""
 
@@ -37,8 +46,11 @@ class Tool:
         #: Why a counter will have no value.
         self.reasons: dict[str, str] = {}
 
-    def probe(self) -> list[str]:
-        """Try the counters on a small kernel, fill in `reasons` and return notices. Raises Unusable."""
+    def probe(self, env: Env) -> list[str]:
+        """Try the counters on the device that `env` chooses, fill in `reasons` and return notices.
+
+        Raises Unusable.
+        """
         return []
 
     def wrap(self, command: list[str], env: Env, folder: Path) -> tuple[list[str], Env]:
@@ -62,22 +74,35 @@ def find_program(name: str) -> str | None:
 
 
 def run(
-    command: Sequence[str], env: Mapping[str, str] | None = None, cwd: Path | None = None
+    command: Sequence[str],
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    patience: float = _PATIENCE,
 ) -> subprocess.CompletedProcess[str]:
-    """With the C locale, since ncu prints numbers in the user's."""
+    """With the C locale, since ncu prints numbers in the user's. Nothing that it starts is left running."""
     try:
-        return subprocess.run(
+        process = subprocess.Popen(
             command,
             env={**(os.environ if env is None else env), "LC_ALL": "C"},
             cwd=cwd,
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             encoding="utf-8",
             errors="replace",
-            timeout=_PATIENCE,
+            process_group=0,
         )
-    except (OSError, subprocess.TimeoutExpired) as error:
+    except OSError as error:
         raise KernelfoldError(f"cannot run {command[0]}: {error}") from error
+    with process:
+        try:
+            stdout, stderr = process.communicate(timeout=patience)
+        except subprocess.TimeoutExpired:
+            raise Hung(f"{command[0]} was still running after {patience:g} s") from None
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
 
 def last_words(done: subprocess.CompletedProcess[str]) -> str:
@@ -91,5 +116,10 @@ def own_program(name: str) -> str:
 
 def own_environment(machine: str, env: Mapping[str, str]) -> Env:
     """For a program of ours: the same device as in `env`, and none of a run's settings or files."""
-    kept = {name: value for name, value in env.items() if not name.startswith(("KERNELFOLD_", "PROTEUS_"))}
-    return kept | {variables.MACHINE: machine, variables.MODE: "jit", variables.STORED_CACHE: "0"}
+    kept = {
+        name: value
+        for name, value in env.items()
+        if not name.startswith(("KERNELFOLD_", "PROTEUS_")) or name == "KERNELFOLD_TOOLS"
+    }
+    ours = {variables.MACHINE: machine, variables.MODE: "jit", variables.STORED_CACHE: "0"}
+    return host.with_package_path(kept) | ours

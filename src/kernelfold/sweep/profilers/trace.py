@@ -47,8 +47,9 @@ class RuntimeTrace(Tool):
 class Perf(RuntimeTrace):
     name = "perf"
 
-    def probe(self) -> list[str]:
-        done = tool.run([sys.executable, "-P", "-m", "kernelfold.runtime.counters", ",".join(self.counters)])
+    def probe(self, env: Env) -> list[str]:
+        command = [sys.executable, "-P", "-m", "kernelfold.runtime.counters", ",".join(self.counters)]
+        done = tool.run(command, tool.own_environment("cpu", env))
         if done.returncode:
             raise Unusable(f"cannot open perf's counters: {tool.last_words(done)}")
         self.reasons = json.loads(done.stdout)
