@@ -31,7 +31,7 @@ def compare(overload, launch, arguments, rounds):
     for _ in range(rounds + 1):
         turns.reverse()
         for program, given in turns:
-            with device.hold():
+            with device.measuring():
                 program(launch, given)
             device.synchronize()
             for array, before in arrays:

@@ -11,5 +11,7 @@ class BundleSuite(BuildHookInterface):
         # An editable install finds the suite in the checkout, and a copy would only go stale.
         if version != "editable":
             suites = [path.name for path in Path(self.root).glob("*.toml") if path.name != "pyproject.toml"]
-            for name in ("benchmarks", "presets", *suites):
+            # `kernelfold doctor` names these as remedies.
+            installers = ["setup/install-nsight.sh", "setup/install-rocm.sh"]
+            for name in ("benchmarks", "presets", *suites, *installers):
                 build_data["force_include"][name] = f"kernelfold/_suite/{name}"

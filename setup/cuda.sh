@@ -36,33 +36,16 @@ _kernelfold_cuda_version() {
 }
 
 # kernelfold_pip_install PYTHON CHECKOUT [EXTRA,...]
-# pyproject.toml names the CUDA 13 wheels, and no extra can take a dependency away. So the dependencies are read
-# from it and installed first, with the chosen wheels, and then the checkout without any. The caller compiles them.
+# Installs the dependencies that plan_install.py lists, and then the checkout without any. The caller compiles them.
 kernelfold_pip_install() {
-    local python="$1" checkout="$2" extras="${3:-},$KERNELFOLD_GPU_EXTRAS" requirements others
-    requirements=$("$python" - "$checkout/pyproject.toml" "$extras" "$KERNELFOLD_CUDA" <<'PYTHON'
-import sys, tomllib
-with open(sys.argv[1], "rb") as file:
-    project = tomllib.load(file)["project"]
-extras = [project["optional-dependencies"][name] for name in sys.argv[2].split(",") if name]
-print("\n".join(sum(extras, project["dependencies"])).replace("[cu13]", f"[cu{sys.argv[3]}]"))
-PYTHON
-    ) || return
-    # Both sets have a libnvvm.so.4, and the wrong one would be found.
-    others=$("$python" - "$KERNELFOLD_CUDA" <<'PYTHON'
-import importlib.metadata, sys
-shared = ["nvidia-nvjitlink", "nvidia-cuda-nvrtc", "nvidia-cuda-runtime", "nvidia-cuda-cccl"]
-wheels = {"12": [f"{name}-cu12" for name in [*shared, "nvidia-cuda-nvcc"]], "13": [*shared, "nvidia-nvvm"]}
-del wheels[sys.argv[1]]
-installed = {each.metadata["Name"].replace("_", "-") for each in importlib.metadata.distributions()}
-print("\n".join(sorted(installed.intersection(*wheels.values()))))
-PYTHON
-    ) || return
-    if [ -n "$others" ]; then
-        "$python" -m pip uninstall --quiet --yes -r <(echo "$others") || return
-    fi
-    "$python" -m pip install --quiet -r <(echo "$requirements") --no-compile &&
-        "$python" -m pip install --quiet --no-deps --editable "$checkout"
+    local python="$1" checkout="$2" extras="${3:-},$KERNELFOLD_GPU_EXTRAS" plan outcome=0
+    plan=$(mktemp -d) || return
+    "$python" -I "$checkout/setup/plan_install.py" "$extras" "$KERNELFOLD_CUDA" "$plan" &&
+        { [ ! -s "$plan/remove.txt" ] || "$python" -m pip uninstall --quiet --yes -r "$plan/remove.txt"; } &&
+        "$python" -m pip install --quiet -r "$plan/install.txt" --no-compile &&
+        "$python" -m pip install --quiet --no-deps --no-build-isolation --editable "$checkout" || outcome=$?
+    rm -rf "$plan"
+    return "$outcome"
 }
 
 if [ -n "${CUDA_HOME:-${CUDA_PATH:-}}" ]; then

@@ -1,5 +1,6 @@
 # source setup/env.sh [ENV_DIR]
 # Makes a virtual environment (default: .venv in the checkout), installs kernelfold into it and activates it.
+# An environment that is new, or empty, gets the tested versions. In any other, what is there stays if it will do.
 # A second call only activates it, unless what it should hold has changed.
 # KERNELFOLD_EXTRAS names more of pyproject.toml's extras, such as "slurm,torch".
 
@@ -7,15 +8,17 @@ _kernelfold_env() {
     local checkout="$1" env="${2:-$1/.venv}" extras="dev,${KERNELFOLD_EXTRAS:-}" wanted tools
     . "$checkout/setup/cuda.sh" || return
     if [ ! -f "$env/bin/activate" ]; then
-        if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-            echo "kernelfold needs python3 to be 3.11 or later" >&2
+        if [ -d "$env/conda-meta" ]; then
+            echo "kernelfold: $env is conda's environment; activate it, and run: pip install $checkout" >&2
             return 1
         fi
-        python3 -m venv "$env" || return
+        python3 "$checkout/setup/check_python.py" "$env" && python3 -m venv "$env" || return
+    elif [ ! -f "$env/kernelfold.installed" ]; then
+        "$env/bin/python" "$checkout/setup/check_python.py" "$env" || return
     fi
     . "$env/bin/activate" || return
 
-    wanted="$checkout $extras $KERNELFOLD_CUDA $KERNELFOLD_GPU_EXTRAS $(cksum <"$checkout/pyproject.toml")"
+    wanted="$checkout $extras $KERNELFOLD_CUDA $KERNELFOLD_GPU_EXTRAS $(cat "$checkout/pyproject.toml" "$checkout"/setup/tested-*.txt | cksum)"
     if ! grep -qsxF -- "$wanted" "$VIRTUAL_ENV/kernelfold.installed"; then
         echo "kernelfold: installing into $VIRTUAL_ENV" >&2
         PIP_DISABLE_PIP_VERSION_CHECK=1 kernelfold_pip_install "$VIRTUAL_ENV/bin/python" "$checkout" "$extras" || return

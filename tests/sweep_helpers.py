@@ -93,7 +93,7 @@ class Project:
 
 
 def heed_signals():
-    """For a child that a test will signal. Under nohup, or as a shell's background job, it would ignore these."""
+    """For a child that a test will signal. Under nohup, or in a background job, it would ignore these."""
     for number in (signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_DFL)
 

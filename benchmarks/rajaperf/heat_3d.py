@@ -1,7 +1,7 @@
 """HEAT_3D: explicit diffusion in a cube; a sweep adds ⅛ of the seven-point Laplacian to each inner point."""
 
-import numpy as np
 from harness import BLOCK_2D, WORD, check, edge, grid_2d, options, uniform
+from stencils import after_steps
 
 import kernelfold as kf
 from kernelfold import cuda
@@ -21,15 +21,6 @@ def heat_3d(new, old, n):
         new[i, j, k] = old[i, j, k] + 0.125 * (around - 6.0 * old[i, j, k])
 
 
-def reference(a: np.ndarray, b: np.ndarray, steps: int) -> list[np.ndarray]:
-    inner = slice(1, -1)
-    for new, old in [(b, a), (a, b)] * steps:
-        laplacian = np.diff(old[:, inner, inner], 2, axis=0)
-        laplacian += np.diff(old[inner, :, inner], 2, axis=1) + np.diff(old[inner, inner, :], 2, axis=2)
-        new[inner, inner, inner] = old[inner, inner, inner] + laplacian / 8
-    return [a]
-
-
 def main(size: int, reps: int) -> None:
     inner = edge(size, 3)
     n, steps = inner + 2, STEPS * reps
@@ -42,7 +33,7 @@ def main(size: int, reps: int) -> None:
         sweep(d_a, d_b, n)
     words = 2 * inner**3 + 6 * inner**2
     kf.work(heat_3d, flops=2 * steps * 9 * inner**3, bytes=2 * steps * WORD * words)
-    check({"A": d_a.copy_to_host()}, lambda: reference(a, b, steps))
+    check({"A": d_a.copy_to_host()}, lambda: after_steps(a, b, steps, 1 - 6 / 8, 1 / 8)[:1])
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """JACOBI_2D: sweeps that set each inner point to 0.2 × the sum of itself and its four neighbours."""
 
-import numpy as np
 from harness import WORD, check, edge, grid_2d, options, uniform
+from stencils import after_steps
 
 import kernelfold as kf
 from kernelfold import cuda
@@ -18,13 +18,6 @@ def jacobi_2d(new, old, n):
         new[i, j] = 0.2 * (old[i, j] + old[i, j - 1] + old[i, j + 1] + old[i + 1, j] + old[i - 1, j])
 
 
-def reference(a: np.ndarray, b: np.ndarray, sweeps: int) -> list[np.ndarray]:
-    for _ in range(sweeps):
-        b[1:-1, 1:-1] = 0.2 * (a[1:-1, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:] + a[2:, 1:-1] + a[:-2, 1:-1])
-        a, b = b, a
-    return [a, b]
-
-
 def main(size: int, reps: int) -> None:
     inner = edge(size)
     n, sweeps = inner + 2, 2 * STEPS * reps
@@ -35,7 +28,9 @@ def main(size: int, reps: int) -> None:
         sweep(d_b, d_a, n)
         sweep(d_a, d_b, n)
     kf.work(jacobi_2d, flops=sweeps * 5 * inner**2, bytes=sweeps * WORD * (inner**2 + n**2 - 4))
-    check({"A": d_a.copy_to_host(), "B": d_b.copy_to_host()}, lambda: reference(a, b, sweeps))
+    check(
+        {"A": d_a.copy_to_host(), "B": d_b.copy_to_host()}, lambda: after_steps(a, b, STEPS * reps, 0.2, 0.2)
+    )
 
 
 if __name__ == "__main__":

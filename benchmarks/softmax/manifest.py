@@ -152,8 +152,8 @@ def build_case(operation: str, given: argparse.Namespace, manifest: dict, shape_
         raise ValueError(f"{operation}.workloads.{given.workload}.layers is only for layernorm; remove it")
     if workload.get("axes", [-1]) not in ([-1], [len(shape) - 1]):
         kf.skip(f"the kernel reduces along the last axis only, not along axes {workload['axes']}")
-    if kf.target().machine == "amd":
-        kf.skip("the kernel shuffles within warps of 32 lanes, and AMD's wavefronts have 64")
+    if kf.target().arch.startswith("gfx9"):
+        kf.skip("the kernel shuffles within warps of 32 lanes, and this GPU's wavefronts have 64")
     if dtype not in ITEMSIZES:
         kf.skip(f"the kernel takes {', '.join(ITEMSIZES)}, not {dtype}")
     threads, items = kf.parameter("THREADS", THREADS, DTYPE=dtype), kf.parameter("ITEMS", ITEMS, DTYPE=dtype)

@@ -4,16 +4,17 @@ import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 from manifest import Case
 
 import kernelfold as kf
 
-DTYPES = {"float32": np.float32, "float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
-
 #: Elements that the float64 reference works on at a time, which bounds its memory.
 PIECE = 1 << 18
+
+#: The reference follows about this many elements through the layers; past that it takes evenly spaced rows.
+#: SciPy, which would take as long for each of its samples, is then left out.
+REFERENCE_ELEMENTS = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,22 @@ class Library:
     scipy: Callable
 
 
+def element_type(name: str) -> np.finfo:
+    """The limits of a type, and in `dtype` the type. NumPy has no bfloat16 of its own."""
+    if name != "bfloat16":
+        return np.finfo(name)
+    if not importlib.util.find_spec("ml_dtypes"):
+        kf.skip("bfloat16 needs ml_dtypes; run `pip install 'ml_dtypes<0.7'`")
+    import ml_dtypes
+
+    return ml_dtypes.finfo(ml_dtypes.bfloat16)
+
+
 def make_input(case: Case) -> np.ndarray:
     generator = np.random.default_rng(2024)
     draw = generator.random if case.values == "uniform" else generator.standard_normal
     x = draw((case.rows, case.n), np.float32)
-    dtype = DTYPES[case.dtype]
+    limits = element_type(case.dtype)
     if case.values == "hard":
         # Of every twelve rows, two stay ordinary.
         x[0::12] += 10_000
@@ -40,10 +52,10 @@ def make_input(case: Case) -> np.ndarray:
         x[6::12, case.n // 2] = np.inf
         x[7::12, case.n // 3] = np.nan
         if case.operation != "layernorm":  # whose variance would leave float32's range
-            largest = float(ml_dtypes.finfo(dtype).max)
+            largest = float(limits.max)
             x[8::12] = np.where(x[8::12] > 0, largest, -largest)
             x[9::12] = -largest
-    return x.astype(dtype, copy=False)
+    return x.astype(limits.dtype, copy=False)
 
 
 def checksum(out: np.ndarray) -> float:
@@ -63,14 +75,27 @@ def expected_output(case: Case, x: np.ndarray, reference: Callable) -> np.ndarra
 
     step = max(1, PIECE // case.n)
     with np.errstate(all="ignore"):
-        return np.concatenate([chain(x[first : first + step]) for first in range(0, case.rows, step)])
+        return np.concatenate([chain(x[first : first + step]) for first in range(0, len(x), step)])
+
+
+def verify(case: Case, x: np.ndarray, out: np.ndarray, reference: Callable, atol: float) -> None:
+    count = min(case.rows, max(2, REFERENCE_ELEMENTS // (case.n * case.layers)))
+    if count < case.rows:
+        kf.note(f"the reference covers {count} of {case.rows} rows")
+        rows = np.linspace(0, case.rows - 1, count, dtype=int)
+        x, out = x[rows], out[rows]
+    # Below this the type has lost digits, or float32 arithmetic has underflowed.
+    underflow = max(float(element_type(case.dtype).smallest_subnormal), float(np.finfo(np.float32).tiny))
+    actual, expected = (array.astype(np.float32) for array in (out, expected_output(case, x, reference)))
+    kf.verify("out", actual, expected, rtol=case.tolerance, atol=max(atol, underflow))
 
 
 def torch_call(case: Case, x: np.ndarray, columns: int, operation: Callable) -> tuple[str, Callable]:
+    """On a GPU the call only queues its work, on the default stream."""
     import torch
 
     torch.set_num_threads(kf.host_threads())
-    on_gpu = kf.target().machine != "cpu" and torch.cuda.is_available()
+    on_gpu = kf.target().machine != "cpu"
     first = torch.from_numpy(x.astype(np.float32)).to("cuda" if on_gpu else "cpu", getattr(torch, case.dtype))
     out = first.new_empty((case.rows, columns))  # allocated once, as the kernel's is
 
@@ -78,8 +103,6 @@ def torch_call(case: Case, x: np.ndarray, columns: int, operation: Callable) -> 
         result = first
         for _ in range(case.layers):
             result = operation(torch, result, out)
-        if on_gpu:
-            torch.cuda.synchronize()
 
     return f"PyTorch on the {'GPU' if on_gpu else 'CPU'}", call
 
@@ -97,10 +120,19 @@ def scipy_call(case: Case, x: np.ndarray, operation: Callable) -> tuple[str, Cal
     return "SciPy/NumPy, 1 CPU thread", call
 
 
+def has_torch_for(machine: str) -> bool:
+    if not importlib.util.find_spec("torch"):
+        return False
+    import torch
+
+    return machine == "cpu" or torch.cuda.is_available()
+
+
 def sample(case: Case, name: str, call: Callable, *, library: bool = False) -> int:
     """Time `call` from a cold cache, print its line of the table, and return the number of calls made."""
     counts = {"min_samples": case.calls, "max_samples": case.calls} if case.calls else {}
-    samples = kf.sample(name, call, flops=case.flops, bytes=case.bytes, flush=True, library=library, **counts)
+    work = {"flops": case.flops, "bytes": case.bytes}
+    samples = kf.sample(name, call, flush=True, library=library, stream=0, **work, **counts)
     seconds = samples.median
     print(
         f"{name:25} {seconds * 1e6:12.1f} µs {case.flops / seconds / 1e12:10.4f} TFLOP/s "
@@ -134,13 +166,15 @@ def measure(
     kf.check("out", checksum(out), rtol=1e-6)
     if not kf.verifying():
         return
-    # Below this the type has lost digits, or float32 arithmetic has underflowed.
-    underflow = max(float(ml_dtypes.finfo(x.dtype).smallest_subnormal), float(np.finfo(np.float32).tiny))
-    actual, expected = (array.astype(np.float32) for array in (out, expected_output(case, x, reference)))
-    kf.verify("out", actual, expected, rtol=case.tolerance, atol=max(atol, underflow))
+    verify(case, x, out, reference, atol)
     if not case.library:
         return
-    if importlib.util.find_spec("torch"):
+    machine = kf.target().machine
+    if has_torch_for(machine):
         sample(case, *torch_call(case, x, columns, library.torch), library=True)
+    elif machine != "cpu":
+        kf.note("there is no library baseline: it takes a PyTorch that runs on this GPU")
+    elif x.size * case.layers > REFERENCE_ELEMENTS:
+        kf.note("there is no library baseline: at this size it takes PyTorch")
     else:
         sample(case, *scipy_call(case, x, library.scipy), library=True)

@@ -8,6 +8,12 @@ STORED_CACHE = "PROTEUS_USE_STORED_CACHE"
 LAUNCH_BOUNDS = "PROTEUS_SPECIALIZE_LAUNCH_BOUNDS"
 ARGS = "PROTEUS_SPECIALIZE_ARGS"
 DIMS = "PROTEUS_SPECIALIZE_DIMS"
+#: Whether a GPU's compiler also learns the range of each index. It has no column unless a sweep sets it.
+DIMS_RANGE = "PROTEUS_SPECIALIZE_DIMS_RANGE"
+#: Its name in Proteus from September to November 2025.
+OLD_RANGE_NAME = "PROTEUS_SPECIALIZE_DIMS_ASSUME"
+#: What a run says when its user turned launch bounds on where they have no meaning.
+NO_LAUNCH_BOUNDS = f"{LAUNCH_BOUNDS} does nothing on the cpu back end"
 
 #: Each switch and its CSV column.
 SWITCH_COLUMNS = {
@@ -21,6 +27,7 @@ SWITCH_COLUMNS = {
 OLD_SWITCH_NAMES = {
     "ENV_PROTEUS_USE_STORED_CACHE": STORED_CACHE,
     "ENV_PROTEUS_SET_LAUNCH_BOUNDS": LAUNCH_BOUNDS,
+    "PROTEUS_SET_LAUNCH_BOUNDS": LAUNCH_BOUNDS,
     "ENV_PROTEUS_SPECIALIZE_ARGS": ARGS,
     "ENV_PROTEUS_SPECIALIZE_DIMS": DIMS,
 }
@@ -40,5 +47,7 @@ DIGESTS = "KERNELFOLD_DIGESTS"
 COUNTERS = "KERNELFOLD_COUNTERS"
 PROFILER = "KERNELFOLD_PROFILER"
 NCU_OPTIONS = "KERNELFOLD_NCU_OPTIONS"
+#: 0 times a GPU's launches without holding it back, and so with the host's delay.
+HOLD = "KERNELFOLD_HOLD"
 #: 1 under a tool that makes each launch wait for the kernel, so that a stream must not be held.
 SERIALIZED = "KERNELFOLD_SERIALIZED"

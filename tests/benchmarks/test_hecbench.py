@@ -318,3 +318,15 @@ def test_a_bad_sw4ck_file_is_explained(text, complaint, cache, tmp_path, capsys)
     (file := tmp_path / "bad.in").write_bytes(text)
     assert run(PROGRAMS["sw4ck"], f"{file} 1", cache)[0] == 2
     assert complaint in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("fault", "status"), [("", 0), ("for c in range(2)),", 1)])
+def test_sw4cks_sampled_reference_says_so_and_still_finds_a_fault(fault, status, cache, tmp_path):
+    program = edited("hecbench/sw4ck", "__main__.py", "2_000_000", "1", tmp_path)
+    if fault:
+        kernels = program / "kernels.py"
+        kernels.write_text(kernels.read_text().replace("for c in range(3)),", fault, 1))
+    found, report = run(program, "80 18 1", cache, **GENERIC)
+    assert found == status and report.notes == [
+        "the reference covers 32 of the 80 rows of each plane of 80x80x18"
+    ]

@@ -37,6 +37,8 @@ def test_a_timed_run_reports_the_checks_and_skips_the_reference(tmp_path):
     [
         ("fir.py", "if i < n:", "if i < n - 1:"),
         ("pressure.py", "abs(value) < p_cut or ", ""),
+        ("jacobi_2d.py", "j < n - 1:", "j < n - 2:"),
+        ("heat_3d.py", "old[i, j, k + 1]", "old[i, j, k]"),
         ("2mm.py", "scale * total + offset", "scale * total"),
     ],
 )
@@ -65,3 +67,16 @@ def test_the_volume_reference_knows_a_sheared_box():
 
         (volume,) = vol3d.reference(np.array([2 * i + 0.3 * j, 3 * j + 0.7 * k, 5.0 * k]))
     np.testing.assert_allclose(volume, np.full((2, 2, 2), 30))
+
+
+@pytest.mark.parametrize("steps", [1, 2, 300])
+def test_the_stencils_reference_is_what_sweeps_give(steps):
+    a, b = np.random.default_rng(1).random((2, 7, 12))
+    with importing_from(FOLDER):
+        import stencils
+
+        found = stencils.after_steps(a, b, steps, 0.1, 0.225)
+    for new, old in [(b, a), (a, b)] * steps:
+        around = old[1:-1, :-2] + old[1:-1, 2:] + old[2:, 1:-1] + old[:-2, 1:-1]
+        new[1:-1, 1:-1] = 0.1 * old[1:-1, 1:-1] + 0.225 * around
+    np.testing.assert_allclose(found, [a, b], rtol=1e-12)

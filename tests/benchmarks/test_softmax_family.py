@@ -134,3 +134,10 @@ def test_softmax_toml_has_every_case_of_the_manifest():
         workloads = manifest[operation]["workloads"]
         cases = [f"--workload {name} --dtype {t}" for name in workloads for t in workloads[name]["dtypes"]]
         assert list(entries[operation]["inputs"].values()) == cases
+
+
+def test_a_long_case_is_checked_on_some_rows_and_gets_no_scipy_baseline(tmp_path):
+    program = edited("softmax/layernorm.py", "measure.py", "200_000_000", "3000", tmp_path)
+    status, report = run(program, "--shape 40 100 --layers 3 --calls 2", tmp_path)
+    assert (status, report.verified, list(report.samples)) == (0, True, ["layernorm"])
+    assert report.notes[0] == "the reference covers 10 of 40 rows" and "PyTorch" in report.notes[1]

@@ -1,19 +1,19 @@
 """Launches, seen from the driver's side. test_stand_ins.py runs these in a process that has a stand-in."""
 
-import ctypes
 import dataclasses
 import gc
 import importlib
 import os
 import struct
 import threading
+import time
 from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
 import pytest
 from gpu import stand_in
-from gpu.stand_in.card import ILLEGAL_ADDRESS, KERNEL_MS, OUT_OF_MEMORY
+from gpu.stand_in.card import ILLEGAL_ADDRESS, KERNEL_MS, OUT_OF_MEMORY, require
 
 import kernelfold as kf
 from kernelfold import cuda
@@ -50,7 +50,8 @@ def fresh_card():
     start()
     yield
     card.failing.clear()
-    card.effect, card.capacity = lambda launched: None, 16 << 30
+    card.effect = card.gate_effect = lambda launched: None
+    card.capacity, card.host_ms = 16 << 30, 0
     assert not card.refusals
 
 
@@ -189,7 +190,7 @@ def test_launches_are_timed_by_events_and_never_wait(mode):
         scale[1, 64](x, 2.0, 64)
     assert not [name for name in card.calls if "Synchronize" in name or "Memcpy" in name]
     assert sum("EventCreate" in name for name in card.calls) < 800
-    at = next(at for at, name in enumerate(card.calls) if "Launch" in name)
+    _gate, at, *_ = (at for at, name in enumerate(card.calls) if "Launch" in name)
     assert card.calls[at - 1] == card.calls[at + 1] == named("cuEventRecord", "hipEventRecord")
 
     kf.synchronize()
@@ -207,37 +208,127 @@ def test_a_sample_flushes_and_counts_only_the_kernel():
     assert any(len(memory) == 2 * vendor.CACHE for memory, _ in card.allocations.values())
 
 
-@only_nvidia
+def seconds_of(state):
+    kf.synchronize()
+    return state.report.kernel_nanoseconds() / 1e9
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_measured_launch_is_timed_without_the_hosts_delay(mode):
+    state, card.host_ms = start(mode, report=os.devnull), 1
+    scale, x, stream = make_scale(), kf.device_array(64), kf.stream()
+    for each in (0, stream, 0):
+        scale[1, 64, each](x, 2.0, 64)
+    assert not card.is_held() and not [name for name in card.calls if "Synchronize" in name]
+    assert seconds_of(state) == 3 * KERNEL_MS / 1e3 and not state.report.notes
+
+
+def test_a_program_that_nobody_times_launches_no_gate_but_for_its_samples():
+    state, card.host_ms, gates = start(), 1, len(card.gates)
+    scale, x = make_scale(), kf.device_array(64)
+    scale[1, 64](x, 2.0, 64)
+    assert len(card.gates) == gates and seconds_of(state) == (KERNEL_MS + 1) / 1e3
+    assert set(kf.sample("scale", lambda: scale[1, 64](x, 2.0, 64)).times) == {KERNEL_MS / 1e3}
+
+
+def test_a_library_on_a_stream_is_timed_by_the_clock_of_our_kernels():
+    def call():
+        for _ in range(3):
+            scale[1, 64, stream](x, 2.0, 64)
+
+    state, card.host_ms = start(report=os.devnull), 1
+    scale, x, stream = make_scale(), kf.device_array(64), kf.stream()
+    ours, theirs = kf.sample("ours", call), kf.sample("theirs", call, library=True, stream=stream)
+    assert set(ours.times) == {3 * KERNEL_MS / 1e3} and set(theirs.times) == set(ours.times)
+    assert not state.report.notes
+    assert kf.sample("host", lambda: time.sleep(0.002), library=True).median >= 0.002
+    assert "host is timed by the host's clock" in state.report.notes[0]
+
+
 def test_a_hold_lasts_until_its_end_or_until_the_host_waits():
-    def is_closed():
-        address, ticket = struct.unpack("QQ", b"".join(card.launches[-1].arguments))
-        return ctypes.c_uint64.from_address(address).value < ticket
+    def call():
+        assert card.is_held()
+        if inside:
+            inside()
+            assert not card.is_held()
 
     device, x = session.current().device, kf.device_array(1)
-    for inside in (None, None, kf.synchronize, x.copy_to_host, lambda: kf.device_array(1)):
-        with device.hold():
-            assert card.launches[-1].kernel.name == "kernelfold_gate" and is_closed()
-            if inside:
-                inside()
-                assert not is_closed()
-        assert not is_closed()
+    for inside in (None, None, kf.synchronize, x.copy_to_host, lambda: kf.device_array(1)):  # noqa: B007
+        device.time_queued(call, 0)
+        assert not card.is_held()
 
 
-@only_nvidia
-@pytest.mark.parametrize("name", ["KERNELFOLD_SERIALIZED", "CUDA_LAUNCH_BLOCKING"])
-def test_nothing_is_held_where_launches_are_synchronous(name, monkeypatch):
-    monkeypatch.setenv(name, "1")
-    with start().device.hold():
-        assert "cuLaunchKernel" not in card.calls
+def test_a_launch_that_fails_opens_the_gate():
+    start(report=os.devnull)
+    card.effect = lambda launched: require(False, ILLEGAL_ADDRESS, "as the test asked")
+    with pytest.raises(KernelfoldError):
+        make_scale()[1, 64](kf.device_array(64), 2.0, 64)
+    assert card.held[-1] and not card.is_held()
+    expect_refusal("as the test asked")
 
 
-@only_nvidia
+def test_a_hold_that_ran_out_is_reported():
+    session.current().device.time_queued(card.expire_gate, 0)
+    assert "includes the host's delay" in session.current().report.notes[0]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    ["KERNELFOLD_SERIALIZED=1", "CUDA_LAUNCH_BLOCKING=1", "HIP_LAUNCH_BLOCKING=1", "KERNELFOLD_HOLD=0"],
+)
+def test_nothing_is_held_where_launches_are_synchronous(setting, monkeypatch):
+    monkeypatch.setenv(*setting.split("="))
+    start(report=os.devnull)
+    make_scale()[1, 64](kf.device_array(64), 2.0, 64)
+    assert sum("Launch" in name for name in card.calls) == 1
+
+
+def test_holding_stops_where_launches_turn_out_to_be_synchronous():
+    state, gates, card.gate_effect = start(report=os.devnull), len(card.gates), lambda _: card.expire_gate()
+    scale, x = make_scale(), kf.device_array(64)
+    for _ in range(10):
+        scale[1, 64](x, 2.0, 64)
+    [note] = state.report.notes
+    assert len(card.gates) == gates + 3 and "launches are synchronous" in note
+
+
 def test_a_driver_that_cannot_hold_says_so():
-    card.failing["cuModuleLoadData"] = 221  # JIT_COMPILER_NOT_FOUND
-    with session.current().device.hold():
-        pass
+    card.failing[named("cuMemHostAlloc", "hipHostMalloc")] = OUT_OF_MEMORY
+    session.current().device.time_queued(lambda: None, 0)
     assert "host's delay" in session.current().report.notes[0]
-    expect_refusal("cuModuleLoadData")
+    expect_refusal("as the test asked")
+
+
+@only_nvidia
+@pytest.mark.parametrize("mode", MODES)
+def test_the_stack_grows_before_the_first_launch_is_timed(mode):
+    @kf.jit
+    def deep(x):
+        kept = cuda.local.array(400, np.float64)
+        for at in range(x.size):
+            kept[at] = x[at]
+        x[0] = kept[int(x[1])]
+
+    state, card.stack_limit = start(mode, report=os.devnull), 1024
+    deep[1, 1](kf.device_array(400))
+    assert card.stack_limit >= 3200 and card.held[-1] and not state.report.notes
+
+
+@pytest.mark.skipif(NVIDIA, reason="AMD has it alone")
+def test_rocm_6_0_refuses_only_dynamic_shared_memory(monkeypatch):
+    @kf.jit
+    def stage(x):
+        tile = cuda.shared.array(0, np.float64)
+        tile[cuda.grid(1)] = x[0]
+        cuda.syncthreads()
+        x[1] = tile[2]
+
+    monkeypatch.setattr(card, "hip_version", 60_032_831)
+    start("build")
+    x = kf.device_array(64)
+    make_scale()[1, 64](x, 2.0, 64)
+    with pytest.raises(KernelfoldError, match="needs ROCm 6.1 or later, and this is HIP 6.0"):
+        stage[1, 64, 0, 512](x)
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -278,15 +369,27 @@ def test_dynamic_shared_memory_above_48_kb(mode):
         stage[1, 256, 0, most + 1](x)
 
 
-def test_another_librarys_array_is_not_copied_and_its_stream_is_waited_for():
+def test_another_librarys_array_is_not_copied_and_the_launch_waits_for_its_stream():
     scale, x, stream = make_scale(), kf.device_array(64), kf.stream()
-    for given, waited in ((None, None), (1, 0), (stream.handle, stream.handle)):
-        theirs, card.waited_for = foreign(x, stream=given), None
-        scale[1, 64](theirs, 2.0, 64)
+    other = stream.handle
+    cases = [
+        (None, 0, []),
+        (1, 0, []),
+        (other, other, []),
+        (other, 0, [(0, other)]),
+        (1, other, [(other, 0)]),
+    ]
+    for producer, consumer, waits in cases:
+        theirs, card.stream_waits = foreign(x, stream=producer), []
+        card.calls.clear()
+        scale[1, 64, consumer](theirs, 2.0, 64)
         assert card.launches[-1].arguments[4] == struct.pack("q", x._address)
-        assert card.waited_for == waited
+        assert card.stream_waits == waits
+        assert not [name for name in card.calls if "Memcpy" in name or "Synchronize" in name]
     scale[1, 64](foreign(x, data=(0, False), shape=(0,)), 2.0, 0)
-    assert not [name for name in card.calls if "Memcpy" in name]
+    # A view may be used on any stream later, so here the host has to wait.
+    kf.to_device(foreign(x, stream=other))
+    assert card.waited_for == other
 
 
 @only_nvidia

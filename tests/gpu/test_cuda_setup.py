@@ -3,9 +3,12 @@
 import os
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[2]
 
@@ -63,15 +66,99 @@ def test_the_users_choice_wins_and_is_checked(source):
     assert done.returncode == 2 and "set it to 12 or 13" in done.stderr
 
 
+#: In place of pip: it prints what it is asked to do, and the lists that it is given.
+PIP = """
+import pathlib, sys
+if "-r" in sys.argv:
+    listed = pathlib.Path(sys.argv[sys.argv.index("-r") + 1])
+    for line in listed.read_text().splitlines():
+        option, _, name = line.partition("--constraint ")
+        for each in listed.with_name(name).read_text().splitlines() if name else [line]:
+            print("pin" if name else sys.argv[1], each)
+"""
+TORCH_12 = {"torch": "nvidia-nvjitlink-cu12==12.8.93", "nvidia_nvjitlink_cu12": ""}
+TORCH_13 = {"torch": "cuda-toolkit[nvjitlink]==13.0.2", "nvidia_nvjitlink": ""}
+
+
+@pytest.fixture
+def install(source, tmp_path):
+    """Install into an environment that holds these distributions, each with its one requirement."""
+    folder = tmp_path / "env"
+    venv.create(folder, symlinks=True)
+    [site] = folder.glob("lib/python*/site-packages")
+    (site / "pip.py").write_text(PIP)
+
+    def run(packages, wheels, extras="dev", **env):
+        for name, requirement in packages.items():
+            (site / f"{name}-1.dist-info").mkdir()
+            needs = f"Requires-Dist: {requirement}" if requirement else ""
+            (site / f"{name}-1.dist-info/METADATA").write_text(f"Name: {name}\nVersion: 1\n{needs}")
+        command = f'kernelfold_pip_install "{folder}/bin/python" "{ROOT}" {extras}'
+        return source(command, KERNELFOLD_CUDA=wheels, **env)
+
+    return run
+
+
 @pytest.mark.parametrize(("wheels", "rocm"), [("12", True), ("13", False)])
-def test_pip_gets_one_set_of_wheels_and_the_amd_extra(source, tmp_path, wheels, rocm):
-    python = tmp_path / "python"
-    python.write_text(
-        f'#!/bin/bash\n[ "$1" = -m ] || exec "{sys.executable}" "$@"\n'
-        'if [ "$3" = install ] && [ "$5" = -r ]; then cat "$6"; fi\n'
+def test_pip_gets_one_set_of_wheels_and_the_amd_extra(install, tmp_path, wheels, rocm):
+    asked = install({}, wheels, **({"ROCM_PATH": str(tmp_path)} if rocm else {})).stdout
+    assert asked.count("[cu") == 1 and f"install numba-cuda[cu{wheels}]" in asked and "install ruff" in asked
+    assert ("install rocm-bindings-hip" in asked) == rocm
+    assert f"pin cuda-bindings=={wheels}." in asked
+
+
+@pytest.mark.parametrize("wheels", ["12", "13"])
+def test_a_new_environment_gets_a_recorded_version_within_every_range(install, wheels):
+    lines = [line.split(" ", 1) for line in install({}, wheels, "dev,amd,cccl,slurm").stdout.splitlines()]
+    pins = [Requirement(text) for verb, text in lines if verb == "pin" and not text.startswith("#")]
+    for wanted in (Requirement(text) for verb, text in lines if verb == "install"):
+        recorded = [pin for pin in pins if pin.name == canonicalize_name(wanted.name)]
+        assert recorded and all(str(pin.specifier).removeprefix("==") in wanted.specifier for pin in recorded)
+
+
+def test_a_users_environment_keeps_its_versions(install):
+    asked = install({"numpy": ""}, "13").stdout
+    assert "install numpy>=" in asked and "pin " not in asked
+
+
+@pytest.mark.parametrize("packages", [TORCH_12, TORCH_12 | {"kernelfold": ""}, {"nvidia_nvjitlink_cu12": ""}])
+def test_cuda_12_wheels_that_are_not_ours_stay_and_are_used(install, packages):
+    done = install(packages, "13")
+    assert (
+        "uninstall" not in done.stdout and "numba-cuda[cu12]" in done.stdout and "CUDA 12 too" in done.stderr
     )
-    python.chmod(0o755)
-    env = {"KERNELFOLD_CUDA": wheels, **({"ROCM_PATH": str(tmp_path)} if rocm else {})}
-    asked = source(f'kernelfold_pip_install "{python}" "{ROOT}" dev', **env).stdout
-    assert asked.count("[cu") == 1 and f"numba-cuda[cu{wheels}]" in asked and "ruff" in asked
-    assert ("rocm-bindings-hip" in asked) == rocm
+
+
+def test_pytorchs_cuda_13_wheels_stay_where_cuda_12_is_wanted(install):
+    done = install(TORCH_13 | {"kernelfold": ""}, "12")
+    assert done.returncode and not done.stdout and "CUDA 13 wheels for torch" in done.stderr
+
+
+def test_our_own_wheels_make_way_and_pytorchs_are_not_pinned(install):
+    install({}, "13")
+    assert "uninstall nvidia-nvvm\n" in install({"kernelfold": "", "nvidia_nvvm": ""}, "12").stdout
+    asked = install(TORCH_13, "13").stdout
+    assert "pin numpy==" in asked and "pin nvidia-" not in asked and "pin cuda-" not in asked
+
+
+@pytest.mark.parametrize(("minor", "refused"), [(10, True), (11, False), (14, False), (15, True)])
+def test_a_python_that_is_not_supported_is_refused_in_a_sentence(tmp_path, minor, refused):
+    pretend = (
+        f"import runpy, sys; sys.version_info = (3, {minor}, 0); del sys.argv[0]; runpy.run_path(sys.argv[0])"
+    )
+    (tmp_path / "python3").write_text(
+        f'#!/bin/sh\n[ "$1" = -m ] && echo making && exit 1\nexec "{sys.executable}" -c "{pretend}" "$@"\n'
+    )
+    (tmp_path / "python3").chmod(0o755)
+    command = ["bash", "-c", f'source "{ROOT}/setup/env.sh" "{tmp_path}/env"']
+    done = subprocess.run(command, env={"PATH": f"{tmp_path}:{os.defpath}"}, capture_output=True, text=True)
+    if refused:
+        [sentence] = done.stderr.splitlines()
+        assert (
+            done.returncode
+            and not done.stdout
+            and "3.11 to 3.14, and" in sentence
+            and f"3.{minor};" in sentence
+        )
+    else:
+        assert done.stdout == "making\n"

@@ -143,3 +143,18 @@ def test_arrays_are_not_taken_to_be_disjoint(arch):
     body = text[text.index("{") :] if arch == "sm_90" else text[: text.index("s_endpgm")]
     loads = re.findall(r"ld\.global|global_load_dword |s_load_dword s\d+, s\[\d+:\d+\], 0x0\b", body)
     assert len(loads) == 2
+
+
+@pytest.mark.parametrize("arch", ["sm_90", "gfx90a"])
+def test_index_ranges_can_be_left_out_while_sizes_are_folded(arch):
+    @kf.jit
+    def guarded(x):
+        x[0] = cuda.blockDim.x * 1001
+        if cuda.threadIdx.x >= 64:
+            x[1] = 77777
+
+    built = Built(guarded, [array("i4")], arch)
+    with_ranges, without = (built.text(Folding(block=(64, 1, 1), index_ranges=on)) for on in (True, False))
+    size, store = ("64064", "77777") if arch == "sm_90" else (hex(64064), hex(77777))
+    assert size in with_ranges and size in without
+    assert store not in with_ranges and store in without

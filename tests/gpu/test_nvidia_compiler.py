@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 from cuda import pathfinder
 from gpu.compiling import Built, array, crowded, scalar, stock_metrics
-from gpu.stand_in.binaries import read_cubin
+from gpu.stand_in.binaries import Elf, read_cubin
 from numba.cuda import CUSource, PTXSource, declare_device
 
 import kernelfold as kf
 from kernelfold import cuda
 from kernelfold.errors import KernelfoldError, UsageError
+from kernelfold.runtime import versions
 from kernelfold.runtime.backends.base import Folding
+from kernelfold.runtime.backends.nvidia.compiler import NvidiaCompiler
 
 COMPARED = ("Registers", "Instructions", "SharedBytes")
 TRIPLE = CUSource('extern "C" __device__ int triple(float *out, float x) { *out = 3 * x; return 0; }')
@@ -176,3 +178,32 @@ def test_spills_are_counted():
 def test_an_unknown_architecture_is_a_usage_error(arch):
     with pytest.raises(UsageError, match=arch):
         Built(kf.jit(lambda: None), [], arch)
+
+
+def test_a_cooperative_kernel_is_not_charged_with_the_device_runtimes_kernels():
+    @kf.jit
+    def together(x):
+        x[cuda.grid(1)] = 1
+        cuda.cg.this_grid().sync()
+
+    built = Built(together, [array("f8")], "sm_90")
+    sections = Elf(built.binary().data).sizes
+    own = sum(size for name, size in sections.items() if name == ".text.k" or name.startswith(".text.cudaCG"))
+    assert sections[".text.k"] - 256 < built.metrics()["CodeBytes"] <= own
+    assert sum(size for name, size in sections.items() if name.startswith(".text.")) > 10 * own
+
+
+def test_the_key_covers_a_toolkit_that_supplies_libnvvm_beside_nvjitlinks_wheel(tmp_path, monkeypatch):
+    def identities():
+        for content in ("one release", "and another"):
+            library.write_text(content)
+            yield NvidiaCompiler("sm_90").identity
+
+    library = tmp_path / "nvvm/lib64/libnvvm.so.4"
+    library.parent.mkdir(parents=True)
+    monkeypatch.setenv("CUDA_PATH", str(tmp_path))
+    wheels = ["nvidia_nvjitlink-13.0.88", "nvidia_cuda_nvrtc-13.0.88"]
+    monkeypatch.setattr(versions, "installed", lambda *names: [w for w in wheels if w.startswith(names)])
+    assert len(set(identities())) == 2
+    wheels.append("nvidia_nvvm-13.0.88")
+    assert len(set(identities())) == 1

@@ -1,22 +1,22 @@
 """What only a GPU can show: `pytest -m gpu`. tests/profilers has the profilers' part."""
 
+import functools
 import os
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
 from gpu import bundled
+from gpu.this_card import MACHINE, needs_gpu
 
 import kernelfold as kf
 from kernelfold import cuda
-from kernelfold.errors import UnsupportedError
 from kernelfold.runtime import session
-from kernelfold.runtime.detect import default_machine
 from kernelfold.runtime.settings import read_settings
 
-MACHINE = default_machine()
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(MACHINE == "cpu", reason="there is no GPU")]
+pytestmark = needs_gpu
 only_nvidia = pytest.mark.skipif(MACHINE != "nvidia", reason="NVIDIA has it alone")
 
 MODES = {"aot": {"KERNELFOLD_BUILD": "1"}, "jit": {"KERNELFOLD_MODE": "jit"}}
@@ -59,10 +59,10 @@ def test_a_benchmark_agrees_with_its_reference_in_every_mode(name, tmp_path):
     for mode, chosen in MODES.items():
         try:
             report = bundled.run(command, env | chosen)
-        except UnsupportedError as error:
-            if MACHINE == "amd" and "shfl_sync" in str(error):
-                pytest.skip(str(error))
-            raise
+        except SystemExit as ending:
+            if ending.code:
+                raise
+            pytest.skip("the program skipped itself")
         assert report.verified and not report.wrong and report.kernel_nanoseconds() > 0, mode
 
 
@@ -139,6 +139,38 @@ def test_a_sample_may_wait_for_the_gpu(start):
     samples = kf.sample("affine", call, flush=True)
     assert min(samples.times) > 0 and x[0] == samples.calls
     assert not [note for note in state.report.notes if "host's delay" in note]
+
+
+def test_the_gate_holds_the_gpu_until_it_is_opened_or_loses_patience(start):
+    def queue_and_look(seconds):
+        driver.record(event, 0)
+        time.sleep(seconds)
+        seen.append(driver.has_happened(event))
+
+    device, seen = start().device, []
+    driver = device.driver
+    with driver:
+        event = driver.new_event()
+        for seconds in (0, 0, 0, 0, 0.5):
+            device.time_queued(functools.partial(queue_and_look, seconds), 0)
+    # A busy host may lose one of the short races against the gate's patience, but not all.
+    assert not all(seen[:-1]) and seen[-1]
+
+
+@only_nvidia
+def test_cupys_stream_comes_before_the_launch(start):
+    cupy = pytest.importorskip("cupy")
+    start()
+    affine = make_affine()
+    with cupy.cuda.Stream(non_blocking=True):
+        x = cupy.zeros(1 << 24)
+        affine[1, 64](x, 2.0, 0.0, 64)  # Compiling must not give CuPy the time to finish.
+        kf.synchronize()
+        for _ in range(200):
+            x += 1
+        affine[1, 64](x, 2.0, 0.0, 64)
+    kf.synchronize()
+    assert x[:64].get().tolist() == [400] * 64
 
 
 def test_a_debug_kernel_raises(start):

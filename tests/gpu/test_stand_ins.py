@@ -7,8 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from gpu.stand_in.card import KERNEL_MS
 
-from kernelfold.runtime.detect import default_machine
+from kernelfold import results
+from kernelfold.runtime.detect import gpus_present
 
 both = pytest.mark.parametrize("machine", ["nvidia", "amd"])
 PROGRAM = """
@@ -79,12 +81,19 @@ def test_a_built_program_loads_only_the_compilers_that_it_needs(
 def test_a_sweep_runs_every_mode(machine, stand_in_environment, python, tmp_path):
     (tmp_path / "fill.toml").write_text('[benchmark.fill]\nprogram = "fill.py"\n')
     options = ["-t", "fill.toml", "-m", machine, "-x", "jit", "numba", "-r", "1"]
-    done = python(stand_in_environment(machine), "-m", "kernelfold", "run", *options)
+    done = python(
+        stand_in_environment(machine), "-m", "kernelfold", "run", *options, STAND_IN='{"host_ms": 1}'
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     for mode in ("aot", "jit", "numba"):
         (path,) = (tmp_path / "results").glob(f"{machine}-fill-{mode}-results-direct.csv")
         skipped = (machine, mode) == ("amd", "numba")
         assert (",skipped," if skipped else ",ok,") in path.read_text()
+    for record in results.load_records(tmp_path / "results"):
+        # The stand-in charges the host's delay to any launch that is not held.
+        assert record.status == "skipped" or record.kernel_time == 4 * KERNEL_MS / 1e3
+        software = {"nvidia": {"NVIDIA driver", "libNVVM", "nvJitLink"}, "amd": {"HIP", "LLVM"}}[machine]
+        assert software <= record.provenance["versions"].keys()
 
 
 def test_a_gpu_is_the_default_where_there_is_one(stand_in_environment, python):
@@ -92,7 +101,7 @@ def test_a_gpu_is_the_default_where_there_is_one(stand_in_environment, python):
     done = python(
         stand_in_environment("nvidia"), "-c", code, KERNELFOLD_MACHINE="", STAND_IN='{"arch": "sm_86"}'
     )
-    assert done.stdout == "nvidia sm_86\n" and "runs on the nvidia GPU" in done.stderr
+    assert done.stdout == "nvidia sm_86\n" and not done.stderr
 
 
 def assert_explained(done, *texts):
@@ -107,7 +116,7 @@ def test_a_gpu_that_is_not_there_is_an_error(machine, stand_in_environment, pyth
 
 
 @both
-@pytest.mark.skipif(default_machine() != "cpu", reason="there is a driver")
+@pytest.mark.skipif(bool(gpus_present()), reason="there is a driver")
 def test_a_driver_that_is_not_there_is_an_error(machine, python):
     assert_explained(python(os.environ, KERNELFOLD_MACHINE=machine), f"{machine.upper()} GPU")
 

@@ -274,7 +274,12 @@ def options_of(gpu, probing):
 
 @pytest.mark.parametrize(
     "options",
-    ["--clock-control none", "--clock-control=none", "--clock-c none", "--launch-count 9 --clock-control none"],
+    [
+        "--clock-control none",
+        "--clock-control=none",
+        "--clock-c none",
+        "--launch-count 9 --clock-control none",
+    ],
 )
 def test_no_call_of_ncu_locks_clocks_that_the_user_left_free(gpu, monkeypatch, options):
     gpu.install("ncu")
@@ -302,7 +307,9 @@ def test_ncu_locks_the_clocks_by_default_and_keeps_to_the_users_boost_state(gpu,
 
 
 @pytest.mark.parametrize(("machine", "name"), [("nvidia", "ncu"), ("amd", "rocprofv3")])
-def test_the_probe_runs_on_the_runners_device_and_finds_an_uninstalled_kernelfold(gpu, tmp_path, machine, name):
+def test_the_probe_runs_on_the_runners_device_and_finds_an_uninstalled_kernelfold(
+    gpu, tmp_path, machine, name
+):
     gpu.install(name, environment=str(tmp_path / "seen"))
     env = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     assert choose("metrics", machine, ["A"], env | {"CUDA_VISIBLE_DEVICES": "3"}).preflight() == []
@@ -317,3 +324,11 @@ def test_a_counter_group_that_hangs_rocprofv3_is_killed_and_split(gpu, monkeypat
     assert profiler.preflight() == []
     until(lambda: not is_running((tmp_path / "pid").read_text()))
     assert [gpu_row["BB"] for gpu_row in gpu.run(profiler).rows] == [12, 102, 302]
+
+
+def test_ncu_warns_before_it_replays_thousands_of_launches(gpu, monkeypatch):
+    gpu.install("ncu")
+    assert choose("metrics", "nvidia").warnings(500) == []
+    assert "12,000 launches" in choose("metrics", "nvidia").warnings(12_000)[0]
+    monkeypatch.setenv("KERNELFOLD_NCU_OPTIONS", "--launch-count 20")
+    assert choose("metrics", "nvidia").warnings(12_000) == []

@@ -6,11 +6,11 @@ import subprocess
 import sys
 
 import pytest
+from gpu.this_card import MACHINE, needs_gpu
 
-from kernelfold.runtime.detect import default_machine
 from kernelfold.sweep.profilers import choose
 
-pytestmark = pytest.mark.gpu
+pytestmark = needs_gpu
 
 #: Sampling with a flush brings in the runtime's own kernels, and the held stream that ncu could hang on.
 PROGRAM = """
@@ -35,9 +35,7 @@ kf.verify("y", y.copy_to_host(), np.full(n, 2, np.float32), rtol=0, atol=0)
 
 @pytest.fixture
 def machine():
-    if (found := default_machine()) == "cpu":
-        pytest.skip("needs a GPU")
-    return found
+    return MACHINE
 
 
 def sweep(folder, machine, profmode, modes):

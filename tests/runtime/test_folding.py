@@ -155,3 +155,10 @@ def test_a_repeated_launch_notices_any_new_argument_and_keeps_no_array_alive(hom
         del out, second
         assert watched() is None
     assert sum(tally.launches for tally in state.report.tallies) == 4
+
+
+def test_switches_that_nobody_set_get_no_notice(home, tmp_path):
+    assert launches(home, tmp_path, [((2, 32), 1.0, 0.0)])[0].notes == []
+    ranges_alone = {"PROTEUS_SPECIALIZE_DIMS": 0, "PROTEUS_SPECIALIZE_DIMS_RANGE": 1}
+    [note] = launches(home, tmp_path, [((2, 32), 1.0, 0.0)], **ranges_alone)[0].notes
+    assert "while PROTEUS_SPECIALIZE_DIMS is off" in note

@@ -1,6 +1,7 @@
 """Configurations as people type them, and the plans that they give."""
 
 import itertools
+import re
 import subprocess
 import sys
 
@@ -213,3 +214,20 @@ def test_list_needs_only_the_checkout(project):
 def test_the_bundled_suite_is_the_default(project):
     assert project.drive("--list") == 0
     assert "adam" in project.out
+
+
+@pytest.mark.parametrize(
+    ("options", "runs"),
+    [
+        ("-p metrics", {"default (metrics)"}),
+        ("-p direct metrics", {"large", "default (metrics)"}),
+        ("-p metrics -i large", {"large (metrics)"}),
+    ],
+)
+def test_counters_take_an_input_with_few_launches(project, options, runs):
+    arguments = ["-t", str(ROOT / "benchmark.toml"), "-m", "nvidia", "-b", "lulesh", "-x", "aot", "--dry-run"]
+    assert project.drive(*arguments, *options.split()) == 0
+    assert {
+        " ".join(found).strip() for found in re.findall(r"# lulesh (\w+) aot ?(.*):", project.out)
+    } == runs
+    assert project.out.startswith(f"# {5 * len(runs)} runs")

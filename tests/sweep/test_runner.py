@@ -203,3 +203,16 @@ def test_a_real_kernel_in_every_mode(project):
             origin = "stored" if record.switches["StoredCache"] else "compiled"
             assert {each["origin"] for each in record.specializations} == {origin}
             assert record.ctime > 0 and (record.cache_size_obj > 0) == record.switches["StoredCache"]
+
+
+@pytest.mark.parametrize(
+    ("toml", "noted"), [("", False), ("jit.env.PROTEUS_SPECIALIZE_LAUNCH_BOUNDS = 1", True)]
+)
+def test_idle_launch_bounds_are_noted_only_for_a_user_who_asked_for_them(project, toml, noted):
+    project.reporter(toml=toml)
+    assert project.drive("-r", "1") == 0
+    notes = {record.mode: record.notes for record in project.records()}
+    assert notes == {
+        "aot": [],
+        "jit": ["PROTEUS_SPECIALIZE_LAUNCH_BOUNDS does nothing on the cpu back end"] * noted,
+    }

@@ -134,7 +134,9 @@ def test_jobs_run_and_keep_their_settings_when_nothing_is_exported(project, monk
     if how == "variable":
         monkeypatch.setenv("SBATCH_EXPORT", "NONE")
     options = "options.export = 'NONE'\n" if how == "option" else ""
-    project.shell("echo $KERNELFOLD_THREADS $MODULE $UNRELATED", SLURM + options + "setup = 'export MODULE=m'")
+    project.shell(
+        "echo $KERNELFOLD_THREADS $MODULE $UNRELATED", SLURM + options + "setup = 'export MODULE=m'"
+    )
     assert project.drive(*ARGS) == 0, project.err
     assert {record.stdout for record in project.records()} == {"3 m\n"}
 

@@ -9,7 +9,7 @@ from sweep_helpers import until
 pytest.importorskip("submitit")
 
 ARGS = ("-m", "cpu", "--scheduler", "slurm")
-#: Of several clusters, sbatch chooses the last. Like Slurm's, it prefers its variables to the script's options.
+#: Of several clusters, sbatch chooses the last. Like Slurm's, it prefers variables to the script's options.
 PROGRAMS = {
     "sbatch": r"""
         asked=${SLURM_CLUSTERS:-${SBATCH_CLUSTERS:-$(sed -n 's/^#SBATCH --clusters=//p' "$1")}}
@@ -41,7 +41,9 @@ def test_ctrl_c_cancels_the_jobs_on_the_cluster_that_took_them(project, monkeypa
     monkeypatch.setenv("SCANCEL_STATE", "RUNNING")
     if how != "option":
         monkeypatch.setenv(how, "near,far")
-    project.write("benchmark.toml", RECIPE + ("[slurm.options]\nclusters = 'near,far'" if how == "option" else ""))
+    project.write(
+        "benchmark.toml", RECIPE + ("[slurm.options]\nclusters = 'near,far'" if how == "option" else "")
+    )
     driver = project.start(*ARGS)
     until(lambda: project.lines("squeue"))
     driver.send_signal(signal.SIGINT)
@@ -60,10 +62,14 @@ def test_a_later_shell_asks_the_same_cluster(project, monkeypatch, cluster):
     assert project.drive(*ARGS, "--resume") == 2 and "still running" in project.err
     project.write("ended", "")
     assert project.drive("--collect") == 1 and "runs missing" in project.err
-    assert {line.split()[0] for line in project.lines("squeue")} == {"--clusters=far" if cluster else "--noheader"}
+    assert {line.split()[0] for line in project.lines("squeue")} == {
+        "--clusters=far" if cluster else "--noheader"
+    }
 
 
-@pytest.mark.parametrize(("toml", "keys"), [("", []), ("[slurm.options]\nwckey = 'mine'", ["#SBATCH --wckey=mine"])])
+@pytest.mark.parametrize(
+    ("toml", "keys"), [("", []), ("[slurm.options]\nwckey = 'mine'", ["#SBATCH --wckey=mine"])]
+)
 def test_a_job_has_no_wckey_but_the_users(project, toml, keys):
     project.shell("true", toml)
     assert project.drive(*ARGS, "--detach") == 0

@@ -131,10 +131,11 @@ def advance(state: State, cycles: float) -> State:
     """Take `state` on, in place, to the stop time or to that many cycles in all."""
     edge = len(state.energy)
     mass, node_mass = element_mass(edge), node_masses(edge)
+    blast = state
     while not state.clock.finished(cycles):
         # Gas at rest stays at rest, and the blast gains at most one element a cycle: skip what is beyond it.
         reach = max(
-            index.max(initial=0) for index in (*state.velocity.nonzero()[1:], *state.energy.nonzero())
+            index.max(initial=0) for index in (*blast.velocity.nonzero()[1:], *blast.energy.nonzero())
         )
         elements, nodes = (np.s_[..., :n, :n, :n] for n in (reach + 2, reach + 3))
         near = {field: getattr(state, field)[nodes if field in FIELDS[:2] else elements] for field in FIELDS}

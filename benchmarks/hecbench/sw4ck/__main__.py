@@ -12,6 +12,9 @@ import kernelfold as kf
 
 KEEP, SIGN = 1.0, -1.0
 
+#: The reference covers about this many points of a grid; past that it takes evenly spaced strips, not all.
+REFERENCE_POINTS = 2_000_000
+
 
 def run(n: int, depth: int, repeat: int) -> None:
     problem = dummy_problem(n, depth)
@@ -31,7 +34,11 @@ def run(n: int, depth: int, repeat: int) -> None:
     kf.check(f"{label} sum of (Lu)^2", float(planes.sum()))
     kf.check(f"{label} sum of (Lu)^2 away from the surfaces", float(planes[9:-9].sum()))
     if kf.verifying():
-        expected = reference.operator(problem)
+        chosen = reference.sample(problem, REFERENCE_POINTS)
+        expected = reference.operator(problem, chosen=chosen)
+        if not chosen.all():
+            kf.note(f"the reference covers {chosen.sum()} of the {n} rows of each plane of {label}")
+            expected, lu, start, end = (each[:, :, chosen] for each in (expected, lu, start, end))
         scale = np.abs(expected).max(axis=(2, 3), keepdims=True) + np.finfo(float).tiny  # planes differ a lot
         kf.verify(f"{label} Lu", lu / scale, expected / scale, rtol=1e-9, atol=1e-9)
         kf.verify(f"{label} out", end, KEEP * start + SIGN * expected, rtol=1e-9, atol=1e-9 * scale.max())

@@ -8,6 +8,7 @@ from problem import CLOSURE, REACH, Problem
 
 K = 2  # axes are numbered i, j, k; arrays are indexed [k, j, i]
 TOP = 3  # the offset of the plane k = 1
+ROWS = 24  # in a strip
 
 
 def shifted(f: np.ndarray, axis: int, by: int) -> np.ndarray:
@@ -61,10 +62,24 @@ def strip(problem: Problem) -> np.ndarray:
     return (total * sx * sy)[inside] / problem.jacobian[inside]
 
 
-def operator(problem: Problem, rows: int = 24) -> np.ndarray:
-    """Lu, and 0 where no point is updated. Strips of a few rows bound the memory that it takes."""
+def sample(problem: Problem, points: int, rows: int = ROWS) -> np.ndarray:
+    """Whether each j is in evenly spaced strips of about this many points in all, or at an edge."""
+    depth, height, width = problem.mu.shape
+    starts = np.arange(0, height - 4, rows)
+    count = min(len(starts), max(2, points // (depth * rows * width)))
+    chosen = np.ones(height, bool)
+    chosen[2:-2] = False
+    for start in starts[np.linspace(0, len(starts) - 1, count).round().astype(int)]:
+        chosen[start + 2 : start + 2 + rows] = True
+    return chosen
+
+
+def operator(problem: Problem, rows: int = ROWS, chosen: np.ndarray | None = None) -> np.ndarray:
+    """Lu, and 0 where no point is updated or j is not chosen. Strips bound the memory that it takes."""
     result = np.zeros_like(problem.u)
     for start in range(0, problem.stretch_y.size - 4, rows):
+        if chosen is not None and not chosen[start + 2]:
+            continue
         j = np.s_[start : start + rows + 4]
         fields = {
             name: getattr(problem, name)[..., j, :] for name in ("u", "mu", "lam", "jacobian", "metric")

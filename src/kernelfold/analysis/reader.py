@@ -80,6 +80,8 @@ class _Reader:
         self.at = self.sheet.columns
         self.file_sweep = Sweep(False, (path.stat().st_mtime_ns,), path.name)
         others = [column for column in self.at if column not in RESERVED_COLUMNS]
+        # Without our own columns, Device is nvprof's, which upstream's direct runs lack.
+        self.names_device = name.kind == "direct" or bool({"Sweep", "Machine", "Status"} & self.at.keys())
         self.counters = [column for column in others if not _BOOKKEEPING.fullmatch(column)]
         # Without our Settings column, a setting is known by its capitals. Counters have those too.
         guess = "Settings" not in self.at and name.kind != "metrics"
@@ -108,6 +110,8 @@ class _Reader:
         # Where no sweep is named, only its time tells a process from one of another sweep in a joined file.
         timed = "Sweep" not in self.at
         columns = [*_WHICH_PROCESS, *self.variables, *["ExeTime"] * timed]
+        if not self.names_device:
+            columns.remove("Device")
         identity = operator.itemgetter(*(self.at[column] for column in columns if column in self.at))
         runs: dict[tuple, Run] = {}
         as_spelt: dict[tuple, Run | None] = {}
@@ -167,8 +171,9 @@ class _Reader:
             raise self.sheet.error(f"Status is {status!r}; it must be one of {', '.join(STATUSES)}")
         machine = self._text(row, "Machine").lower() or self.name.machine
         sweep = self._text(row, "Sweep")
+        device = self._text(row, "Device") if self.names_device else ""
         run = Run(
-            Case(machine, self._text(row, "Device"), benchmark, input_name, self._settings(row)),
+            Case(machine, device, benchmark, input_name, self._settings(row)),
             self._variant(row),
             Sweep(True, natural(sweep), sweep) if sweep else self.file_sweep,
             status=status,

@@ -18,6 +18,7 @@ _COMMANDS = {
     "compare": ("compare", "fail on a regression between two results folders"),
     "tune": ("tune", "search a kernel's compile-time parameters"),
     "analyze": ("analyze", "rank and plot tuning results"),
+    "doctor": ("doctor", "show what was found and chosen, and try a kernel"),
 }
 
 
@@ -31,9 +32,9 @@ def _dispatch(argv: list[str]) -> int:
         print(_usage())
         return 0
     if argv[:1] == ["--version"]:
-        from importlib.metadata import version
+        from kernelfold.doctor.software import project
 
-        print("kernelfold", version("kernelfold"))
+        print("kernelfold", project()["version"])
         return 0
     if not argv or argv[0].startswith("-"):
         argv = ["run", *argv]

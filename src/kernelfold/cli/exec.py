@@ -25,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
         help="fold the values of these arguments into the kernel; may be repeated",
     )
     parser.add_argument(
-        "-m", "--machine", choices=variables.MACHINES, help="default: a GPU if there is one, else cpu"
+        "-m", "--machine", choices=variables.MACHINES, help="default: a GPU if one works, else cpu"
     )
     parser.add_argument("script", nargs=argparse.REMAINDER, help="a Python file, and its own arguments")
     return parser

@@ -9,9 +9,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from kernelfold.cli.run.options import machine_for
 from kernelfold.errors import UsageError
 from kernelfold.results import write_views
-from kernelfold.runtime.detect import default_machine
 from kernelfold.runtime.parameters import TUNED
 from kernelfold.sweep.attempt import Seat
 from kernelfold.sweep.config import default_toml, load_config
@@ -36,7 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-b", "--bench", metavar="NAME", help="default: all that have a `tune` table", **several)
     add("-i", "--input", metavar="INPUT", help="the sub-benchmarks; default: the machine's", **several)
     add("-a", "--args", action="append", default=[], metavar="AXIS=VALUE", help="only this value; repeatable")
-    add("-m", "--machine", choices=MACHINES, help="default: a GPU if there is one, else cpu")
+    add("-m", "--machine", choices=MACHINES, help="default: a GPU if one works, else cpu")
     add(
         "-x",
         "--exemode",
@@ -71,7 +71,7 @@ def main(argv: Sequence[str]) -> int:
         if value is not None and not 0 < value < math.inf:
             raise UsageError(f"--{name} {value}: give a number above 0")
     config = load_config(args.toml or default_toml("tuning.toml"))
-    args.machine = args.machine or os.environ.get(MACHINE) or default_machine()
+    args.machine = args.machine or os.environ.get(MACHINE) or machine_for(config, quiet=args.list)
     if args.machine not in MACHINES:
         raise UsageError(f"{MACHINE}={args.machine}: choose from {', '.join(MACHINES)}")
     mode = MODE_ALIASES.get(args.exemode, args.exemode) or (

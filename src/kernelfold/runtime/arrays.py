@@ -94,7 +94,7 @@ class DeviceArray:
 
     def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
         if hasattr(type(ary), "__cuda_array_interface__"):
-            ary = as_device_array(ary)
+            ary = as_device_array(ary, stream)
         on_device = isinstance(ary, DeviceArray)
         source = ary._view if on_device else np.asarray(ary)
         self._require_like(source)
@@ -175,14 +175,14 @@ def to_device(obj: Any, stream: Any = 0) -> DeviceArray:
     return DeviceRecord(array._view, array._owner) if isinstance(obj, np.void) else array
 
 
-def as_device_array(obj: Any) -> DeviceArray:
-    """A view of another library's device array."""
+def as_device_array(obj: Any, stream: Any = None) -> DeviceArray:
+    """A view of another library's device array, for use on one stream or, without one, on any."""
     if isinstance(obj, DeviceArray):
         return obj
     interface = obj.__cuda_array_interface__
     if interface.get("mask") is not None:
         raise NotImplementedError("masked arrays are not supported")
-    session.current().device.adopt(interface)
+    session.current().device.adopt(interface, stream)
     dtype = getattr(obj, "dtype", None)
     if not isinstance(dtype, np.dtype):
         dtype = _foreign_dtype(str(dtype), interface["typestr"])
@@ -206,7 +206,7 @@ def on_device(value: Any, stream: Any, afterwards: list[Callable[[], object]]) -
         members = [on_device(member, stream, afterwards) for member in value]
         return type(value)(*members) if hasattr(value, "_fields") else tuple(members)
     if isinstance(value, DeviceArray) or hasattr(value, "__cuda_array_interface__"):
-        return as_device_array(value)
+        return as_device_array(value, stream)
     if not isinstance(value, np.ndarray | np.void):
         return value
     array = to_device(value, stream)

@@ -1,17 +1,85 @@
-"""Which machine is here. Light enough for `--list`: it loads no driver unless there is a sign of one."""
+"""Which machines are here, and which of them works. No driver is loaded unless there is a sign of one.
+
+python -m kernelfold.runtime.detect MACHINE      prints its `Finding` as JSON
+"""
 
 import ctypes
 import functools
+import json
 import os
 import platform
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kernelfold import variables
+from kernelfold.errors import KernelfoldError
+
+#: What cuInit answers where there is only the library: CUDA_ERROR_NO_DEVICE and CUDA_ERROR_STUB_LIBRARY.
+_NO_NVIDIA_GPU = (100, 34)
+OR_THE_CPU = f"or ask for the CPU (`-m cpu`, {variables.MACHINE}=cpu)"
+
+
+class Finding(NamedTuple):
+    """What came of trying a machine."""
+
+    #: The name that results give to its current device. Empty if it could not be opened.
+    device: str
+    arch: str
+    #: Of its driver and its compiler's libraries.
+    versions: dict[str, str]
+    #: Why it cannot run kernels, on one line. Empty if it can.
+    problem: str
+
+
+class Choice(NamedTuple):
+    machine: str
+    #: A line for each GPU that is here and was passed over.
+    notices: list[str]
+
+
+def examine(machine: str) -> Finding:
+    """Open the device, load its compiler, and make a context on it."""
+    from kernelfold.runtime.settings import Settings
+
+    name, arch, versions = "", "", {}
+    try:
+        from kernelfold.runtime.backends import open_device
+
+        device = open_device(machine, Settings())
+        name, arch, versions = device.name, device.compiler.target.arch, device.driver_versions()
+        versions = versions | device.compiler.tool_versions()
+        device.synchronize()
+    except Exception as error:  # The vendors' bindings raise all kinds for a broken installation.
+        why = str(error) if isinstance(error, KernelfoldError) else f"{type(error).__name__}: {error}"
+        return Finding(name, arch, versions, " ".join(why.split()))
+    return Finding(name, arch, versions, "")
+
+
+def choose(examine: Callable[[str], Finding] = examine) -> Choice:
+    """The first GPU that works, else the CPU."""
+    notices = []
+    for machine in gpus_present():
+        problem = examine(machine).problem
+        if not problem:
+            return Choice(machine, [])
+        notices.append(f"the {machine} GPU cannot be used, so the machine is cpu: {problem}")
+    return Choice("cpu", notices)
 
 
 @functools.cache
 def default_machine() -> str:
-    """A GPU if there is one, else the CPU."""
-    if _count("libcuda.so.1", "cuInit", "cuDeviceGetCount"):
-        return "nvidia"
-    return "amd" if os.access("/dev/kfd", os.R_OK | os.W_OK) and _amd_nodes() else "cpu"
+    """For a caller that has nobody to tell why a GPU was passed over."""
+    return choose().machine
+
+
+def gpus_present() -> list[str]:
+    """The kinds of GPU that this process can see, whether or not they work."""
+    present = {
+        "nvidia": _nvidia_driver_has_gpu(),
+        "amd": os.access("/dev/kfd", os.R_OK | os.W_OK) and _amd_nodes(),
+    }
+    return [machine for machine, is_present in present.items() if is_present]
 
 
 def device_name(machine: str) -> str:
@@ -37,14 +105,12 @@ def cpu_facts() -> dict[str, str]:
     return facts
 
 
-def _count(library: str, initialise: str, count: str) -> int:
+def _nvidia_driver_has_gpu() -> bool:
+    """Any other failure, such as a driver that differs from its kernel module, hides a GPU that is there."""
     try:
-        driver = ctypes.CDLL(library)
-        devices = ctypes.c_int()
-        failed = driver[initialise](0) or driver[count](ctypes.byref(devices))
+        return ctypes.CDLL("libcuda.so.1").cuInit(0) not in _NO_NVIDIA_GPU
     except (OSError, AttributeError):
-        return 0
-    return 0 if failed else devices.value
+        return False
 
 
 def _amd_nodes() -> bool:
@@ -58,3 +124,7 @@ def _amd_nodes() -> bool:
     except OSError:
         pass
     return False
+
+
+if __name__ == "__main__":
+    print(json.dumps(examine(sys.argv[1])))

@@ -91,7 +91,7 @@ class Overload:
         )
         grid, block = (launch.grid, launch.block) if settings.fold_dimensions else (None, None)
         bounds = math.prod(launch.block) if settings.launch_bounds and has_launch_bounds else None
-        return Folding(constants, grid, block, bounds)
+        return Folding(constants, grid, block, bounds, settings.index_ranges)
 
     def _choose(self, launch: Launch, arguments: tuple[Any, ...], apart: bool) -> Callable[..., None]:
         """None stands for the generic code where a folding would be."""
@@ -102,14 +102,22 @@ class Overload:
         folding = None if mode == "aot" else self.folding(launch, arguments, compiler.has_launch_bounds)
         if folding is not None and mode == "numba":
             folding = Folding(folding.constants)
-        if mode == "jit" and state.settings.launch_bounds and not compiler.has_launch_bounds:
-            state.report.note(f"{variables.LAUNCH_BOUNDS} does nothing on the {state.machine} back end")
+        if mode == "jit":
+            self._note_idle_switches()
         flavour = compiler.flavour(launch.block, apart)
         if (flavour, folding) not in self._programs and folding is not None and self._is_full():
             folding = None
         if (flavour, folding) not in self._programs:
             self._programs[flavour, folding] = self._load(flavour, folding, arguments)
         return self._programs[flavour, folding]
+
+    def _note_idle_switches(self) -> None:
+        state = self._state
+        named = state.settings.named_switches
+        if variables.LAUNCH_BOUNDS in named and not state.device.compiler.has_launch_bounds:
+            state.report.note(variables.NO_LAUNCH_BOUNDS)
+        if variables.DIMS_RANGE in named and not state.settings.fold_dimensions:
+            state.report.note(f"{variables.DIMS_RANGE} does nothing while {variables.DIMS} is off")
 
     def _is_full(self) -> bool:
         full = sum(folding is not None for _, folding in self._programs) >= MOST_SPECIALIZATIONS

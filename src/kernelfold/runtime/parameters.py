@@ -67,10 +67,10 @@ def read_winners(path: str | Path) -> list[dict[str, Any]]:
 
 @functools.cache
 def _winner(path: str, point: tuple[tuple[str, str], ...]) -> dict[str, int]:
-    from kernelfold.runtime.detect import default_machine, device_name
+    from kernelfold.runtime import detect, session
 
     winners = read_winners(path)
-    device = device_name(os.environ.get(MACHINE) or default_machine())
+    device = detect.device_name(os.environ.get(MACHINE) or session.current().machine)
     known = {**os.environ, **dict(point)}
     matches = [
         entry

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,7 @@ def sample(
     bytes: float | None = None,
     flush: bool = False,
     library: bool = False,
+    stream: Any = None,
     warmup: int = 3,
     noise: float = 0.005,
     budget: float = 0.1,
@@ -45,17 +46,24 @@ def sample(
 
     After `warmup` calls and `min_samples` samples, it stops when their noise is down to `noise`, or after
     `budget` seconds. The driver fixes the count instead, so that every mode makes the same launches. `flush`
-    empties the last-level cache before each sample. With `library`, `call` runs another library's code and
-    waits for it, and the host's clock times it.
+    empties the last-level cache before each sample.
+
+    With `library`, `call` runs another library's code. If it queues that on `stream` and does not wait, the
+    clock of our kernels times it. Without a stream only the host's clock can.
     """
     state = session.current()
+    if library and stream is None and not state.device.host_memory:
+        state.report.note(
+            f"{name} is timed by the host's clock, and kernels by the GPU's; "
+            "for a library that runs on the GPU, give kf.sample its stream"
+        )
     for _ in range(warmup):
         call()
     fixed = None if library else state.settings.sample_counts.get(name)
     samples = Samples([], 0)
     deadline = time.perf_counter() + budget
     while len(samples.times) < max(fixed or max_samples, 1):
-        samples.times.append(_one_sample(state, call, flush, library))
+        samples.times.append(_one_sample(state, call, flush, library, stream))
         enough = not fixed and len(samples.times) >= min_samples
         if enough and (time.perf_counter() > deadline or samples.noise <= noise):
             break
@@ -64,19 +72,18 @@ def sample(
     return Samples(samples.times, warmup + len(samples.times))
 
 
-def _one_sample(state: session.Session, call: Callable[[], object], flush: bool, library: bool) -> float:
+def _one_sample(
+    state: session.Session, call: Callable[[], object], flush: bool, library: bool, stream: Any
+) -> float:
     device = state.device
     if flush:
         device.flush_cache()
     # Neither the flush nor earlier launches may run into the sample.
     device.synchronize()
     if library:
-        start = time.perf_counter()
-        call()
-        device.synchronize()
-        return time.perf_counter() - start
+        return device.time_on_host(call) if stream is None else device.time_queued(call, stream)
     before = state.report.kernel_nanoseconds()
-    with device.hold():
+    with device.measuring():
         call()
     device.synchronize()
     return (state.report.kernel_nanoseconds() - before) / 1e9

@@ -35,14 +35,23 @@ class Session:
     def machine(self) -> str:
         if self.settings.machine:
             return self.settings.machine
-        machine = detect.default_machine()
-        found = "found no GPU, and runs on the CPU" if machine == "cpu" else f"runs on the {machine} GPU"
-        print(f"kernelfold: {found}; {variables.MACHINE} chooses", file=sys.stderr)
+        machine, notices = detect.choose()
+        for notice in notices:
+            self.report.note(notice)
+            # Child processes need not find that out, and say it, again.
+            os.environ[variables.MACHINE] = machine
         return machine
 
     @functools.cached_property
     def device(self) -> Device:
-        return backends.open_device(self.machine, self.settings)
+        try:
+            device = backends.open_device(self.machine, self.settings)
+        except KernelfoldError as error:
+            if self.machine != "cpu":
+                error.args = (f"{error}; {detect.OR_THE_CPU}",)
+            raise
+        device.notify = self.report.note
+        return device
 
     @contextlib.contextmanager
     def compiling(self) -> Iterator[None]:

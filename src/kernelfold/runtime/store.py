@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,6 +48,13 @@ class Store:
             return None
         facts, _, data = body.partition(b"\n")
         return Artifact(data, json.loads(facts))
+
+    def get_or_make(self, name: str, make: Callable[[], Artifact]) -> Artifact:
+        artifact = self.get(name)
+        if not artifact:
+            artifact = make()
+            self.put(name, artifact)
+        return artifact
 
     def put(self, name: str, artifact: Artifact) -> None:
         if self.folder is None:

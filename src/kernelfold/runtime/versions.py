@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -25,6 +26,11 @@ def _distributions() -> list[str]:
         except OSError:
             continue
     return [name.rpartition(".")[0] for name in found]
+
+
+def of_files(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
+    """Stands for the version of tools that are no distribution. It changes when one is replaced."""
+    return [(str(path), (status := path.stat()).st_size, status.st_mtime_ns) for path in paths]
 
 
 @functools.cache

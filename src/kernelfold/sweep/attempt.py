@@ -11,11 +11,11 @@ from pathlib import Path
 from kernelfold import variables
 from kernelfold.errors import KernelfoldError
 from kernelfold.results import Record
-from kernelfold.sweep import builds, host, profilers, verdict, workspace
+from kernelfold.sweep import builds, host, profilers, proteus, verdict, workspace
 from kernelfold.sweep.builds import Build
 from kernelfold.sweep.config.model import Launch
 from kernelfold.sweep.process import Launcher
-from kernelfold.sweep.report import PROTEUS_STATISTICS, Report, fill_in, read_report
+from kernelfold.sweep.report import Report, fill_in, read_report
 from kernelfold.sweep.variant import Variant
 
 _KEPT_OF_A_GOOD_RUN = 2000
@@ -64,6 +64,8 @@ class Attempts:
         self._steering = host.steering_variables() | seat.env
         self._profilers: dict[tuple[str, tuple[str, ...] | None], profilers.Profiler] = {}
         self._mirrors: dict[Path, Path] = {}
+        #: The benchmarks whose Proteus is too old to be asked for its statistics.
+        self._not_to_ask: set[str] = set()
 
     def profiler(self, variant: Variant) -> profilers.Profiler:
         counters = variant.benchmark.counters.get(self.machine) if variant.profmode == "metrics" else None
@@ -106,30 +108,37 @@ class Attempts:
             ours[variables.SAMPLE_COUNTS] = json.dumps(counts)
         if benchmark.tuned:
             ours[host.TUNED] = str(benchmark.tuned)
+        asks = variant.mode == "jit" and not benchmark.is_python and benchmark.name not in self._not_to_ask
+        if asks:
+            ours |= proteus.asking_for_statistics(self.env | ours)
         if build and launch.recipe:
             ours |= builds.library_path(build, self.env | ours)
             launch = replace(launch, command=(str(builds.program(launch, build)),))
         elif build:
             ours |= {variables.BUILD_DIR: str(build.files), variables.BUILD: "1" if building else "0"}
         record.command, record.env = variant.command(launch), self._steering | ours
-        record.notes += self._seat.notes
 
         command, env = record.command, self.env | ours
         profiler = self.profiler(variant) if record.profmode != "direct" else None
         if profiler:
             command, env = profiler.wrap(command, env, _empty(scratch / "profile"))
         patterns = [*benchmark.must_match, *benchmark.must_not_match]
-        patterns += [] if benchmark.is_python else [PROTEUS_STATISTICS]
+        patterns += [] if benchmark.is_python else [proteus.STATISTICS]
         with self._working_folder(launch, build) as cwd:
             links = {workspace.PROTEUS_CACHE: str(self.cache)} if launch.recipe and cwd.is_dir() else {}
             outcome = self.launcher.run(command, env, cwd, benchmark.timeout, patterns, links)
 
+        if asks and proteus.refused_the_request(outcome):
+            self._not_to_ask.add(benchmark.name)
+            return self.make(record, variant, build, counts, warm, building)
+
+        record.notes += self._seat.notes
         record.started, record.returncode = outcome.started or record.started, outcome.returncode
         record.exe_time, record.stdout, record.stderr = outcome.seconds, outcome.stdout, outcome.stderr
         report = None
         try:
             report = read_report(report_file)
-            fill_in(record, report, outcome.matches.get(PROTEUS_STATISTICS, []))
+            fill_in(record, report, outcome.matches.get(proteus.STATISTICS, []))
             if fault := verdict.fault(variant, env, outcome, report):
                 complaint = profiler.complaint(scratch / "profile") if profiler else ""
                 reject(record, fault[0], "; ".join(filter(None, (fault[1], complaint))))
@@ -141,13 +150,9 @@ class Attempts:
         except KernelfoldError as error:
             reject(record, *(outcome.failure() or ("failed", str(error))))
         if variant.mode == "jit":
-            record.cache_size_obj, record.cache_size_bc = self._cached_bytes(".o"), self._cached_bytes(".bc")
+            record.cache_size_obj = proteus.cached_bytes(self.cache, proteus.OBJECTS)
+            record.cache_size_bc = proteus.cached_bytes(self.cache, proteus.BITCODE)
         return report
-
-    def _cached_bytes(self, suffix: str) -> int:
-        names = os.listdir(self.cache) if self.cache.is_dir() else []
-        ours = [name for name in names if name.startswith("cache-jit-") and name.endswith(suffix)]
-        return sum(os.path.getsize(self.cache / name) for name in ours)
 
     @contextlib.contextmanager
     def _working_folder(self, launch: Launch, build: Build | None) -> Iterator[Path]:

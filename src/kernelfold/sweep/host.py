@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import json
 import os
 import platform
 import subprocess
@@ -10,13 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from kernelfold.errors import UsageError
+from kernelfold.runtime import detect
 from kernelfold.sweep.config.values import DRIVER_VARIABLES
 from kernelfold.sweep.variant import digest
 from kernelfold.variables import OLD_SWITCH_NAMES, SWITCH_COLUMNS
 
 PACKAGE = Path(__file__).resolve().parents[1]
+#: None in a wheel.
+CHECKOUT = PACKAGE.parents[1] if PACKAGE.parent.name == "src" else None
 TUNED = "KERNELFOLD_TUNED"
 _PACKAGES = ("kernelfold", "numba", "numba-cuda", "llvmlite", "numpy", "cuda-bindings", "nvidia-nvvm")
+_SECONDS_TO_OPEN_A_DEVICE = 180
 
 
 def with_package_path(env: dict[str, str]) -> dict[str, str]:
@@ -58,30 +63,39 @@ def _lacks_bytecode_for_good(package: str) -> bool:
     return not os.path.exists(spec.cached) and not os.access(os.path.dirname(spec.origin), os.W_OK)
 
 
-def device_name(machine: str, env: dict[str, str], required: bool) -> str:
-    """Unless `required`, a GPU that kernelfold cannot open is left for the programs to find."""
-    from kernelfold.runtime import detect
+def examine(machine: str, env: dict[str, str]) -> detect.Finding:
+    """In a process of its own: a context kept open here would take memory, or all of an exclusive GPU."""
+    command = [sys.executable, "-P", "-m", detect.__name__, machine]
+    options: dict[str, Any] = {"stdin": subprocess.DEVNULL, "capture_output": True, "errors": "replace"}
+    try:
+        done = subprocess.run(command, env=env, timeout=_SECONDS_TO_OPEN_A_DEVICE, **options)
+    except subprocess.TimeoutExpired:
+        return detect.Finding("", "", {}, f"its driver did not answer within {_SECONDS_TO_OPEN_A_DEVICE} s")
+    if done.returncode:
+        last_words = done.stderr.strip().rpartition("\n")[2]
+        return detect.Finding(
+            "", "", {}, f"opening it ended with status {done.returncode}. {last_words}".strip()
+        )
+    return detect.Finding(*json.loads(done.stdout.splitlines()[-1]))
 
+
+def choose_machine() -> detect.Choice:
+    return detect.choose(lambda machine: examine(machine, inherited_environment()))
+
+
+def find_device(machine: str, env: dict[str, str], required: bool) -> detect.Finding:
+    """Unless `required`, a GPU that kernelfold cannot use is left for the programs to find."""
     if machine == "cpu":
-        return detect.device_name(machine)
-    # In a process of its own: a context kept open here would take memory, or all of an exclusive GPU.
-    code = f"from kernelfold.runtime.detect import device_name; print(device_name({machine!r}))"
-    done = subprocess.run(
-        [sys.executable, "-c", code], env=env, capture_output=True, text=True, errors="replace"
-    )
-    if done.returncode == 0 and done.stdout.strip():
-        return done.stdout.strip().splitlines()[-1]
-    if required:
-        why = done.stderr.strip().rpartition("\n")[2].partition("Error: ")[2] or done.stderr.strip()[-300:]
-        raise UsageError(f"cannot use the machine {machine}: {why}")
-    return f"unknown {machine} device"
+        return detect.Finding(detect.device_name("cpu"), "", {}, "")
+    finding = examine(machine, env)
+    if finding.problem and required:
+        raise UsageError(f"cannot use the machine {machine}: {finding.problem}; {detect.OR_THE_CPU}")
+    return finding._replace(device=finding.device or f"unknown {machine} device")
 
 
 def architecture(device: str) -> str:
     """Hosts with the same value can run each other's builds."""
-    from kernelfold.runtime.detect import cpu_facts
-
-    facts = cpu_facts()
+    facts = detect.cpu_facts()
     features = facts.get("flags") or facts.get("Features")
     return digest(platform.machine(), facts.get("model name"), features, device)
 
@@ -102,8 +116,6 @@ def versions() -> dict[str, str]:
 @functools.cache
 def provenance(folder: Path) -> dict[str, Any]:
     """The commit is that of the repository which holds `folder`, if git tracks anything there."""
-    from kernelfold.runtime import detect
-
     commit = _git(folder, "log", "-1", "--format=%H") if _git(folder, "ls-tree", "HEAD") else ""
     return {
         "platform": platform.platform(),

@@ -44,16 +44,21 @@ class Part:
     """One benchmark's share of a plan. There is a comparison for each input and each shared setting."""
 
     benchmark: Benchmark
-    inputs: list[str]
+    #: By profiling mode.
+    inputs_of: dict[str, list[str]]
     shared: list[grid.Axis]
     #: What varies within a comparison, by mode and profiling mode. The baseline comes first.
     own: dict[tuple[str, str], list[grid.Axis]]
 
     @property
+    def inputs(self) -> list[str]:
+        return list(dict.fromkeys(name for names in self.inputs_of.values() for name in names))
+
+    @property
     def most_runs(self) -> int:
         """Exact, but for exclusions."""
-        variants = sum(map(grid.size, self.own.values()))
-        return len(self.inputs) * grid.size(self.shared) * variants * self.benchmark.reps
+        sizes = (len(self.inputs_of[profmode]) * grid.size(axes) for (_, profmode), axes in self.own.items())
+        return sum(sizes) * grid.size(self.shared) * self.benchmark.reps
 
 
 class Plan:
@@ -102,7 +107,8 @@ class Plan:
     def asked(self) -> dict[str, Any]:
         """All that decides which runs are made and how. A time limit decides neither."""
         asked: dict[str, Any] = {"the benchmarks": sorted(part.benchmark.name for part in self.parts)}
-        unimportant = ("timeout", "description", "default_inputs", "env", "tune", "launches", "inputs")
+        unimportant = ["timeout", "description", "env", "tune", "launches"]
+        unimportant += ["inputs", "default_inputs", "metrics_inputs"]
         for part in self.parts:
             benchmark = part.benchmark
             facts = {key: value for key, value in asdict(benchmark).items() if key not in unimportant}
@@ -150,7 +156,8 @@ class Plan:
             if all(axis in others for others in axes.values()) and not axis[0].keys() & SWITCH_COLUMNS.keys()
         ]
         own = {key: [axis for axis in each if axis not in shared] for key, each in axes.items()}
-        return Part(benchmark, benchmark.choose_inputs(self.machine, self.request.inputs), shared, own)
+        inputs = {how: benchmark.choose_inputs(self.machine, self.request.inputs, how) for _, how in keys}
+        return Part(benchmark, inputs, shared, own)
 
     def _listed(self) -> dict[tuple[str, str], grid.Axis | None]:
         """Each mode and profiling mode asked for, with the runconfig's settings if there is one."""
@@ -177,6 +184,8 @@ class Plan:
         variants: list[Variant] = []
         baselines: list[Variant] = []
         for (mode, profmode), axes in part.own.items():
+            if name not in part.inputs_of[profmode]:
+                continue
             for own in grid.cross(axes):
                 settings = shared | own
                 switches = {key: settings.pop(key) for key in SWITCH_COLUMNS if key in settings}

@@ -7,9 +7,9 @@ from typing import Any
 
 from kernelfold.errors import KernelfoldError
 from kernelfold.results import Record
+from kernelfold.sweep import proteus
 
 FORMAT = 1
-PROTEUS_STATISTICS = r"HashValue (\d+) NumExecs (\d+) NumHits (\d+)"
 _SUMMED = ("kernel_time", "jit_time", "build_time", "launches")
 
 Report = dict[str, Any]
@@ -60,7 +60,7 @@ def _sum(one: float | None, other: float | None) -> float | None:
 def fill_in(record: Record, report: Report | None, statistics: list[str]) -> None:
     if report is None:
         for line in statistics:
-            if found := re.fullmatch(PROTEUS_STATISTICS, line):
+            if found := re.fullmatch(proteus.STATISTICS, line):
                 record.specializations.append(
                     {"hash": found[1], "execs": int(found[2]), "hits": int(found[3])}
                 )

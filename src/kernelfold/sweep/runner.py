@@ -13,13 +13,14 @@ from typing import Self
 from kernelfold import results
 from kernelfold.errors import KernelfoldError, UsageError
 from kernelfold.results import Record
+from kernelfold.runtime.detect import Finding
 from kernelfold.sweep import builds, host, profilers, sources, verdict, workspace
 from kernelfold.sweep.attempt import Attempts, Seat, reject, shorten_logs
 from kernelfold.sweep.builds import Build
 from kernelfold.sweep.config.model import Launch
 from kernelfold.sweep.manifest import Sweep
 from kernelfold.sweep.variant import Run, Variant
-from kernelfold.variables import STORED_CACHE, SWITCH_COLUMNS
+from kernelfold.variables import LAUNCH_BOUNDS, NO_LAUNCH_BOUNDS, STORED_CACHE, SWITCH_COLUMNS
 
 #: An untimed run that ends so settles the variant. After a crash or a hang, the next repeat tries again.
 _SETTLED = ("ok", "wrong", "skipped")
@@ -51,9 +52,13 @@ class Runner:
         self._builds.clear()
 
     @cached_property
-    def device(self) -> str:
+    def _finding(self) -> Finding:
         # Only Python programs need the runtime, and only their sweeps keep digests of it.
-        return host.device_name(self.sweep.machine, self._attempts.env, required=bool(self.sweep.code[""]))
+        return host.find_device(self.sweep.machine, self._attempts.env, required=bool(self.sweep.code[""]))
+
+    @property
+    def device(self) -> str:
+        return self._finding.device
 
     @cached_property
     def place(self) -> dict[str, str]:
@@ -129,9 +134,16 @@ class Runner:
         record.verified, record.ctime, record.exe_size = check.verified, check.ctime, check.exe_size
         if variant.benchmark.kind == "built":
             record.notes = list(dict.fromkeys(check.notes + record.notes))
+        if self._asks_for_idle_launch_bounds(variant):
+            record.notes.append(NO_LAUNCH_BOUNDS)
         if warm and any(each.get("origin") == "compiled" for each in record.specializations):
             record.notes.append("the stored cache was warm, yet this run compiled")
         return record
+
+    def _asks_for_idle_launch_bounds(self, variant: Variant) -> bool:
+        """The runtime cannot tell: the driver sets the switch whether or not its user did."""
+        on_our_cpu = self.sweep.machine == "cpu" and variant.benchmark.is_python
+        return on_our_cpu and variant.mode == "jit" and variant.switches.get(LAUNCH_BOUNDS) == "1"
 
     def _checked(self, variant: Variant) -> Record:
         """The variant's one untimed run, which verifies its output and warms its stored cache."""
@@ -176,10 +188,12 @@ class Runner:
         if record.status != "ok":
             return record
 
-        if build:
-            for doubt in _describe_build(record, launch, build):
-                self.notify(f"{record.benchmark} {record.mode}: {doubt}")
-                record.notes.append(doubt)
+        for doubt in _describe_build(record, launch, build) if build else ():
+            self.notify(f"{record.benchmark} {record.mode}: {doubt}")
+            record.notes.append(doubt)
+        if variant.profmode != "direct" and record.launches:
+            for warning in self._attempts.profiler(variant).warnings(record.launches):
+                self.notify(f"{record.benchmark} {record.input}: {warning}")
         if report and report.get("verified"):
             record.verified = "reference"
         elif (generic := _generic_output(variant, baseline, build)) is not None and (
@@ -217,6 +231,7 @@ class Runner:
         return self._work / "caches" / variant.id if variant.all_switches[STORED_CACHE] == "1" else None
 
     def _blank(self, variant: Variant, repeat: int | None = None) -> Record:
+        provenance = host.provenance(variant.benchmark.cwd)
         return replace(
             self.sweep.record_of(variant, repeat),
             profmode="direct" if repeat is None else variant.profmode,
@@ -227,7 +242,9 @@ class Runner:
             labels=variant.labels,
             device=self.device,
             started=time.time(),
-            provenance=host.provenance(variant.benchmark.cwd) | self.place,
+            provenance=provenance
+            | self.place
+            | {"versions": provenance["versions"] | self._finding.versions},
         )
 
     def _save(self, record: Record) -> Record:
@@ -260,6 +277,11 @@ def _describe_build(record: Record, launch: Launch, build: Build) -> list[str]:
         return []
     program = builds.program(launch, build)
     record.exe_size = program.stat().st_size
+    doubts = []
     if program.is_relative_to(build.files) and os.path.relpath(program, build.files) not in build.written:
-        return [f"the build left {program.name} as it was, so it may be another mode's; add a clean command"]
-    return []
+        doubts.append(
+            f"the build left {program.name} as it was, so it may be another mode's; add a clean command"
+        )
+    if record.mode == "jit" and not record.specializations:
+        doubts.append("it printed none of Proteus's cache statistics, so it has no rows in the caching file")
+    return doubts

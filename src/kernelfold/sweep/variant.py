@@ -11,7 +11,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from kernelfold.sweep.config.model import Benchmark, Launch
-from kernelfold.variables import MACHINE, MODE, OLD_SWITCH_NAMES, SWITCH_COLUMNS
+from kernelfold.variables import (
+    DIMS,
+    DIMS_RANGE,
+    MACHINE,
+    MODE,
+    OLD_RANGE_NAME,
+    OLD_SWITCH_NAMES,
+    SWITCH_COLUMNS,
+)
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
 _NEEDS_SHELL = re.compile(r"[$`|&;<>()*?\[~#\n]")
@@ -49,7 +57,9 @@ class Variant:
 
     def environment(self, machine: str) -> dict[str, str]:
         old_names = {old: self.all_switches[new] for old, new in OLD_SWITCH_NAMES.items()}
-        return {MODE: self.mode, MACHINE: machine, **self.all_switches, **old_names, **self.settings}
+        # Proteus gives indices their ranges by a switch of its own, which is on by default for HIP.
+        ranges = {DIMS_RANGE: "0", OLD_RANGE_NAME: "0"} if self.all_switches[DIMS] == "0" else {}
+        return {MODE: self.mode, MACHINE: machine} | self.all_switches | old_names | ranges | self.settings
 
     def command(self, launch: Launch) -> list[str]:
         args = self.benchmark.inputs[self.input]

@@ -10,6 +10,7 @@ import os
 import subprocess
 from pathlib import Path
 
+TESTS = Path(__file__).parents[2]
 LIBRARIES = {"nvidia": ("libcuda.so.1", "cuda_driver"), "amd": ("libamdhip64.so", "hip_driver")}
 
 _HEAD = """
@@ -76,7 +77,7 @@ def build(machine, folder):
         "LD_LIBRARY_PATH": os.pathsep.join(
             filter(None, [f"{folder}/lib", os.environ.get("LD_LIBRARY_PATH")])
         ),
-        "PYTHONPATH": str(Path(__file__).parents[2]),
+        "PYTHONPATH": os.pathsep.join([str(TESTS), str(TESTS.parent / "src")]),
         "ROCM_PATH": str(folder),
         "XDG_CACHE_HOME": str(folder / "cache"),
         "KERNELFOLD_MACHINE": machine,

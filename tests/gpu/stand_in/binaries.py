@@ -5,9 +5,45 @@ import io
 import math
 import struct
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-import msgpack
-from elftools.elf.elffile import ELFFile
+EXECUTABLE, SHARED_OBJECT = 2, 3
+EM_CUDA, EM_AMDGPU = 190, 224
+OBJECT, FUNCTION = 1, 2
+
+
+class Symbol(NamedTuple):
+    name: str
+    kind: int
+    other: int
+    section: int
+    size: int
+
+
+class Elf:
+    """Read by hand, since a GPU node has no pyelftools and the stand-in has to run in such an environment."""
+
+    def __init__(self, image):
+        self.abi_version = image[8]
+        self.kind, self.machine, table, self.flags, count, names = struct.unpack_from(
+            "<HH20xQI8xHH", image, 16
+        )
+        headers = [struct.unpack_from("<I20xQQ", image, table + 64 * at) for at in range(count)]
+        titles = [self._text(image[headers[names][1] :], name) for name, _, _ in headers]
+        self.sizes = {title: size for title, (_, _, size) in zip(titles, headers, strict=True)}
+        self.data = {
+            title: image[at : at + size] for title, (_, at, size) in zip(titles, headers, strict=True)
+        }
+
+    def symbols(self, table, strings):
+        return [
+            Symbol(self._text(self.data[strings], name), info & 0xF, other, section, size)
+            for name, info, other, section, size in struct.iter_unpack("<IBBH8xQ", self.data[table])
+        ]
+
+    @staticmethod
+    def _text(strings, start):
+        return strings[start : strings.index(0, start)].decode()
 
 
 @dataclass
@@ -19,6 +55,8 @@ class Kernel:
     registers: int
     shared: int
     attributes: dict = field(default_factory=dict)
+    #: The bytes of stack that each thread needs.
+    stack: int = 0
 
 
 @dataclass
@@ -39,55 +77,56 @@ def image_at(address):
     return ctypes.string_at(address, max(programs + 56 * program_count, sections + 64 * section_count))
 
 
-def _variables(table):
-    objects = (symbol for symbol in table.iter_symbols() if symbol["st_info"]["type"] == "STT_OBJECT")
-    return {symbol.name: symbol["st_size"] for symbol in objects}
+def _variables(symbols):
+    return {symbol.name: symbol.size for symbol in symbols if symbol.kind == OBJECT}
 
 
 def _attributes(section):
-    stream = io.BytesIO(section.data())
+    stream = io.BytesIO(section)
     while head := stream.read(4):
         form, attribute, value = struct.unpack("<BBH", head)
         yield attribute, stream.read(value) if form == 4 else value
 
 
 def read_cubin(image):
-    file = ELFFile(io.BytesIO(image))
-    assert file["e_machine"] == "EM_CUDA" and file["e_type"] == "ET_EXEC"
-    sections = {section.name: section for section in file.iter_sections()}
-    table = sections[".symtab"]
-    registers = dict(
-        struct.unpack("II", data) for kind, data in _attributes(sections[".nv.info"]) if kind == 0x2F
+    file = Elf(image)
+    assert (file.machine, file.kind) == (EM_CUDA, EXECUTABLE)
+    symbols = file.symbols(".symtab", ".strtab")
+    registers, stacks = (
+        dict(struct.unpack("II", data) for kind, data in _attributes(file.data[".nv.info"]) if kind == wanted)
+        for wanted in (0x2F, 0x11)
     )
-    number = file["e_flags"] >> 8 * (file["e_ident"]["EI_ABIVERSION"] >= 8) & 0xFF
+    number = file.flags >> 8 * (file.abi_version >= 8) & 0xFF
     kernels = {}
-    for index, symbol in enumerate(table.iter_symbols()):
-        if symbol["st_info"]["type"] != "STT_FUNC" or not image[table["sh_offset"] + 24 * index + 5] & 0x10:
+    for index, symbol in enumerate(symbols):
+        if symbol.kind != FUNCTION or not symbol.other & 0x10:
             continue  # 0x10 marks an entry point
         parameters, most = {}, 1024
-        for kind, data in _attributes(sections[f".nv.info.{symbol.name}"]):
+        for kind, data in _attributes(file.data[f".nv.info.{symbol.name}"]):
             if kind == 0x17:
                 _, ordinal, offset, flags = struct.unpack("IHHI", data)
                 parameters[ordinal] = (offset, flags >> 18)
             elif kind == 0x05:
                 most = math.prod(struct.unpack("III", data))
-        shared = sections.get(f".nv.shared.{symbol.name}")
-        static = max(shared["sh_size"] - 1024 * (number >= 90), 0) if shared else 0
+        static = max(file.sizes.get(f".nv.shared.{symbol.name}", 0) - 1024 * (number >= 90), 0)
         ordered = [parameters[ordinal] for ordinal in range(len(parameters))]
-        kernels[symbol.name] = Kernel(symbol.name, ordered, most, registers[index], static)
-    return Binary(f"sm_{number}", kernels, _variables(table))
+        kernels[symbol.name] = Kernel(
+            symbol.name, ordered, most, registers[index], static, stack=stacks[index]
+        )
+    return Binary(f"sm_{number}", kernels, _variables(symbols))
 
 
 def read_code_object(image):
-    file = ELFFile(io.BytesIO(image))
-    assert file["e_machine"] == "EM_AMDGPU" and file["e_type"] == "ET_DYN", "not a linked code object"
-    table = file.get_section_by_name(".dynsym")
-    assert not [
-        symbol.name for symbol in table.iter_symbols() if symbol.name and symbol["st_shndx"] == "SHN_UNDEF"
-    ]
-    (note,) = file.get_section_by_name(".note").iter_notes()
-    facts = msgpack.unpackb(note["n_descdata"])
-    variables, kernels = _variables(table), {}
+    import msgpack
+
+    file = Elf(image)
+    assert (file.machine, file.kind) == (EM_AMDGPU, SHARED_OBJECT), "not a linked code object"
+    symbols = file.symbols(".dynsym", ".dynstr")
+    assert not [symbol.name for symbol in symbols if symbol.name and not symbol.section]
+    # One note: its sizes and type, the name "AMDGPU" in eight bytes, and the metadata.
+    (size,) = struct.unpack_from("<I", file.data[".note"], 4)
+    facts = msgpack.unpackb(file.data[".note"][20 : 20 + size])
+    variables, kernels = _variables(symbols), {}
     for each in facts["amdhsa.kernels"]:
         assert each[".symbol"] in variables, "the kernel's descriptor is not exported"
         arguments = each.get(".args", [])

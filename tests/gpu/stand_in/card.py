@@ -8,6 +8,7 @@ import json
 import math
 import mmap
 import os
+import struct
 import sys
 import threading
 import traceback
@@ -61,6 +62,12 @@ class Launched(NamedTuple):
     cooperative: bool
 
 
+class Recorded(NamedTuple):
+    launches: int
+    clock: float
+    stream: int
+
+
 class Card:
     """A vendor's class has a method for each function of its library, which takes that one's arguments."""
 
@@ -69,14 +76,21 @@ class Card:
         self.arch, self.devices, self.version, self.capacity = arch, 2, 13_000, 16 << 30
         #: function -> the status that it returns from now on, doing nothing
         self.failing = {}
+        #: What the host's delay adds to the events' clock before a launch that finds its stream not held.
+        self.host_ms = 0
         vars(self).update(json.loads(os.environ.get("STAND_IN", "{}")))
         self.calls, self.launches, self.refusals = [], [], []
         #: Stands for the kernel: it is called with each `Launched`.
         self.effect = lambda launched: None
-        self.allocations, self.objects = {}, {}
+        self.gate_effect = lambda launched: None
+        self.allocations, self.objects, self.mapped = {}, {}, []
         self._ends = itertools.count(BASE, 1 << 32)
         self._handles = itertools.count(0x1000, 0x10)
-        self._finished = 0
+        self._finished = self._clock = 0
+        #: Of the gate kernels, which are not among `launches`. `held` has an answer for each of those.
+        self.gates, self.held = [], []
+        #: (stream, the stream on which the event was recorded)
+        self.stream_waits = []
         self.threads = collections.defaultdict(list)
 
     def dispatcher(self):
@@ -205,9 +219,35 @@ class Card:
         self._check_pointers(
             [int.from_bytes(value, "little") if len(value) == 8 else -1 for value in arguments]
         )
-        self.launches.append(Launched(kernel, grid, block, shared, stream, arguments, cooperative))
+        launched = Launched(kernel, grid, block, shared, stream, arguments, cooperative)
+        if kernel.name == "kernelfold_gate":
+            self.gates.append(launched)
+            self.gate_effect(launched)
+            return
+        self.launches.append(launched)
+        self.held.append(self.is_held(stream))
+        self._clock += KERNEL_MS + (0 if self.held[-1] else self.host_ms)
         self._finished = max(self._finished, len(self.launches) - LAG)
         self.effect(self.launches[-1])
+
+    def is_held(self, stream=0):
+        if not self.gates or self.gates[-1].stream != stream:
+            return False
+        (opened, expired), ticket = self._gate_words()
+        return max(opened, expired) < ticket
+
+    def expire_gate(self):
+        """As its kernel does when the host keeps it waiting."""
+        words, ticket = self._gate_words()
+        words[1] = ticket
+
+    def _gate_words(self):
+        address, ticket = struct.unpack("QQ", b"".join(self.gates[-1].arguments))
+        return (ctypes.c_uint64 * 2).from_address(address), ticket
+
+    def allocate_mapped(self, out, size):
+        self.mapped.append(ctypes.create_string_buffer(b"\xee" * size, size))
+        put(out, ctypes.addressof(self.mapped[-1]))
 
     def _check_pointers(self, words):
         """A pointer lies among the device's addresses, or follows an array's 0, 0, size, item size."""
@@ -225,17 +265,24 @@ class Card:
 
     def wait(self, stream=0):
         self.check_stream(stream)
+        if self.is_held(stream):
+            self.expire_gate()
         self._finished = len(self.launches)
 
     def record(self, event, stream):
         self.check_stream(stream)
-        self.find("event", event)[2] = len(self.launches)
+        self.find("event", event)[2] = Recorded(len(self.launches), self._clock, stream)
+
+    def queue_wait(self, stream, event):
+        self.check_stream(stream)
+        self.stream_waits.append((stream, self.find("event", event)[2].stream))
 
     def query(self, event):
-        return NOT_READY if (self.find("event", event)[2] or 0) > self._finished else 0
+        recorded = self.find("event", event)[2]
+        return NOT_READY if recorded and recorded.launches > self._finished else 0
 
     def elapsed(self, out, start, end):
         first, last = (self.find("event", event)[2] for event in (start, end))
         require(None not in (first, last), INVALID_HANDLE, "an event was never recorded")
-        require(max(first, last) <= self._finished, NOT_READY, "an event has not happened")
-        put(out, (last - first) * KERNEL_MS, ctypes.c_float)
+        require(max(first, last).launches <= self._finished, NOT_READY, "an event has not happened")
+        put(out, last.clock - first.clock, ctypes.c_float)

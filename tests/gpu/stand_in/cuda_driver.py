@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import os
 from ctypes import c_int
 
 from gpu.stand_in import binaries
@@ -36,9 +37,12 @@ class _LaunchConfig(ctypes.Structure):
 
 class Cuda(Card):
     PREFIX = "cu"
+    stack_limit = 1024
 
     def cuInit(self, flags):
-        require(self.devices, NO_DEVICE, "there is no device")
+        # The driver reads the variable here, and never again.
+        self.visible = vars(self).get("visible", os.environ.get("CUDA_VISIBLE_DEVICES"))
+        require(self.devices and self.visible != "", NO_DEVICE, "there is no device")
 
     def cuDriverGetVersion(self, out):
         put(out, self.version, c_int)
@@ -96,6 +100,14 @@ class Cuda(Card):
         put(least, 0, c_int)
         put(greatest, -5, c_int)
 
+    def cuCtxGetLimit(self, out, limit):
+        put(out, {0: self.stack_limit}[i32(limit)])
+
+    def cuCtxSetLimit(self, limit, value):
+        require(i32(limit) == 0, INVALID_VALUE, "only the stack's size is expected")
+        self.wait()
+        self.stack_limit = value
+
     def cuCtxSynchronize(self):
         self.wait()
 
@@ -111,11 +123,17 @@ class Cuda(Card):
 
     def cuMemHostAlloc(self, out, size, flags):
         require(i32(flags) & 2, INVALID_VALUE, "the memory is not mapped for the device")
-        self.pinned = ctypes.create_string_buffer(b"\xee" * size, size)
-        put(out, ctypes.addressof(self.pinned))
+        self.allocate_mapped(out, size)
 
     def cuMemHostGetDevicePointer(self, out, host, flags):
         put(out, host)
+
+    def cuMemcpyHtoD(self, destination, source, size):
+        self.cuMemcpyHtoDAsync(destination, source, size, 0)
+
+    def cuMemcpyDtoH(self, destination, source, size):
+        self.wait()
+        self.cuMemcpyDtoHAsync(destination, source, size, 0)
 
     def cuMemcpyHtoDAsync(self, destination, source, size, stream):
         self.copy(destination, source, size, stream, True, False)
@@ -135,10 +153,7 @@ class Cuda(Card):
 
     def _read(self, address):
         image = binaries.image_at(address)
-        if not image.startswith(b"\x7fELF"):
-            from kernelfold.runtime.backends.nvidia import toolkit
-
-            image, _ = toolkit.link([toolkit.Input("jit", "PTX", image)], [f"-arch={self.arch}"])
+        require(image.startswith(b"\x7fELF"), 221, "PTX, whose compiling only a warm cache would skip")
         return self.load(binaries.read_cubin(image))
 
     def cuModuleLoadData(self, out, image):
@@ -169,7 +184,9 @@ class Cuda(Card):
         kernel = self.find("function", function)[2]
         put(
             out,
-            {0: kernel.most_threads, 1: kernel.shared, 2: 0, 3: 0, 4: kernel.registers}[i32(attribute)],
+            {0: kernel.most_threads, 1: kernel.shared, 2: 0, 3: kernel.stack, 4: kernel.registers}[
+                i32(attribute)
+            ],
             c_int,
         )
 
@@ -187,6 +204,9 @@ class Cuda(Card):
         blocks, threads = math.prod(map(i32, sizes[:3])), math.prod(map(i32, sizes[3:]))
         require(kernel.registers * threads <= 1 << 16, OUT_OF_RESOURCES, "the block needs too many registers")
         require(not cooperative or blocks * threads <= 2048 * MULTIPROCESSORS, 720, "the grid does not fit")
+        if kernel.stack > self.stack_limit:
+            # The driver waits for the device to grow the stack, between the launch's events.
+            self.cuCtxSetLimit(0, kernel.stack)
         most = kernel.attributes.get(MAX_DYNAMIC_SHARED, USUAL_SHARED - kernel.shared)
         self.launch(kernel, sizes, shared, stream, pointers, most, cooperative)
 
@@ -217,6 +237,9 @@ class Cuda(Card):
     def cuStreamSynchronize(self, stream):
         self.waited_for = stream
         self.wait(stream)
+
+    def cuStreamWaitEvent(self, stream, event, flags):
+        self.queue_wait(stream, event)
 
     def cuEventCreate(self, out, flags):
         require(not i32(flags) & 2, INVALID_VALUE, "an event without timing")

@@ -14,6 +14,7 @@ _NAME, _ARCH = 0, 1160
 
 class Hip(Card):
     PREFIX = "hip"
+    hip_version = 60_443_482
 
     @property
     def current(self):
@@ -25,6 +26,9 @@ class Hip(Card):
 
     def hipGetLastError(self):
         pass
+
+    def hipRuntimeGetVersion(self, out):
+        put(out, self.hip_version, c_int)
 
     def hipGetDeviceCount(self, out):
         put(out, self.devices, c_int)
@@ -49,6 +53,13 @@ class Hip(Card):
 
     def hipMalloc(self, out, size):
         put(out, self.allocate(size))
+
+    def hipHostMalloc(self, out, size, flags):
+        require(i32(flags) == 0x4000_0002, INVALID_VALUE, "a running kernel would not see the host's writes")
+        self.allocate_mapped(out, size)
+
+    def hipHostGetDevicePointer(self, out, host, flags):
+        put(out, host)
 
     def hipFree(self, address):
         self.free(address)
@@ -98,6 +109,9 @@ class Hip(Card):
     def hipStreamSynchronize(self, stream):
         self.waited_for = stream
         self.wait(stream)
+
+    def hipStreamWaitEvent(self, stream, event, flags):
+        self.queue_wait(stream, event)
 
     def hipEventCreateWithFlags(self, out, flags):
         require(not i32(flags) & 2, INVALID_VALUE, "an event without timing")

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from kernelfold.sweep import grid
 from kernelfold.sweep.config import Recipe
 from kernelfold.sweep.plan import Part, Plan
-from kernelfold.variables import OLD_SWITCH_NAMES
+from kernelfold.variables import OLD_RANGE_NAME, OLD_SWITCH_NAMES
 
 _MOST_SHOWN = 12
+_ONLY_FOR_PROTEUS = (*OLD_SWITCH_NAMES, OLD_RANGE_NAME)
 
 
 def count(number: int, noun: str) -> str:
@@ -75,7 +76,7 @@ def print_commands(plan: Plan) -> None:
                     print(_line(recipe.folder, recipe.env, ["bash", "-c", command]))
             env = variant.environment(plan.machine)
             if launch.recipe is None:
-                env = {name: value for name, value in env.items() if name not in OLD_SWITCH_NAMES}
+                env = {name: value for name, value in env.items() if name not in _ONLY_FOR_PROTEUS}
             print(_line(launch.cwd, env, variant.command(launch)))
 
 

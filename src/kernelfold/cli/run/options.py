@@ -39,7 +39,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
         help="aot, jit (the default) or numba",
     )
     add("-p", "--profmode", **several, choices=PROFMODES, metavar="HOW", help="direct, profiler or metrics")
-    add("-m", "--machine", choices=variables.MACHINES, help="default: a GPU if there is one, else cpu")
+    add("-m", "--machine", choices=variables.MACHINES, help="default: a GPU if one works, else cpu")
     add(
         "-r",
         "--reps",
@@ -68,7 +68,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
     )
     add("--resume", **latest, help="make only the missing runs of an earlier sweep (default: the latest)")
     add("--seed", type=int, default=0, help="of the order in which variants are interleaved")
-    add("-c", "--compiler", help="CC, for programs built by make")
+    add("-c", "--compiler", help="CC, for programs built by make; with -cc, CXX")
+    add("-cc", "--c-compiler", metavar="COMPILER", help="CC, where -c is to be CXX")
     add("-j", "--proteus-path", metavar="DIR", help="PROTEUS_PATH, for programs built by make")
 
     add = parser.add_argument_group("where").add_argument
@@ -89,11 +90,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
 
 def request(args: argparse.Namespace, config: Config) -> Request:
-    build_env = {}
-    if args.compiler:
-        # Builds run in their own folders.
-        is_path = "/" in args.compiler and os.path.exists(args.compiler)
-        build_env["CC"] = os.path.abspath(args.compiler) if is_path else args.compiler
+    compilers = {"CC": args.c_compiler, "CXX": args.compiler} if args.c_compiler else {"CC": args.compiler}
+    build_env = {name: _from_any_folder(program) for name, program in compilers.items() if program}
     if args.proteus_path:
         build_env["PROTEUS_PATH"] = os.path.abspath(args.proteus_path)
     return Request(
@@ -112,6 +110,11 @@ def request(args: argparse.Namespace, config: Config) -> Request:
     )
 
 
+def _from_any_folder(program: str) -> str:
+    """Builds run in their own folders."""
+    return os.path.abspath(program) if "/" in program and os.path.exists(program) else program
+
+
 def _preset(path: Path) -> Path:
     try:
         return default_toml(path)
@@ -126,13 +129,25 @@ def _default_machine(args: argparse.Namespace, config: Config) -> str:
     if not machine:
         if args.scheduler == "slurm" and config.slurm.gpus:
             raise UsageError("the jobs ask for GPUs; say which kind with -m nvidia or -m amd")
-        from kernelfold.runtime.detect import default_machine
-
-        machine = default_machine()
-        if machine == "cpu" and not (args.list or args.dry_run or config.machines):
-            print("kernelfold: no GPU found, so the machine is cpu", file=sys.stderr)
+        machine = machine_for(config, quiet=args.list or args.dry_run)
     listing_another = args.list and config.machines and machine not in config.machines
     return config.machines[0] if listing_another else machine
+
+
+def machine_for(config: Config, quiet: bool) -> str:
+    """Where the user named none. Even if `quiet`, it says why it passed over a GPU."""
+    from kernelfold.runtime import detect
+    from kernelfold.sweep import host
+
+    if config.machines:
+        # These programs bring their own runtime, so that ours need not work on the GPU.
+        return next((machine for machine in detect.gpus_present() if machine in config.machines), "cpu")
+    machine, notices = host.choose_machine()
+    if machine == "cpu" and not notices and not quiet:
+        notices = ["no GPU found, so the machine is cpu"]
+    for notice in notices:
+        print(f"kernelfold: {notice}", file=sys.stderr)
+    return machine
 
 
 def _count(text: str) -> int:

@@ -1,6 +1,7 @@
 """The roles that a back end fills: a compiler, which needs no hardware, and a device."""
 
 import contextlib
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -27,6 +28,8 @@ class Folding(NamedTuple):
     block: Dim3 | None = None
     #: Launch bounds: the most threads that a block has.
     bounds: int | None = None
+    #: Whether a GPU's compiler is told that each index is below its folded size.
+    index_ranges: bool = True
 
 
 class Launch(NamedTuple):
@@ -52,6 +55,10 @@ class Compiler(ABC):
     identity: str
     #: Whether `Folding.bounds` changes anything here.
     has_launch_bounds = True
+
+    @abstractmethod
+    def tool_versions(self) -> dict[str, str]:
+        """Load the compiler's libraries and name them. Raises KernelfoldError if they cannot compile."""
 
     def flavour(self, block: Dim3, disjoint: bool) -> str:
         """Which of several generic versions serves a launch, given whether its arrays are disjoint."""
@@ -83,6 +90,11 @@ class Device(ABC):
     host_memory = False
     #: If it counts events itself, its `Counters`.
     counters: Any = None
+    #: Hears of whatever makes a time doubtful.
+    notify: Callable[[str], None] = staticmethod(print)
+
+    def driver_versions(self) -> dict[str, str]:
+        return {}
 
     @abstractmethod
     def allocate(self, size: int) -> Memory: ...
@@ -92,8 +104,11 @@ class Device(ABC):
         """Direction is "to_device", "to_host" or "on_device". Host memory may be reused on return."""
 
     @abstractmethod
-    def adopt(self, interface: dict[str, Any]) -> None:
-        """Make ready to use the memory of a `__cuda_array_interface__`, or refuse it."""
+    def adopt(self, interface: dict[str, Any], stream: Any) -> None:
+        """Make ready to use the memory of a `__cuda_array_interface__`, or refuse it.
+
+        What is queued on `stream` from now on comes after its owner's work. None stands for every stream.
+        """
 
     @abstractmethod
     def load(self, unit: "Unit", binary: Artifact, symbol: str, record: Recorder) -> Program: ...
@@ -109,9 +124,19 @@ class Device(ABC):
     def flush_cache(self) -> None:
         """Push earlier data out of the last-level cache."""
 
-    def hold(self) -> contextlib.AbstractContextManager[None]:
-        """Keep the launches made inside from starting until it ends, so that host delays are not timed."""
+    def measuring(self) -> contextlib.AbstractContextManager[None]:
+        """Keep the host's delay out of the times of the launches made inside, at some cost to the host."""
         return contextlib.nullcontext()
+
+    def time_queued(self, call: Callable[[], object], stream: Any) -> float:
+        """The seconds of the work that `call` queues on a stream, by the clock that times launches."""
+        return self.time_on_host(call)
+
+    def time_on_host(self, call: Callable[[], object]) -> float:
+        start = time.perf_counter()
+        call()
+        self.synchronize()
+        return time.perf_counter() - start
 
     def load_stock(self, dispatcher: Callable[[], Any], record: Recorder) -> Callable[..., None] | None:
         """For `numba` mode, where stock Numba can launch: a function of a `Launch` and the arguments.

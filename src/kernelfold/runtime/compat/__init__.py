@@ -12,7 +12,6 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from kernelfold import variables
 from kernelfold.runtime import session
 from kernelfold.runtime.compat.choices import Choices
 
@@ -21,19 +20,17 @@ _INHERITED = "KERNELFOLD_INHERITED_CHOICES"
 
 def install(choices: Choices) -> None:
     """For the rest of this process, and in the Python processes that it starts."""
-    state = session.current()
+    # Bad settings are refused before the program starts.
+    session.current()
     # First, since it turns Numba's simulator off.
     importlib.import_module("kernelfold.runtime.frontend")
     from numba import cuda
     from numba.cuda import api
 
-    from kernelfold.runtime.compat import dispatcher, driver
+    from kernelfold.runtime.compat import dispatcher, driver, passing
 
-    if state.machine == "nvidia":
-        # Kernels run on the first GPU, and so arrays must be there.
-        cuda.driver.driver.get_device_count = lambda: 1
-    else:
-        driver.install()
+    driver.install_on_first_use()
+    passing.silence_advice()
     cuda.jit = dispatcher.decorator(choices)
     for name in ("numba.core.config", "numba.cuda.core.config"):
         reloader = sys.modules[name]._env_reloader
@@ -44,7 +41,6 @@ def install(choices: Choices) -> None:
     folders = dict.fromkeys([hook, *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))])
     os.environ["PYTHONPATH"] = os.pathsep.join(folders)
     os.environ[_INHERITED] = json.dumps([choices.specialize, choices.eager])
-    os.environ[variables.MACHINE] = state.machine
 
 
 def install_as_inherited() -> None:

@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import logging
 import os
+import threading
 import time
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -204,7 +205,42 @@ def _limit_pending_frees(manager: Any) -> None:
     manager.deallocations.memory_capacity = 1 << 30
 
 
-def install() -> None:
+def install_on_first_use() -> None:
+    """Leave the choice of a machine until Numba first calls its driver, which is when it would start CUDA.
+
+    Until then a program may set CUDA_VISIBLE_DEVICES, and fork workers that use the GPU.
+    """
+    usual = {name: vars(numba_driver.Driver)[name] for name in ("__getattr__", "ensure_initialized")}
+    lock = threading.Lock()
+
+    def settle() -> None:
+        with lock:
+            if not usual:
+                return
+            if session.current().machine == "nvidia":
+                # Kernels run on the first GPU, and so arrays must be there.
+                numba_driver.driver.cuDeviceGetCount = lambda: 1
+                numba_driver.Driver.__getattr__ = usual["__getattr__"]
+            else:
+                _install()
+            numba_driver.Driver.ensure_initialized = usual["ensure_initialized"]
+            usual.clear()
+
+    def get_attribute(driver: Any, name: str) -> Any:
+        if not name.startswith("cu"):
+            raise AttributeError(name)
+        settle()
+        return getattr(driver, name)
+
+    def ensure_initialized(driver: Any) -> None:
+        settle()
+        driver.ensure_initialized()
+
+    numba_driver.Driver.__getattr__ = get_attribute
+    numba_driver.Driver.ensure_initialized = ensure_initialized
+
+
+def _install() -> None:
     global installed
     installed = True
     calls, driver = _Calls(), numba_driver.driver

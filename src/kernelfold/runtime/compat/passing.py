@@ -1,5 +1,6 @@
 """From the arguments that Numba's kernels take to those that ours do."""
 
+import os
 import warnings
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -19,6 +20,15 @@ from kernelfold.runtime.frontend import typeof
 
 _VIEW = "_kernelfold_view"
 _NUMBERS = (int, float)
+#: Numba's setting for each of its performance warnings, and some words of it.
+_ADVICE = {"CUDA_LOW_OCCUPANCY_WARNINGS": "low occupancy", "CUDA_WARN_ON_IMPLICIT_COPY": "copy overhead"}
+
+
+def silence_advice() -> None:
+    """Show Numba's advice only to a user who asks for it, by its variable or by a filter of warnings."""
+    for setting, text in _ADVICE.items():
+        if f"NUMBA_{setting}" not in os.environ:
+            warnings.filterwarnings("ignore", f".*{text}", NumbaPerformanceWarning, append=True)
 
 
 def advise(setting: str, message: str) -> None:
@@ -54,7 +64,7 @@ def _convert(value: Any, place: tuple[Any, ...], stream: Any, afterwards: list[C
     hint, value = (type(value), value.value) if isinstance(value, hints.ArgHint) else (hints.InOut, value)
     if not isinstance(value, np.ndarray | np.void):
         if interface := getattr(value, "__cuda_array_interface__", None):
-            return _foreign(value, interface)
+            return _foreign(value, interface, stream)
         return value if hint is hints.InOut else _convert(value, place, stream, afterwards)
     host = np.asarray(value)
     if isinstance(value, devicearray.DeviceNDArrayBase):
@@ -75,12 +85,17 @@ def _convert(value: Any, place: tuple[Any, ...], stream: Any, afterwards: list[C
     return array
 
 
-def _foreign(owner: Any, interface: dict[str, Any]) -> arrays.DeviceArray:
-    """Its stream may be one of Numba's, which the device does not know by that handle."""
-    if interface.get("stream") is not None and config.CUDA_ARRAY_INTERFACE_SYNC:
-        cuda.external_stream(interface["stream"]).synchronize()
-    facts = {"__cuda_array_interface__": interface | {"stream": None}, "dtype": getattr(owner, "dtype", None)}
-    return arrays.as_device_array(SimpleNamespace(**facts, owner=owner))
+def _foreign(owner: Any, interface: dict[str, Any], stream: Any) -> arrays.DeviceArray:
+    theirs = interface.get("stream") if config.CUDA_ARRAY_INTERFACE_SYNC else None
+    if theirs is not None and session.current().machine != "nvidia":
+        # The stream may be one of Numba's, which this device does not know by that handle.
+        cuda.external_stream(theirs).synchronize()
+        theirs = None
+    facts = {
+        "__cuda_array_interface__": interface | {"stream": theirs},
+        "dtype": getattr(owner, "dtype", None),
+    }
+    return arrays.as_device_array(SimpleNamespace(**facts, owner=owner), stream)
 
 
 def _view(array: Any) -> arrays.DeviceArray:

@@ -53,6 +53,7 @@ class Benchmark:
     timeout: float = TIMEOUT
     #: By machine.
     default_inputs: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    metrics_inputs: dict[str, tuple[str, ...]] = field(default_factory=dict)
     counters: dict[str, tuple[str, ...]] = field(default_factory=dict)
     #: By mode.
     env: dict[str, Env] = field(default_factory=dict)
@@ -74,11 +75,12 @@ class Benchmark:
         default = Launch(self.command, self.cwd) if self.command else None
         return self.launches.get((machine, mode), default)
 
-    def choose_inputs(self, machine: str, wanted: Sequence[str] = ()) -> list[str]:
+    def choose_inputs(self, machine: str, wanted: Sequence[str] = (), profmode: str = "direct") -> list[str]:
         """Those wanted, else the machine's default, else the one named `default`, else all."""
         if wanted:
             return [name for name in dict.fromkeys(wanted) if name in self.inputs]
-        for names in (self.default_inputs.get(machine, ()), ("default",)):
+        for_counters = self.metrics_inputs.get(machine, ()) if profmode == "metrics" else ()
+        for names in (for_counters, self.default_inputs.get(machine, ()), ("default",)):
             if present := [name for name in dict.fromkeys(names) if name in self.inputs]:
                 return present
         return list(self.inputs)

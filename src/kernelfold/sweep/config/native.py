@@ -13,7 +13,7 @@ from kernelfold.variables import MACHINES, MODES, OLD_SWITCH_NAMES, SWITCH_COLUM
 
 _KINDS = ("program", "script", "command")
 _SHARED_KEYS = (
-    *("reps", "timeout", "default_input", "counters", "env", "together", "exclude"),
+    *("reps", "timeout", "default_input", "metrics_input", "counters", "env", "together", "exclude"),
     *("must_match", "must_not_match", *values.MODE_NAMES),
 )
 _BENCHMARK_KEYS = (*_KINDS, "specialize", "description", "inputs", "sources", "tuned", "tune")
@@ -70,6 +70,7 @@ def _benchmark(name: str, tables: Table, defaults: Table, folder: Path) -> Bench
         reps=table.integer("reps", defaults.integer("reps", REPS)),
         timeout=table.seconds("timeout", defaults.seconds("timeout", TIMEOUT)),
         default_inputs=_by_machine(defaults, "default_input") | _by_machine(table, "default_input"),
+        metrics_inputs=_by_machine(defaults, "metrics_input") | _by_machine(table, "metrics_input"),
         counters=_by_machine(defaults, "counters") | _by_machine(table, "counters"),
         env={mode: _env(defaults, mode) | _env(table, mode) for mode in MODES},
         together=_together(defaults) + _together(table),
@@ -176,11 +177,11 @@ def _check_names(table: Table, benchmarks: list[Benchmark]) -> None:
 
     # [defaults] may name the usual inputs for benchmarks that have only the one.
     if table.name != "defaults" or len(inputs) > 1:
-        for name in (name for names in _by_machine(table, "default_input").values() for name in names):
-            if name not in inputs and not (
-                table.name == "defaults" and name in ("small", "default", "large")
-            ):
-                table.fail("default_input", f"there is no input {name!r}; {suggest(name, inputs)}")
+        usual = ("small", "default", "large") if table.name == "defaults" else ()
+        for key in ("default_input", "metrics_input"):
+            for name in (name for names in _by_machine(table, key).values() for name in names):
+                if name not in inputs and name not in usual:
+                    table.fail(key, f"there is no input {name!r}; {suggest(name, inputs)}")
 
     known |= {"input": inputs, "mode": dict.fromkeys(MODES), "machine": dict.fromkeys(MACHINES)}
     for rule in table.tables("exclude"):

@@ -16,7 +16,7 @@ Runconfig = dict[str, dict[str, list[dict[str, str]]]]
 
 
 def read_runconfig(path: Path) -> Runconfig:
-    root = read_toml(path).only(*values.MODE_NAMES)
+    root = read_toml(path).modes(values.MODE_NAMES, list)
     runconfig: Runconfig = {}
     for mode, key in values.mode_keys(root).items():
         for block in root.tables(key):

@@ -2,11 +2,13 @@
 
 import codecs
 import difflib
+import functools
 import json
 import math
 import re
+import sys
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -91,6 +93,11 @@ def _explain(text: str, message: str) -> str:
     return "".join(f"\n    {part}" for part in [line.strip()[:200], *causes[:1]])
 
 
+@functools.cache
+def _say_once(warning: str) -> None:
+    print(f"kernelfold: warning: {warning}", file=sys.stderr)
+
+
 class Table:
     """A TOML table that knows where it is. Wherever a list is wanted, a single value will do."""
 
@@ -116,6 +123,19 @@ class Table:
             if key not in keys:
                 self.fail(key, f"unknown key; {suggest(key, keys)}")
         return self
+
+    def modes(self, names: Sequence[str], kind: type, *other_keys: str) -> "Table":
+        """As `only`, for a table whose modes have values of this kind. Forks of upstream add their own.
+
+        Such a mode is left out with a warning, unless it looks like a misspelling.
+        """
+        known = {}
+        for key, value in self.data.items():
+            if not isinstance(value, kind) or suggest(key, (*names, *other_keys)).endswith("?"):
+                known[key] = value
+            else:
+                _say_once(f"{self.file}: {key!r} is not one of kernelfold's modes, and is left out")
+        return Table(known, self.file, self.name).only(*names, *other_keys)
 
     def table(self, key: str) -> "Table":
         """An absent table is an empty one."""

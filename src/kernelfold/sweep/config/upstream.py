@@ -43,7 +43,7 @@ def _read_flat(root: Table) -> Config:
         table = root.table(name).only(*MACHINES, "inputs", *_PATTERNS)
         launches: Launches = {}
         for machine in MACHINES:
-            folders = table.table(machine).only(*values.MODE_NAMES)
+            folders = table.table(machine).modes(values.MODE_NAMES, str)
             for mode, key in values.mode_keys(folders).items():
                 folder = _folder(folders, key)
                 env = {"ENABLE_PROTEUS": "no" if mode == "aot" else "yes"}
@@ -81,7 +81,7 @@ def _read_grouped(root: Table) -> Config:
 
 def _launch(name: str, table: Table, config: Table, machine: str, mode: str) -> Launch | None:
     def for_mode(parent: Table, *other_keys: str) -> Table:
-        modes = parent.table(machine).only(*values.MODE_NAMES, *other_keys)
+        modes = parent.table(machine).modes(values.MODE_NAMES, dict, *other_keys)
         return modes.table(values.mode_keys(modes).get(mode, mode))
 
     def first(key: str, *tables: Table) -> Table | None:

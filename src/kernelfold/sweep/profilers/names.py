@@ -6,7 +6,10 @@ import re
 from typing import NamedTuple
 
 _DECORATION = re.compile(r"( \[clone \.kd\]| \(\.kd\)|\.kd| \[\d+\])+$")
-_SPECIALISED = re.compile(r"__jit__([0-9A-Za-z]+)|\$jit\$([0-9A-Za-z]+)\$?")
+#: Ours; Proteus's for CUDA; and its own for HIP, as it is and as LLVM's and GNU's demanglers print it.
+_SPECIALISED = re.compile(
+    r"__jit__([0-9A-Za-z]+)|\$jit\$([0-9A-Za-z]+)\$?|(?: \(| \[clone )?\.jit\.(\d+)(?:\.kd)?[)\]]?$"
+)
 #: Numba tags its symbols with a counter, `[abi:v1]` or mangled `B2v1`; before 0.55 it wrote `$241`.
 _NUMBA = re.compile(r"([^:\s]+?)(?:\[abi:v\d+[,\]]|\$\d+\()")
 _NUMBA_TAG = re.compile(r"B\d+v\d+")
@@ -38,7 +41,7 @@ def identify(symbol: str) -> Identity:
     if specialised:
         text = text[: specialised.start()] + text[specialised.end() :]
     name = _numba_name(text) or _cpp_name(_demangle(text))
-    digest = specialised[1] or specialised[2] if specialised else ""
+    digest = next(filter(None, specialised.groups())) if specialised else ""
     return Identity(name, digest, bool(_RUNTIME.match(name)))
 
 

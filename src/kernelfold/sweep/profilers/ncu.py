@@ -26,6 +26,7 @@ DEFAULT_COUNTERS = (
     "lts__t_sector_hit_rate.pct",
     "launch__registers_per_thread",
 )
+_MANY_LAUNCHES = 2000
 _NO_PERMISSION = "ERR_NVGPUCTRPERM"
 _HOW_TO_PERMIT = (
     "An administrator can lift this: put `options nvidia NVreg_RestrictProfilingToAdminUsers=0` in a file "
@@ -83,7 +84,11 @@ class Ncu(Tool):
         """The test kernel's launch, or else what went wrong."""
         with tempfile.TemporaryDirectory(prefix="kernelfold-") as scratch:
             folder = Path(scratch)
-            command = [*self._command(folder, self._probe_options()), sys.executable, tool.own_program("probe")]
+            command = [
+                *self._command(folder, self._probe_options()),
+                sys.executable,
+                tool.own_program("probe"),
+            ]
             try:
                 done = tool.run(command, tool.own_environment("nvidia", env), patience=tool.PROBE_PATIENCE)
                 if not done.returncode:
@@ -117,6 +122,15 @@ class Ncu(Tool):
                 ours += [name, value]
         files = ["--log-file", str(folder / "ncu.log"), "-f", "-o", str(folder / "run")]
         return [self.path, *ours, *options, *files, "--metrics", ",".join(self._metrics())]
+
+    def warnings(self, launches: int) -> list[str]:
+        is_limited = "-c" in self._options or _may_set(self._options, "--launch-count")
+        if launches < _MANY_LAUNCHES or is_limited:
+            return []
+        return [
+            f"ncu will replay each of {launches:,} launches several times, which may take hours; "
+            f"choose a smaller input with -i, or set {variables.NCU_OPTIONS}='--launch-count 100'"
+        ]
 
     def wrap(self, command: list[str], env: Env, folder: Path) -> tuple[list[str], Env]:
         return [*self._command(folder, self._options), *command], env | {variables.SERIALIZED: "1"}

@@ -49,6 +49,10 @@ class Profiler:
         """Check the tool, once, on the machine that will use it. Returns notices for the user."""
         return []
 
+    def warnings(self, launches: int) -> list[str]:
+        """For the user, before a program that makes this many launches is profiled."""
+        return []
+
     def wrap(self, command: list[str], env: Env, folder: Path) -> tuple[list[str], Env]:
         """The command and whole environment of a run. `folder` is empty, and this run's own."""
         return list(command), dict(env)
@@ -122,6 +126,9 @@ class _Metrics(_Timing):
         if self._notices is None:
             self._notices = self._probe() if self._columns else []
         return self._notices
+
+    def warnings(self, launches: int) -> list[str]:
+        return self._tool.warnings(launches)
 
     def _probe(self) -> list[str]:
         try:

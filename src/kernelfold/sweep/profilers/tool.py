@@ -53,6 +53,9 @@ class Tool:
         """
         return []
 
+    def warnings(self, launches: int) -> list[str]:
+        return []
+
     def wrap(self, command: list[str], env: Env, folder: Path) -> tuple[list[str], Env]:
         raise NotImplementedError
 

@@ -257,5 +257,5 @@ def _submitit() -> Any:
     try:
         import submitit
     except ImportError:
-        raise UsageError("--scheduler slurm needs submitit: pip install 'kernelfold[slurm]'") from None
+        raise UsageError("--scheduler slurm needs submitit; run `pip install 'submitit<2'`") from None
     return submitit

@@ -14,10 +14,11 @@ def open_device(settings: Settings) -> Device:
         from kernelfold.runtime.backends.amd.driver import HipDriver
     except ImportError as error:
         raise KernelfoldError(
-            f"launching on an AMD GPU needs HIP's bindings ({error}); run `pip install 'kernelfold[amd]'`"
+            f"launching on an AMD GPU needs ROCm and HIP's bindings ({error}); install ROCm 6.1 or later, "
+            "and run `pip install 'rocm-bindings-hip>=10,<11'`"
         ) from None
     driver = HipDriver()
     compiler = AmdCompiler(driver.arch)
     if compiler.unlinked:
         raise KernelfoldError(f"kernels cannot be linked for {driver.name}: {compiler.unlinked}")
-    return GpuDevice(driver, compiler, settings.trace)
+    return GpuDevice(driver, compiler, settings)

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from kernelfold.errors import UnsupportedError, UsageError
+from kernelfold.errors import KernelfoldError, UnsupportedError, UsageError
 from kernelfold.runtime import versions
-from kernelfold.runtime.backends.amd import code_object, entry, rocm
-from kernelfold.runtime.backends.base import Compiler, Folding, Target
+from kernelfold.runtime.backends import llvm_version
+from kernelfold.runtime.backends.amd import code_object, entry, gate_ir, rocm
+from kernelfold.runtime.backends.base import Folding, Target
 from kernelfold.runtime.backends.gpu import ir
+from kernelfold.runtime.backends.gpu.compiler import GpuCompiler
 from kernelfold.runtime.store import Artifact
 from kernelfold.runtime.unit import Unit
 
@@ -22,11 +24,12 @@ _ARCHITECTURES = {
 _CHOICES = ("unsafe_math_off", "finite_only_off", "daz_opt_off", "correctly_rounded_sqrt_on")
 
 
-class AmdCompiler(Compiler):
+class AmdCompiler(GpuCompiler):
     def __init__(self, arch: str) -> None:
         if arch not in _ARCHITECTURES:
             raise UsageError(f"the amd back end does not know {arch!r}; it knows {', '.join(_ARCHITECTURES)}")
         self.target = Target("amd", arch)
+        self._lanes = 64 if arch.startswith("gfx9") else 32
         self._tools = rocm.find()
         #: Why the output cannot be launched, if so. It can be inspected, with calls in place of ocml.
         self.unlinked = self._tools.missing
@@ -38,6 +41,24 @@ class AmdCompiler(Compiler):
             )
         )
 
+    def tool_versions(self) -> dict[str, str]:
+        from kernelfold.runtime.backends.amd import llvm
+
+        found = {"LLVM": llvm_version.require("amd")}
+        if self.unlinked:
+            raise KernelfoldError(self.unlinked)
+        with llvm.linked(self.target.arch, [*self._libraries()]):
+            self.compile_gate()
+        return found | {"device libraries": str(self._tools.bitcode), "linker": str(self._tools.linker)}
+
+    def compile_gate(self) -> bytes:
+        from kernelfold.runtime.backends.amd import llvm
+
+        assert self._tools.linker
+        with llvm.linked(self.target.arch, [gate_ir.IR]) as module:
+            llvm.optimise(self.target.arch, module)
+            return llvm.code_object(self._tools.linker, llvm.machine(self.target.arch).emit_object(module))
+
     def prepare(self, unit: Unit, flavour: str) -> Artifact:
         """One function in bitcode, which still calls for the special registers."""
         from kernelfold.runtime.backends.amd import llvm, retarget
@@ -45,7 +66,8 @@ class AmdCompiler(Compiler):
 
         arch = self.target.arch
         cpp = [link["data"] for link in unit.links if link["shim"]]
-        modules = retarget.retarget(unit.name, [stock.with_helpers(module) for module in unit.modules], cpp)
+        modules = [stock.with_helpers(module) for module in unit.modules]
+        modules = retarget.retarget(unit.name, modules, cpp, self._lanes)
         needs_library = "@__ocml" in modules[-1] and not self.unlinked
         # A linkonce function would be dropped unless an earlier module called it.
         texts = [module.replace("define linkonce_odr ", "define weak_odr ") for module in modules]
@@ -57,7 +79,7 @@ class AmdCompiler(Compiler):
     def _libraries(self) -> list[Path]:
         folder, number = self._tools.bitcode, self.target.arch.removeprefix("gfx")
         assert folder
-        wavefront = f"wavefrontsize64_{'on' if number.startswith('9') else 'off'}"
+        wavefront = f"wavefrontsize64_{'on' if self._lanes == 64 else 'off'}"
         # Which choices there are depends on the release. One that is needed and absent fails the link.
         choices = [folder / f"oclc_{name}.bc" for name in (*_CHOICES, wavefront)]
         return [folder / "ocml.bc", *filter(Path.exists, choices), folder / f"oclc_isa_version_{number}.bc"]

@@ -7,8 +7,7 @@ from typing import Any
 
 from rocm.bindings import hip
 
-from kernelfold import variables
-from kernelfold.errors import KernelfoldError, LaunchError
+from kernelfold.errors import KernelfoldError, LaunchError, UnsupportedError
 from kernelfold.runtime.backends.base import Launch
 from kernelfold.runtime.backends.gpu.driver import Driver, DriverError, Function, OutOfMemoryError
 
@@ -23,6 +22,8 @@ _DISABLE_SYSTEM_FENCE = 0x2000_0000
 #: HIP reports only the L2 cache. Behind it, gfx942 and later have up to this much Infinity Cache.
 _INFINITY_CACHE = 256 << 20
 _WITHOUT_INFINITY_CACHE = ("gfx906", "gfx908", "gfx90a")
+#: In the metadata of a kernel with dynamic shared memory. HIP 6.0 fails on a kind that it does not know.
+_DYNAMIC_SHARED_ARGUMENT = b"hidden_dynamic_lds_size"
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -56,14 +57,17 @@ class HipDriver(Driver):
             properties = _call(hip.hipGetDeviceProperties, self._device)
         except (DriverError, RuntimeError, OSError) as error:
             raise KernelfoldError(
-                f"there is no AMD GPU to run on: {error}. It takes ROCm 6 or later; check rocminfo, "
-                f"ROCM_PATH and HIP_VISIBLE_DEVICES, or ask for the CPU (`-m cpu`, {variables.MACHINE}=cpu)"
+                f"there is no AMD GPU to run on: {error}. It takes ROCm 6.1 or later; check rocminfo, "
+                "ROCM_PATH and HIP_VISIBLE_DEVICES"
             ) from None
         # "gfx90a:sramecc+:xnack-". Code that names neither feature runs with any setting of them.
         self.arch = properties.gcnArchName.partition(":")[0]
         self.name = properties.name or self.arch
         self.cache_bytes = properties.l2CacheSize if self.arch in _WITHOUT_INFINITY_CACHE else _INFINITY_CACHE
         self.most_shared = properties.sharedMemPerBlock
+        major, rest = divmod(_call(hip.hipRuntimeGetVersion), 10_000_000)
+        self._release = (major, rest // 100_000)
+        self.versions = {"HIP": "{}.{}".format(*self._release)}
         self._thread = _Thread()
         #: HIP may read a code object after loading it.
         self._images: list[bytes] = []
@@ -81,6 +85,10 @@ class HipDriver(Driver):
 
     def allocate(self, size: int) -> int:
         return int(_call(hip.hipMalloc, size))
+
+    def allocate_mapped(self, size: int) -> tuple[int, int]:
+        host = int(_call(hip.hipHostMalloc, size, hip.hipHostMallocMapped | hip.hipHostMallocCoherent))
+        return host, int(_call(hip.hipHostGetDevicePointer, host, 0))
 
     def free(self, address: int) -> None:
         _call(hip.hipFree, address)
@@ -106,6 +114,11 @@ class HipDriver(Driver):
         return None
 
     def load(self, image: bytes, symbol: str, options: dict[str, Any]) -> Function:
+        if self._release < (6, 1) and _DYNAMIC_SHARED_ARGUMENT in image:
+            raise UnsupportedError(
+                f"{symbol} uses dynamic shared memory, which needs ROCm 6.1 or later, and this is HIP "
+                f"{self.versions['HIP']}; update ROCm, or give the shared array a size"
+            )
         self._images.append(image)
         module = _call(hip.hipModuleLoadData, image)
         handle = _call(hip.hipModuleGetFunction, module, symbol.encode())
@@ -144,6 +157,9 @@ class HipDriver(Driver):
 
     def record(self, event: Any, stream: int) -> None:
         _call(hip.hipEventRecord, event, stream)
+
+    def queue_wait(self, stream: int, event: Any) -> None:
+        _call(hip.hipStreamWaitEvent, stream, event, 0)
 
     def has_happened(self, event: Any) -> bool:
         (status,) = hip.hipEventQuery(event)

@@ -7,6 +7,8 @@ from kernelfold.runtime.unit import Unit
 
 #: The first ROCm that HIP's bindings work with reads this version, and all later ones do.
 CODE_OBJECT_VERSION = 500
+MODULE_FLAGS = f"""!llvm.module.flags = !{{!0}}
+!0 = !{{i32 1, !"amdhsa_code_object_version", i32 {CODE_OBJECT_VERSION}}}"""
 
 _TYPES = {"b": "i8", "h": "i16", "i": "i32", "q": "i64", "f": "float", "d": "double", "p": "ptr"}
 #: As for hipcc, and on NVIDIA: without launch bounds, a kernel has to serve the largest block.
@@ -43,8 +45,7 @@ def kernel_module(unit: Unit, folding: Folding, symbol: str) -> str:
             '  "uniform-work-group-size"="true" }',
             *[ir.fault_recorder("nvvm.read.ptx.sreg.", 'syncscope("agent")')] * debug,
             *_special_registers(folding),
-            "!llvm.module.flags = !{!0}",
-            f'!0 = !{{i32 1, !"amdhsa_code_object_version", i32 {CODE_OBJECT_VERSION}}}',
+            MODULE_FLAGS,
         ]
     )
 
@@ -52,10 +53,11 @@ def kernel_module(unit: Unit, folding: Folding, symbol: str) -> str:
 def _special_registers(folding: Folding) -> list[str]:
     """The hidden arguments start with the grid's sizes in 32 bits, and then the block's in 16."""
     tid, ntid, ctaid, nctaid = SPECIAL_REGISTERS
+    threads, blocks = (folding.block, folding.grid) if folding.index_ranges else (None, None)
     bodies = {}
     for at, axis in enumerate("xyz"):
-        bodies[tid + axis] = _index(f"workitem.id.{axis}", folding.block, at)
-        bodies[ctaid + axis] = _index(f"workgroup.id.{axis}", folding.grid, at)
+        bodies[tid + axis] = _index(f"workitem.id.{axis}", threads, at)
+        bodies[ctaid + axis] = _index(f"workgroup.id.{axis}", blocks, at)
         bodies[ntid + axis] = _size(12 + 2 * at, "i16", folding.block, at)
         bodies[nctaid + axis] = _size(4 * at, "i32", folding.grid, at)
     return [f"define i32 @{name}() {{\n{body}\n}}" for name, body in bodies.items()]

@@ -11,6 +11,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from kernelfold.errors import KernelfoldError
+from kernelfold.runtime.backends import llvm_version
 
 _TRIPLE = "amdgcn-amd-amdhsa"
 _SHARED = "addrspace(3)"
@@ -18,6 +19,7 @@ _SHARED = "addrspace(3)"
 
 @functools.cache
 def machine(arch: str) -> Any:
+    llvm_version.require("amd")
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(_TRIPLE).create_target_machine(

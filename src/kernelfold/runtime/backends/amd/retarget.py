@@ -5,19 +5,23 @@ import re
 from kernelfold.errors import UnsupportedError
 from kernelfold.runtime.backends.amd import support
 
-_NO_32_LANES = "its warp has 32 lanes, and a wavefront has 64"
-#: By a part of a function's name: what the user wrote, and why it is refused.
+_NO_32_LANES = "a warp has 32 lanes, and a wavefront of this architecture has 64"
+#: By a part of a function's name: what the user wrote.
+_WARP_OPERATIONS = {
+    "nvvm.shfl": "cuda.shfl_sync and its relatives",
+    "nvvm.vote": "cuda.ballot_sync, all_sync, any_sync and eq_sync",
+    "nvvm.bar.warp": "cuda.syncwarp",
+    "ptx.activemask": "cuda.activemask",
+    "ptx.lanemask_lt": "cuda.lanemask_lt",
+}
+#: The same, and why it is refused on every architecture.
 _REFUSED = {
-    "nvvm.shfl": ("cuda.shfl_sync and its relatives", _NO_32_LANES),
-    "__shfl": ("a shuffle of float16 or bfloat16", _NO_32_LANES),
-    "nvvm.vote": ("cuda.ballot_sync, all_sync, any_sync and eq_sync", _NO_32_LANES),
-    "nvvm.match": ("cuda.match_any_sync and match_all_sync", _NO_32_LANES),
-    "nvvm.bar.warp": ("cuda.syncwarp", _NO_32_LANES),
+    "__shfl": ("a shuffle of float16 or bfloat16", "it has no mapping"),
+    "nvvm.match": ("cuda.match_any_sync and match_all_sync", "they have no mapping"),
     "vprintf": ("print", "HIP's printf needs a service of the host that is not set up"),
     "cudaCG": ("cuda.cg", "grids do not synchronise on this back end"),
     "NRT_": ("arrays allocated in a kernel", "Numba's allocator is CUDA C++"),
 }
-_REFUSED_PTX = {"activemask": "cuda.activemask", "lanemask_lt": "cuda.lanemask_lt"}
 
 _ASSEMBLY = re.compile(r'call (.+?) asm [a-z ]*"([^"]*)", "[^"]*"\s*\((.*)\)')
 _MATH = re.compile(r'declare (float|double) @"(llvm\.(exp2?|log(?:2|10)?|sin|cos|pow)(?:\.f\d\d)?)"')
@@ -48,7 +52,7 @@ _EDITS = [
 ]
 
 
-def retarget(kernel: str, modules: list[str], cpp: list[str]) -> list[str]:
+def retarget(kernel: str, modules: list[str], cpp: list[str], lanes: int) -> list[str]:
     """The modules, and one more that defines what they call but for ocml and the special registers."""
     modules = [_retarget(kernel, module) for module in modules]
     defined = {name for module in modules for name in _DEFINITION.findall(module)}
@@ -58,6 +62,9 @@ def retarget(kernel: str, modules: list[str], cpp: list[str]) -> list[str]:
         for result, name, parameters in _DECLARATION.findall(module)
         if name not in defined and not name.startswith(("llvm.", *support.SPECIAL_REGISTERS))
     }
+    for part, feature in _WARP_OPERATIONS.items():
+        if lanes != 32 and any(part in name for name in needed):
+            raise _refusal(kernel, feature, _NO_32_LANES)
     bodies = [
         support.define(name, signature, cpp) or _refuse(kernel, name) for name, signature in needed.items()
     ]
@@ -76,9 +83,7 @@ def _retarget(kernel: str, module: str) -> str:
         result, text, arguments = assembly.groups()
         name = support.for_assembly(text)
         if name is None:
-            feature = next((ours for part, ours in _REFUSED_PTX.items() if part in text), None)
-            reason = (feature, _NO_32_LANES) if feature else (f"the inline PTX `{text}`", "it is NVIDIA's")
-            raise _refusal(kernel, *reason)
+            raise _refusal(kernel, f"the inline PTX `{text}`", "it is NVIDIA's")
         parameter = f'{arguments.split()[0]} %"x"' if arguments else ""
         declarations[name] = f'declare {result} @"{name}"({parameter})'
         return f'call {result} @"{name}"({arguments})'

@@ -5,6 +5,8 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
+from kernelfold.runtime import versions
+
 _REMEDY = "set ROCM_PATH to a ROCm installation, or run setup/install-rocm.sh"
 
 
@@ -23,7 +25,7 @@ class Tools(NamedTuple):
     def stamp(self) -> list[tuple[str, int, int]]:
         """Changes when either is replaced."""
         files = [path for path in (self.bitcode and self.bitcode / "ocml.bc", self.linker) if path]
-        return [(str(path), (status := path.stat()).st_size, status.st_mtime_ns) for path in files]
+        return versions.of_files(files)
 
 
 def find() -> Tools:

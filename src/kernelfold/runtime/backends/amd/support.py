@@ -7,6 +7,7 @@ import re
 import string
 from typing import NamedTuple
 
+from kernelfold.runtime.backends.amd import warps
 from kernelfold.runtime.backends.cpu.library import ptx, shims
 from kernelfold.runtime.backends.cpu.library.primitives import PTX
 
@@ -41,6 +42,7 @@ def _atomic(operation: str) -> str:
 
 
 _BODIES = {
+    **warps.BODIES,
     "nvvm.barrier0": _BARRIER,
     "nvvm.barrier0.popc": _counting_barrier("ne", "%r = add i32 %count, 0"),
     "nvvm.barrier0.or": _counting_barrier("ne", "%b = icmp ne i32 %count, 0; %r = zext i1 %b to i32"),
@@ -52,7 +54,7 @@ _BODIES = {
     "nvvm.atomic.load.add.f64.p0f64": _atomic("fadd"),
     "nvvm.atomic.load.inc.32.p0i32": _atomic("uinc_wrap"),
     "nvvm.atomic.load.dec.32.p0i32": _atomic("udec_wrap"),
-    # Without warp operations, these two are only a way to number a block's threads.
+    # On a wavefront of 64 lanes, these two are only a way to number a block's threads.
     "nvvm.read.ptx.sreg.warpsize": "%r = add i32 32, 0",
     "nvvm.read.ptx.sreg.laneid": (
         "%low = call i32 @llvm.amdgcn.mbcnt.lo(i32 -1, i32 0); "
@@ -113,12 +115,17 @@ _OCML = {
 #: These give a second result through a pointer, which for ocml is to the thread's own memory.
 _WITH_POINTER = {"frexp": "i32", "modf": "%T", "remquo": "i32"}
 _HALF_AND_INTEGER = re.compile(r"ptx\.cvt\.(rni\.[su]\d+\.f16|rn\.f16\.[su]\d+)")
+_REGISTER_READS = {
+    "mov.u32 $0, %dynamic_smem_size;": "ptx.dynamic_smem_size",
+    "mov.u32 $0, %lanemask_lt;": "ptx.lanemask_lt",
+    "activemask.b32 $0;": "ptx.activemask",
+}
 
 
 def for_assembly(text: str) -> str | None:
     """The function that stands for a piece of inline PTX that Numba itself writes."""
-    if text == "mov.u32 $0, %dynamic_smem_size;":
-        return "ptx.dynamic_smem_size"
+    if text in _REGISTER_READS:
+        return _REGISTER_READS[text]
     name = "ptx." + text.removesuffix(" $0, $1;")
     return name if name in _BODIES or _HALF_AND_INTEGER.fullmatch(name) else None
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from kernelfold.errors import UsageError
 from kernelfold.runtime import versions
+from kernelfold.runtime.backends import llvm_version
 from kernelfold.runtime.backends.base import Compiler, Dim3, Folding, Target
 from kernelfold.runtime.backends.cpu import host
 from kernelfold.runtime.detect import cpu_facts
@@ -31,6 +32,9 @@ class CpuCompiler(Compiler):
             versions.own_code("backends/cpu"),
         ]
         self.identity = repr([self.isa.name, self.path, model, sorted(host.features()), tools])
+
+    def tool_versions(self) -> dict[str, str]:
+        return {"LLVM": llvm_version.require("cpu")}
 
     def flavour(self, block: Dim3, disjoint: bool) -> str:
         """Whether arrays may overlap, and how many lanes a block of several rows fills along x and y."""

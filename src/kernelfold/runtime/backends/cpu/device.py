@@ -72,7 +72,7 @@ class CpuDevice(Device):
     def copy(self, destination: int, source: int, size: int, direction: str, stream: Any) -> None:
         ctypes.memmove(destination, source, size)
 
-    def adopt(self, interface: dict[str, Any]) -> None:
+    def adopt(self, interface: dict[str, Any], stream: Any) -> None:
         if all(interface["shape"]) and not _is_readable(interface["data"][0]):
             raise LaunchError("an argument is in a GPU's memory, but the machine is cpu; copy it to the host")
 
@@ -128,11 +128,7 @@ class CpuDevice(Device):
         store = Store(self._settings.build_dir)
         tools = versions.installed("llvmlite"), versions.own_code("backends/cpu/native")
         name = f"{digest(tools, self.compiler.isa.architecture)}.support"
-        support = store.get(name)
-        if not support:
-            support = native.compile_support(self.compiler.isa)
-            store.put(name, support)
-        return support.data
+        return store.get_or_make(name, lambda: native.compile_support(self.compiler.isa)).data
 
 
 _shared_pool = functools.cache(Pool)

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import llvmlite.binding as llvm
 
+from kernelfold.runtime.backends import llvm_version
 from kernelfold.runtime.backends.cpu import host
 
 Module: TypeAlias = llvm.ModuleRef
@@ -14,6 +15,7 @@ Module: TypeAlias = llvm.ModuleRef
 @functools.cache
 def machine(isa: host.Isa, tuned: bool = True) -> llvm.TargetMachine:
     """If `tuned`, and the set is the host's best, with all the host's features and its costs."""
+    llvm_version.require("cpu")
     native = isa in host.supported()
     if native:
         llvm.initialize_native_target()

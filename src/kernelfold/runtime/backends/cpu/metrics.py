@@ -1,11 +1,13 @@
 """What can be told of a kernel from its object file."""
 
+import importlib.util
 from typing import Any
 
 from kernelfold.runtime.backends.cpu import host, loader
 from kernelfold.runtime.store import Artifact
 
 _EXECUTABLE = 4
+_DECODED = ("Registers", "SpillBytes", "Instructions")
 
 
 def measure(binary: Artifact, isa: host.Isa) -> dict[str, Any]:
@@ -14,7 +16,10 @@ def measure(binary: Artifact, isa: host.Isa) -> dict[str, Any]:
     text = b"".join(loader.content(code, section) for section in sections if section.flags & _EXECUTABLE)
     counts = {"SharedBytes": binary.facts["declared_shared"], "CodeBytes": len(text), "reasons": {}}
     if isa.architecture == "x86_64":
-        return counts | _decode(text)
+        if importlib.util.find_spec("iced_x86"):
+            return counts | _decode(text)
+        reasons = dict.fromkeys(_DECODED, "there is no disassembler; run `pip install iced-x86`")
+        return counts | dict.fromkeys(_DECODED) | {"reasons": reasons}
     unknown = ("Registers", "SpillBytes")
     reasons = dict.fromkeys(unknown, "kernelfold does not disassemble Arm code")
     return counts | dict.fromkeys(unknown) | {"Instructions": len(text) // 4, "reasons": reasons}

@@ -7,15 +7,18 @@ import gc
 import struct
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from kernelfold.errors import KernelfoldError, LaunchError
-from kernelfold.runtime.backends.base import Compiler, Device, Launch, Memory, Program, Recorder
+from kernelfold.runtime.backends.base import Device, Launch, Memory, Program, Recorder
 from kernelfold.runtime.backends.gpu import ir
+from kernelfold.runtime.backends.gpu.compiler import GpuCompiler
 from kernelfold.runtime.backends.gpu.driver import Driver, DriverError, Function, OutOfMemoryError
+from kernelfold.runtime.backends.gpu.gate import Gate
 from kernelfold.runtime.backends.gpu.timer import Timer
-from kernelfold.runtime.store import Artifact
+from kernelfold.runtime.settings import Settings
+from kernelfold.runtime.store import Artifact, Store, digest
 from kernelfold.runtime.unit import Unit
 
 #: In `__cuda_array_interface__` and in both drivers, the default stream goes by this number too.
@@ -55,15 +58,32 @@ def stream_handle(stream: Any) -> int:
     raise LaunchError(f"{stream!r} is not a stream; pass 0, or make one with kf.stream()")
 
 
+def _canonical(stream: int) -> int:
+    return 0 if stream == _LEGACY_STREAM else stream
+
+
 class GpuDevice(Device):
-    def __init__(self, driver: Driver, compiler: Compiler, trace: bool) -> None:
+    compiler: GpuCompiler
+
+    def __init__(self, driver: Driver, compiler: GpuCompiler, settings: Settings) -> None:
         self.name, self.compiler, self.driver = driver.name, compiler, driver
-        self.timer = Timer(driver, with_starts=trace)
+        self._builds = Store(settings.build_dir)
+        self.gate = Gate(driver, self._gate_image, lambda text: self.notify(text), settings.may_hold)
+        self.timer = Timer(driver, self.gate, with_starts=settings.trace, holding=settings.measured)
+        self._ordering = threading.Lock()
         #: Errors of finalisers, which have nobody to raise them to.
         self._unraised: list[DriverError] = []
 
+    def _gate_image(self) -> bytes:
+        """Kept with the builds, so that no timed run compiles it, whatever the state of its caches."""
+        name = f"{digest(self.compiler.target, self.compiler.identity)}.gate"
+        return self._builds.get_or_make(name, lambda: Artifact(self.compiler.compile_gate(), {})).data
+
+    def driver_versions(self) -> dict[str, str]:
+        return self.driver.versions
+
     def allocate(self, size: int) -> Memory:
-        self.driver.release()
+        self.gate.open()
         with self.driver:
             # An empty array gets an address too: drivers refuse a size of 0.
             size = max(size, 1)
@@ -87,7 +107,7 @@ class GpuDevice(Device):
     def _owning(self, owner: Any, give_back: Callable[[int], None], handle: int) -> Any:
         def finalise() -> None:
             try:
-                self.driver.release()
+                self.gate.open()
                 with self.driver:
                     give_back(handle)
             except DriverError as error:
@@ -99,29 +119,40 @@ class GpuDevice(Device):
     def copy(self, destination: int, source: int, size: int, direction: str, stream: Any) -> None:
         handle = stream_handle(stream)
         if direction != "on_device":
-            self.driver.release()
+            self.gate.open()
         with self.driver:
             self.driver.copy(destination, source, size, direction, handle)
             if direction != "on_device":
                 self.driver.wait_for_stream(handle)
 
-    def adopt(self, interface: dict[str, Any]) -> None:
-        address, stream = interface["data"][0], interface.get("stream")
+    def adopt(self, interface: dict[str, Any], stream: Any) -> None:
+        address, theirs = interface["data"][0], interface.get("stream")
         if 0 not in interface["shape"]:
             with self.driver:
                 why = self.driver.unreachable(address)
             if why:
                 raise LaunchError(f"kernels on {self.name} cannot use the array at {address:#x}: {why}")
-        if stream is not None:
-            self.wait_for_stream(0 if stream == _LEGACY_STREAM else stream)
+        if theirs is None:
+            return
+        producer = _canonical(theirs)
+        if stream is None:
+            self.wait_for_stream(producer)
+        elif producer != (consumer := _canonical(stream_handle(stream))):
+            with self._ordering, self.driver:
+                self.driver.record(self._ordering_event, producer)
+                self.driver.queue_wait(consumer, self._ordering_event)
+
+    @functools.cached_property
+    def _ordering_event(self) -> Any:
+        return self.driver.new_event()
 
     def wait_for_stream(self, handle: int) -> None:
-        self.driver.release()
+        self.gate.open()
         with self.driver:
             self.driver.wait_for_stream(handle)
 
     def synchronize(self) -> None:
-        self.driver.release()
+        self.gate.open()
         with self.driver:
             self.driver.wait()
             self.timer.collect(everything=True)
@@ -138,11 +169,19 @@ class GpuDevice(Device):
         with self.driver:
             self.driver.clear(address, 2 * self.driver.cache_bytes, 0)
 
-    def hold(self) -> contextlib.AbstractContextManager[None]:
-        return self.driver.hold()
+    @contextlib.contextmanager
+    def measuring(self) -> Iterator[None]:
+        usual, self.timer.holding = self.timer.holding, True
+        try:
+            yield
+        finally:
+            self.timer.holding = usual
+
+    def time_queued(self, call: Callable[[], object], stream: Any) -> float:
+        return self.timer.time_queued(call, stream_handle(stream))
 
     def load(self, unit: Unit, binary: Artifact, symbol: str, record: Recorder) -> Program:
-        self.driver.release()
+        self.gate.open()
         with self.driver:
             return _Program(self, unit, self.driver.load(binary.data, symbol, unit.options), record)
 

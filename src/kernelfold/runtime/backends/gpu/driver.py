@@ -1,6 +1,5 @@
 """The calls that `GpuDevice` needs of a vendor's driver."""
 
-import contextlib
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -34,6 +33,8 @@ class Driver(ABC):
     cache_bytes: int
     #: The most shared memory that a block can have, static and dynamic together.
     most_shared: int
+    #: Of the vendor's software, by name.
+    versions: dict[str, str]
 
     @abstractmethod
     def __enter__(self) -> None:
@@ -45,6 +46,10 @@ class Driver(ABC):
 
     @abstractmethod
     def allocate(self, size: int) -> int: ...
+
+    @abstractmethod
+    def allocate_mapped(self, size: int) -> tuple[int, int]:
+        """Host memory whose changes a running kernel sees: its address on the host and on the device."""
 
     @abstractmethod
     def free(self, address: int) -> None:
@@ -96,14 +101,11 @@ class Driver(ABC):
     def record(self, event: Any, stream: int) -> None: ...
 
     @abstractmethod
+    def queue_wait(self, stream: int, event: Any) -> None:
+        """Make the stream's later work wait for the event's latest recording. The host does not wait."""
+
+    @abstractmethod
     def has_happened(self, event: Any) -> bool: ...
 
     @abstractmethod
     def milliseconds(self, start: Any, end: Any) -> float: ...
-
-    def hold(self) -> contextlib.AbstractContextManager[None]:
-        """See `Device.hold`. This and `release` are called outside `with driver:`."""
-        return contextlib.nullcontext()
-
-    def release(self) -> None:  # noqa: B027 - nothing to do for a driver that cannot hold
-        """End a hold early, because the host is about to wait for the device."""

@@ -1,20 +1,24 @@
 """Kernel times from a pair of events around each launch. No launch waits for the device."""
 
 import collections
+import functools
 import threading
 from collections.abc import Callable
 from typing import Any
 
 from kernelfold.runtime.backends.base import Launch, Recorder
 from kernelfold.runtime.backends.gpu.driver import Driver
+from kernelfold.runtime.backends.gpu.gate import Gate
 
 #: After this many launches, the events of those that have ended are read and used again.
 _BATCH = 256
 
 
 class Timer:
-    def __init__(self, driver: Driver, with_starts: bool) -> None:
-        self._driver = driver
+    def __init__(self, driver: Driver, gate: Gate, with_starts: bool, holding: bool) -> None:
+        self._driver, self._gate = driver, gate
+        #: Whether each launch is queued behind the gate. That costs a second launch.
+        self.holding = holding
         self._with_starts = with_starts
         self._lock = threading.Lock()
         self._spare: list[Any] = []
@@ -33,14 +37,41 @@ class Timer:
             while len(spare) < 2:
                 spare.append(driver.new_event())
             start, end = spare[-2:]
-            driver.record(start, stream)
-            call(*given)
-            driver.record(end, stream)
+            held = self.holding and self._gate.close(stream)
+            try:
+                driver.record(start, stream)
+                call(*given)
+                driver.record(end, stream)
+            finally:
+                if held:
+                    self._gate.open()
             del spare[-2:]
             self._pending.append((start, end, launch, record))
             self._launches += 1
         if self._launches % _BATCH == 0:
             self.collect(everything=False)
+
+    def time_queued(self, call: Callable[[], object], stream: int) -> float:
+        """The seconds of all that another library queues, held and timed as one launch is. This waits."""
+        driver = self._driver
+        try:
+            with driver:
+                start, end = self._library_events
+                self._gate.close(stream)
+                driver.record(start, stream)
+            # Outside `with driver:`, since the library chooses its own context.
+            call()
+            with driver:
+                driver.record(end, stream)
+        finally:
+            self._gate.open()
+        with driver:
+            driver.wait_for_stream(stream)
+            return driver.milliseconds(start, end) / 1e3
+
+    @functools.cached_property
+    def _library_events(self) -> tuple[Any, Any]:
+        return self._driver.new_event(), self._driver.new_event()
 
     def collect(self, everything: bool) -> None:
         """Report launches that have ended, oldest first.

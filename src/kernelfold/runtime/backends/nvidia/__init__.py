@@ -12,4 +12,4 @@ def open_device(settings: Settings) -> Device:
     from kernelfold.runtime.backends.nvidia.driver import CudaDriver
 
     driver = CudaDriver()
-    return NvidiaDevice(driver, NvidiaCompiler(driver.arch), settings.trace)
+    return NvidiaDevice(driver, NvidiaCompiler(driver.arch), settings)

@@ -1,14 +1,14 @@
 """From the front end's IR to a cubin, by the steps and with the options of stock Numba."""
 
 import itertools
-import os
 import re
 from typing import TYPE_CHECKING, Any
 
 from kernelfold.errors import KernelfoldError, UsageError
 from kernelfold.runtime import versions
-from kernelfold.runtime.backends.base import Compiler, Folding, Target
-from kernelfold.runtime.backends.nvidia import cubin, entry
+from kernelfold.runtime.backends.base import Folding, Target
+from kernelfold.runtime.backends.gpu.compiler import GpuCompiler
+from kernelfold.runtime.backends.nvidia import cubin, entry, gate_ptx, installation
 from kernelfold.runtime.store import Artifact
 from kernelfold.runtime.unit import Unit
 
@@ -23,7 +23,7 @@ _LINKED = {
 _FASTMATH = ["-ftz=1", "-fma=1", "-prec-div=0", "-prec-sqrt=0"]
 
 
-class NvidiaCompiler(Compiler):
+class NvidiaCompiler(GpuCompiler):
     def __init__(self, arch: str) -> None:
         number = re.fullmatch(r"sm_([1-9]\d?)(\d)a?", arch, re.ASCII)
         if not number:
@@ -33,21 +33,32 @@ class NvidiaCompiler(Compiler):
         # Like Numba, use all that this one architecture has: a binary is never moved to another.
         self._capability = (major, minor, "a" * (major >= 9))
         self._arch = "".join(map(str, self._capability))
-        wheels = versions.installed("nvidia_nvvm", "nvidia_nvjitlink", "nvidia_cuda", "cuda_", "numba")
-        toolkits = [os.environ.get(name) for name in ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX")]
-        self.identity = repr(
-            (
-                wheels,
-                "nvidia_nvjitlink" in wheels or toolkits,
-                versions.own_code("backends/nvidia", "backends/gpu"),
-            )
-        )
+        installation.name_the_toolkit()
+        self.identity = repr((installation.stamp(), versions.own_code("backends/nvidia", "backends/gpu")))
+
+    def load_libraries(self) -> None:
+        """For stock Numba, whose own errors would not say what to do about a missing one."""
+        from kernelfold.runtime.backends.nvidia import toolkit
+
+        toolkit.load()
+
+    def tool_versions(self) -> dict[str, str]:
+        from kernelfold.runtime.backends.nvidia import toolkit
+
+        return toolkit.try_out(self._arch)
+
+    def compile_gate(self) -> bytes:
+        from kernelfold.runtime.backends.nvidia import toolkit
+
+        source = toolkit.Input("gate", "PTX", gate_ptx.PTX.encode() + b"\0")
+        return toolkit.link([source], [f"-arch=sm_{self._arch}"])[0]
 
     def prepare(self, unit: Unit, flavour: str) -> Artifact:
         """Complete and verify the IR, and compile the CUDA C++ that it calls, which takes far longer."""
         from kernelfold.runtime.backends.nvidia import toolkit
         from kernelfold.runtime.frontend import stock
 
+        toolkit.load()
         modules = [stock.with_helpers(module) for module in unit.modules]
         options = self._nvvm_options(unit) + (stock.debug_options() if unit.options["debug"] else [])
         kernel = [entry.as_kernel(modules[0], unit, Folding(), "kernelfold_verified"), *modules[1:]]

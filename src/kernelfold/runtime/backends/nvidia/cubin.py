@@ -1,5 +1,6 @@
 """Static metrics, read from a cubin's sections."""
 
+import itertools
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -15,14 +16,16 @@ _INSTRUCTION_BYTES, _NOP = 16, b"\x18\x79"
 
 
 def metrics(image: bytes, symbol: str, major: int, spill_bytes: int | None) -> dict[str, Any]:
-    """Instructions and bytes count the functions that were not inlined too, and no padding."""
+    """Instructions and bytes count the kernel's callees that were not inlined too, and no padding."""
     sections = elf.sections(image)
     names = [each.name for each in elf.symbols(sections)]
     counts = (
         struct.unpack("II", data) for kind, data in _entries(sections[".nv.info"].data) if kind == _REGISTERS
     )
     shared = sections.get(f".nv.shared.{symbol}")
-    texts = [section.data for name, section in sections.items() if name.startswith(".text.")]
+    # A cubin also has the kernels of any library that it links, such as libcudadevrt's.
+    ours = [f".text.{name}" for name in _reachable(symbol, sections.get(".nv.callgraph"), names)]
+    texts = [sections[name].data for name in ours if name in sections]
     instructions = sum(map(_instructions, texts)) if major >= 7 else None
     reasons = {
         "SpillBytes": spill_bytes is None and "only the assembler reports spills, and it was not asked",
@@ -36,6 +39,17 @@ def metrics(image: bytes, symbol: str, major: int, spill_bytes: int | None) -> d
         "CodeBytes": instructions * _INSTRUCTION_BYTES if instructions else sum(map(len, texts)),
         "reasons": {name: why for name, why in reasons.items() if why},
     }
+
+
+def _reachable(symbol: str, graph: elf.Section | None, names: list[str]) -> list[str]:
+    """The graph is lists of pairs of symbols, each headed by a negative mark. The first has the calls."""
+    pairs = list(struct.iter_unpack("<ii", graph.data))[1:] if graph else []
+    calls = list(itertools.takewhile(lambda pair: pair[1] >= 0, pairs))
+    found = [symbol]
+    for function in found:
+        callees = {names[callee] for caller, callee in calls if names[caller] == function}
+        found += sorted(callees.difference(found))
+    return found
 
 
 def _entries(info: bytes) -> Iterator[tuple[int, bytes]]:

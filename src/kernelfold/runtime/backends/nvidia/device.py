@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from kernelfold.runtime.backends.base import Launch, Recorder
 from kernelfold.runtime.backends.gpu.device import GpuDevice, SharedMemory, stream_handle
+from kernelfold.runtime.backends.nvidia.compiler import NvidiaCompiler
 from kernelfold.runtime.backends.nvidia.driver import CudaDriver
 from kernelfold.runtime.store import Artifact
 
@@ -14,12 +15,14 @@ if TYPE_CHECKING:
 
 
 class NvidiaDevice(GpuDevice):
+    compiler: NvidiaCompiler
     driver: CudaDriver
 
     def load_stock(self, dispatcher: Callable[[], Any], record: Recorder) -> Callable[..., None]:
         from kernelfold.runtime.frontend.stock import StockKernel
 
-        self.driver.release()
+        self.gate.open()
+        self.compiler.load_libraries()
         # Numba takes the context that it finds current.
         with self.driver:
             numba_kernel, argument_types = dispatcher()

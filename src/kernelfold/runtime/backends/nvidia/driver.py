@@ -1,18 +1,17 @@
 """The CUDA driver API, through NVIDIA's bindings."""
 
-import contextlib
 import functools
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from cuda.bindings import __version__ as bindings_version
 from cuda.bindings import driver as cu
 
-from kernelfold import variables
 from kernelfold.errors import KernelfoldError
 from kernelfold.runtime.backends.base import Launch
 from kernelfold.runtime.backends.gpu.driver import Driver, DriverError, Function, OutOfMemoryError
-from kernelfold.runtime.backends.nvidia.gate import Gate
 
 #: A block gets this much shared memory without asking.
 _USUAL_SHARED = 48 * 1024
@@ -45,6 +44,12 @@ def _error(function: Callable[..., Any], status: Any) -> DriverError:
     return (OutOfMemoryError if status == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY else DriverError)(message)
 
 
+def _driver_release() -> str:
+    """Such as 580.65.06. The driver's API gives only the CUDA release that it serves."""
+    found = re.search(r"/libcuda\.so\.(\d{3,}[.\d]*)", Path("/proc/self/maps").read_text(errors="replace"))
+    return found[1] if found else "of unknown release"
+
+
 class CudaDriver(Driver):
     """Uses the primary context, which Numba, CuPy and PyTorch share, of the current device or the first."""
 
@@ -57,28 +62,28 @@ class CudaDriver(Driver):
         except (DriverError, RuntimeError, OSError) as error:
             why = error if isinstance(error, DriverError) else "the driver's libcuda.so.1 cannot be loaded"
             raise KernelfoldError(
-                f"there is no NVIDIA GPU to run on: {why}. Check nvidia-smi and CUDA_VISIBLE_DEVICES, "
-                f"or ask for the CPU (`-m cpu`, {variables.MACHINE}=cpu)"
+                f"there is no NVIDIA GPU to run on: {why}. Check nvidia-smi and CUDA_VISIBLE_DEVICES"
             ) from None
         self.name = call(cu.cuDeviceGetName, 256, self._device).partition(b"\0")[0].decode()
         major = self._attribute(_DEVICE.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
         minor = self._attribute(_DEVICE.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
         self.arch = f"sm_{major}{minor}"
-        self._require_versions((major, minor))
+        newest, rest = divmod(call(cu.cuDriverGetVersion), 1000)
+        self._require_versions((newest, rest // 10), (major, minor))
+        self.versions = {"NVIDIA driver": f"{_driver_release()} (CUDA {newest}.{rest // 10})"}
         self.cache_bytes = self._attribute(_DEVICE.CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)
         most_shared = self._attribute(_DEVICE.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
         self.most_shared = max(most_shared, _USUAL_SHARED)
-        self._gate = Gate(self, call)
 
     def _attribute(self, attribute: Any) -> int:
         return call(cu.cuDeviceGetAttribute, attribute, self._device)
 
-    def _require_versions(self, capability: tuple[int, int]) -> None:
+    def _require_versions(self, driver: tuple[int, int], capability: tuple[int, int]) -> None:
         installed = int(bindings_version.partition(".")[0])
-        newest, minor = divmod(call(cu.cuDriverGetVersion), 1000)
+        newest, minor = driver
         if newest < installed:
             raise KernelfoldError(
-                f"the NVIDIA driver runs code from CUDA {newest}.{minor // 10} at most, and CUDA {installed} "
+                f"the NVIDIA driver runs code from CUDA {newest}.{minor} at most, and CUDA {installed} "
                 f"is installed; update the driver{f', or {_USE_CUDA_12}' if newest == 12 else ''}"
             )
         if installed >= 13 and capability < (7, 5):
@@ -99,6 +104,10 @@ class CudaDriver(Driver):
 
     def allocate(self, size: int) -> int:
         return int(call(cu.cuMemAlloc, size))
+
+    def allocate_mapped(self, size: int) -> tuple[int, int]:
+        host = int(call(cu.cuMemHostAlloc, size, cu.CU_MEMHOSTALLOC_DEVICEMAP))
+        return host, int(call(cu.cuMemHostGetDevicePointer, host, 0))
 
     def free(self, address: int) -> None:
         call(cu.cuMemFree, address)
@@ -147,7 +156,13 @@ class CudaDriver(Driver):
 
     def _function(self, module: Any, handle: Any) -> Function:
         static = call(cu.cuFuncGetAttribute, _FUNCTION.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, handle)
+        self._grow_stack(call(cu.cuFuncGetAttribute, _FUNCTION.CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, handle))
         return Function(module, handle, static)
+
+    def _grow_stack(self, size: int) -> None:
+        """The driver would else wait for the device and allocate between the first launch's events."""
+        if size and size > call(cu.cuCtxGetLimit, cu.CUlimit.CU_LIMIT_STACK_SIZE):
+            call(cu.cuCtxSetLimit, cu.CUlimit.CU_LIMIT_STACK_SIZE, size)
 
     def variable(self, function: Function, name: str) -> int:
         return int(call(cu.cuModuleGetGlobal, function.module, name.encode()))
@@ -182,6 +197,9 @@ class CudaDriver(Driver):
     def record(self, event: Any, stream: int) -> None:
         call(cu.cuEventRecord, event, stream)
 
+    def queue_wait(self, stream: int, event: Any) -> None:
+        call(cu.cuStreamWaitEvent, stream, event, 0)
+
     def has_happened(self, event: Any) -> bool:
         (status,) = cu.cuEventQuery(event)
         if status and status != cu.CUresult.CUDA_ERROR_NOT_READY:
@@ -190,9 +208,3 @@ class CudaDriver(Driver):
 
     def milliseconds(self, start: Any, end: Any) -> float:
         return call(cu.cuEventElapsedTime, start, end)
-
-    def hold(self) -> contextlib.AbstractContextManager[None]:
-        return self._gate.closed()
-
-    def release(self) -> None:
-        self._gate.open()

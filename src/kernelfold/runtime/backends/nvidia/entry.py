@@ -47,11 +47,11 @@ def _cut_out(module: str, name: str) -> Function:
 
 
 def fold_dimensions(module: str, folding: Folding) -> str:
-    """Sizes of the grid and the block become constants, and indices get their range."""
+    """Sizes of the grid and the block become constants, and indices may get their range."""
 
     def fold(read: re.Match[str]) -> str:
         sizes = folding.block if read[2] == "tid" else folding.grid
-        if sizes is None:
+        if sizes is None or not (read[1] or folding.index_ranges):
             return read[0]
         size = sizes["xyz".index(read[3])]
         if read[1] or size == 1:

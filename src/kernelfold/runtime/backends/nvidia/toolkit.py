@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ from cuda import pathfinder
 from cuda.bindings import nvjitlink, nvvm
 
 from kernelfold.errors import KernelfoldError, UsageError
+from kernelfold.runtime.backends.nvidia import installation
 
 
 class Input(NamedTuple):
@@ -21,14 +23,56 @@ class Input(NamedTuple):
     data: bytes
 
 
+_EMPTY_KERNEL = """
+target datalayout = "e-i64:64-i128:128-v16:16-v32:32-n16:32:64"
+target triple = "nvptx64-nvidia-cuda"
+define void @empty() { ret void }
+!nvvm.annotations = !{!0}
+!0 = !{void ()* @empty, !"kernel", i32 1}
+!nvvmir.version = !{!1}
+!1 = !{i32 2, i32 0}
+"""
+
+
+def _found(what: str, find: Callable[[str], Any], name: str) -> Any:
+    try:
+        return find(name)
+    except (RuntimeError, OSError):
+        raise KernelfoldError(f"NVIDIA's {what} cannot be found; {installation.REMEDY}") from None
+
+
+@functools.cache
+def load() -> dict[str, str]:
+    """Load the libraries that every compilation needs, and give the path of each."""
+    _libdevice()
+    return {
+        what: _found(what, pathfinder.load_nvidia_dynamic_lib, name).abs_path
+        for what, name in (("libNVVM", "nvvm"), ("nvJitLink", "nvJitLink"))
+    }
+
+
 @functools.cache
 def _libdevice() -> bytes:
-    return Path(pathfinder.find_bitcode_lib("device")).read_bytes()
+    return Path(_found("libdevice", pathfinder.find_bitcode_lib, "device")).read_bytes()
 
 
 def device_runtime() -> Input:
     """It has the barrier of a cooperative grid."""
-    return Input("libcudadevrt.a", "LIBRARY", Path(pathfinder.find_static_lib("cudadevrt")).read_bytes())
+    path = Path(_found("libcudadevrt.a", pathfinder.find_static_lib, "cudadevrt"))
+    return Input(path.name, "LIBRARY", path.read_bytes())
+
+
+def try_out(arch: str) -> dict[str, str]:
+    """Compile an empty kernel, which fails if the libraries suit neither the card nor each other."""
+    ptx = translate([_EMPTY_KERNEL], [f"-arch=compute_{arch}"])
+    link([Input("empty", "PTX", ptx)], [f"-arch=sm_{arch}"])
+    # libNVVM's own version is that of its interface. Its release stands only at the head of its output.
+    release = re.search(r"release [\d.]+, V([\d.]+)", _text(ptx))
+    releases = {
+        "libNVVM": release[1] if release else "of unknown release",
+        "nvJitLink": ".".join(map(str, nvjitlink.version())),
+    }
+    return {what: f"{releases[what]} ({path})" for what, path in load().items()}
 
 
 def _fetch(size: Callable[[int], int], read: Callable[[int, Any], None], handle: int) -> bytes:
@@ -44,6 +88,7 @@ def _text(data: bytes) -> str:
 
 @contextlib.contextmanager
 def _program(modules: list[str]) -> Iterator[int]:
+    load()
     program = nvvm.create_program()
     try:
         for module in modules:
@@ -73,6 +118,7 @@ def translate(modules: list[str], options: list[str]) -> bytes:
 
 def link(inputs: list[Input], options: list[str]) -> tuple[bytes, str]:
     """A cubin, or PTX with -ptx, and what the assembler said of it."""
+    load()
     # With a driver installed, nvJitLink keeps results on disk, and a cold compilation would not be cold.
     options = [*options, "-no-cache"]
     try:

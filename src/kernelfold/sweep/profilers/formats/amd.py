@@ -25,7 +25,7 @@ def dispatches(table: Table) -> Iterator[Launch]:
     """A row a launch: rocprofv3's kernel trace, and the older tools' results, with a column a counter."""
     table.require_cells()
     columns = [] if table.has("Grid_Size_X") else table.others(_LAUNCH_COLUMNS)
-    table.settle_decimal(columns)
+    table.settle_decimal([*columns, table.find(*_START), table.find(*_END)])
     rows = table.rows
     if table.has("Grid_Size_X"):  # rocprofv3 writes launches as they end
         rows = sorted(rows, key=lambda row: row.integer(*_DISPATCH) or 0)
@@ -73,7 +73,7 @@ def _launch(row: Row) -> Launch:
     if len(threads) == len(block) and all(block):
         launch.grid = tuple(-(-total // size) for total, size in zip(threads, block, strict=True))
 
-    start, end = row.integer(*_START), row.integer(*_END)
+    start, end = row.timestamp(*_START), row.timestamp(*_END)
     if start is None or end is None:
         launch.duration = row.time("DurationNs", unit="ns")
         if launch.duration is None and row.table.find(*_START, *_END) is not None:

@@ -123,6 +123,13 @@ class Row:
         return self.text(*names) or self.fail("the kernel has no name")
 
     def integer(self, *names: str) -> int | None:
+        return self._whole(names, rounding=False)
+
+    def timestamp(self, *names: str) -> int | None:
+        """To the nearest nanosecond. rocprof-compute's have fractions, being means over its passes."""
+        return self._whole(names, rounding=True)
+
+    def _whole(self, names: tuple[str, ...], rounding: bool) -> int | None:
         at = self.table.find(*names)
         if at is None or numbers.is_absent(self.cell(at)):
             return None
@@ -132,9 +139,9 @@ class Row:
             self.fail(
                 f"{self.table.headings[at]} is {text!r}: a spreadsheet rounded it; use the original file"
             )
-        if value is None or value < 0 or value != int(value):
+        if value is None or value < 0 or not (rounding or value == int(value)):
             self.fail(f"{self.table.headings[at]} is {text!r}, not a whole number")
-        return int(value)
+        return round(value)
 
     def integers(self, *names: str) -> tuple[int, ...]:
         return tuple(value for value in map(self.integer, names) if value is not None)

@@ -1,0 +1,59 @@
+"""`kernelfold doctor`: what was found and chosen, what to do about what is missing, and a trial kernel."""
+
+import argparse
+import os
+import re
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+
+from kernelfold import variables
+from kernelfold.doctor import machines, software, tools
+from kernelfold.doctor.item import Item
+from kernelfold.errors import UsageError
+
+_NAME_WIDTH = 22
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        "kernelfold doctor",
+        description="Show versions, machines, toolkits, profilers and caches, then compile and run a kernel.",
+        epilog="Exit codes: 0 the kernel ran and was right; 1 it was not; 2 bad usage.",
+    )
+    parser.add_argument(
+        "-m", "--machine", choices=variables.MACHINES, help="default: a GPU if one works, else cpu"
+    )
+    named = parser.parse_args(argv).machine or os.environ.get(variables.MACHINE)
+    if named and named not in variables.MACHINES:
+        raise UsageError(f"{variables.MACHINE}={named}: choose from {', '.join(variables.MACHINES)}")
+
+    _section("Software", software.items())
+    _section("Variables", list(tools.variables()) or [Item("none", "")])
+    survey = machines.survey(named)
+    _section("Machine", survey.items)
+    _section("Toolkits", tools.toolkits())
+    _section("Profilers", tools.profilers())
+    _section("Caches", tools.caches())
+    failure = machines.try_a_kernel(survey.chosen)
+    if failure:
+        _say(f"A kernel did not run on the {survey.chosen} machine: {failure}")
+        return 1
+    _say(f"A kernel compiled, ran and gave the right answer on the {survey.chosen} machine.")
+    return 0
+
+
+def _section(title: str, items: Iterable[Item]) -> None:
+    _say(title)
+    indent = " " * (_NAME_WIDTH + 3)
+    for item in items:
+        _say(f"  {item.name:<{_NAME_WIDTH}} {textwrap.indent(item.found, indent).lstrip()}".rstrip())
+        if item.remedy:
+            _say(f"{indent}to mend: {item.remedy}")
+    _say("")
+
+
+def _say(text: str) -> None:
+    """Without the name of the home folder, which a bug report has no need of. A quoted ~ would not expand."""
+    home = str(Path.home())
+    print(re.sub(rf"(?<![\w/']){re.escape(home)}(?=/)", "~", text), flush=True)

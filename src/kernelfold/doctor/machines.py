@@ -1,0 +1,62 @@
+"""The machines that are here, the one that is chosen, and whether a kernel runs on it."""
+
+import functools
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelfold import variables
+from kernelfold.doctor.item import Item
+from kernelfold.errors import KernelfoldError
+from kernelfold.runtime import detect
+from kernelfold.sweep import host
+from kernelfold.sweep.profilers import tool
+
+_SECONDS_FOR_THE_TRIAL = 300
+
+
+class Survey(NamedTuple):
+    chosen: str
+    items: list[Item]
+
+
+def survey(named: str | None) -> Survey:
+    """Each machine is tried in a process of its own, so that a driver that crashes is only a finding."""
+    examine = functools.cache(functools.partial(host.examine, env=host.inherited_environment()))
+    present = detect.gpus_present()
+    chosen = named or detect.choose(examine).machine
+    if named:
+        why = f"named by -m or {variables.MACHINE}"
+    elif chosen != "cpu":
+        why = "the GPU opens, and its compiler works"
+    else:
+        why = "the GPU cannot be used" if present else "no GPU was found"
+    items = [Item("chosen", f"{chosen}: {why}")]
+    for machine in variables.MACHINES:
+        if machine in ("cpu", named, *present):
+            items += _describe(machine, examine(machine))
+        else:
+            items.append(Item(machine, "no GPU found"))
+    return Survey(chosen, items)
+
+
+def _describe(machine: str, finding: detect.Finding) -> Iterator[Item]:
+    facts = [f"{finding.device} ({finding.arch})"] if finding.device else []
+    if finding.problem:
+        facts.append(f"cannot be used: {finding.problem}")
+    yield Item(machine, "; ".join(facts))
+    yield from (Item(f"  {name}", version) for name, version in finding.versions.items())
+
+
+def try_a_kernel(machine: str) -> str | None:
+    """What went wrong, if anything. With caches of its own the kernel has to be compiled."""
+    with tempfile.TemporaryDirectory(prefix="kernelfold-") as scratch:
+        env = host.inherited_environment() | {variables.MACHINE: machine, "XDG_CACHE_HOME": scratch}
+        command = [sys.executable, "-P", str(Path(__file__).with_name("trial.py"))]
+        try:
+            done = tool.run(command, env, patience=_SECONDS_FOR_THE_TRIAL)
+        except KernelfoldError as error:
+            return str(error)
+    return f"status {done.returncode}\n{done.stderr.strip()}".strip() if done.returncode else None
