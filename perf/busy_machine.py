@@ -23,8 +23,16 @@ from kernelfold import cuda
 SOURCE = Path(__file__).resolve().parents[1] / "src"
 HOGS_FOR_EACH_CORE = 3
 TARGET = 1.5
-#: The side of the grid, and the launches: some tenths of a second on one idle core.
-CASES = {64: 30_000, 128: 20_000, 256: 8000, 512: 2000, 1024: 400, 2048: 60}
+#: The grid's side, the launches, and how many numbers the host adds up after each, while helpers fall asleep.
+CASES = {
+    "64²": (64, 30_000, 0),
+    "256²": (256, 8000, 0),
+    "256², with gaps": (256, 2000, 20_000),
+    "512²": (512, 2000, 0),
+    "512², with gaps": (512, 1000, 20_000),
+    "1024²": (1024, 300, 0),
+    "2048²": (2048, 40, 0),
+}
 #: It ends by itself, should this process be killed.
 HOG = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: sum(range(100_000))"
 
@@ -37,23 +45,27 @@ def smooth(new, old):
 
 
 def child():
-    """Print the wall time of a launch, in microseconds, for each case."""
+    """Print the mean wall time of a launch, in microseconds, for each case."""
     times = {}
-    for side, launches in CASES.items():
+    for case, (side, launches, gap) in CASES.items():
         a, b = (kf.to_device(np.ones((side, side))) for _ in range(2))
         launch = smooth[(side // 32, side // 8), (32, 8)]
         launch(a, b)
-        start = time.perf_counter()
-        for _ in range(launches // 2):
-            launch(b, a)
+        seconds = 0
+        for _ in range(launches):
+            start = time.perf_counter()
             launch(a, b)
-        times[side] = (time.perf_counter() - start) / launches * 1e6
+            seconds += time.perf_counter() - start
+            sum(range(gap))
+        times[case] = seconds / launches * 1e6
     print(json.dumps(times))
 
 
 @contextlib.contextmanager
 def hogs(count):
-    processes = [subprocess.Popen([sys.executable, "-S", "-c", HOG]) for _ in range(count)]
+    """Each has a session of its own, as other users' jobs do. Linux shares the cores out by session."""
+    command = [sys.executable, "-S", "-c", HOG]
+    processes = [subprocess.Popen(command, start_new_session=True) for _ in range(count)]
     try:
         yield
     finally:
@@ -74,7 +86,7 @@ def measure(sides, rounds):
             )
             runs[name].append(json.loads(done.stdout))
     return {
-        name: {side: statistics.median(run[str(side)] for run in each) for side in CASES}
+        name: {case: statistics.median(run[case] for run in each) for case in CASES}
         for name, each in runs.items()
     }
 
@@ -94,16 +106,20 @@ def main():
             "PYTHONPATH": str(args.against.resolve() / "src"),
         }
     cores = len(os.sched_getaffinity(0))
-    for state, count in (("Idle", 0), ("Busy", HOGS_FOR_EACH_CORE * cores)):
+    # An idle round is cheap, and what is sought there is small.
+    for state, count, rounds in (
+        ("Idle", 0, 3 * args.rounds),
+        ("Busy", HOGS_FOR_EACH_CORE * cores, args.rounds),
+    ):
         with hogs(count):
-            times = measure(sides, args.rounds)
+            times = measure(sides, rounds)
         print(f"{state}, {cores} cores: µs a launch, and that over one thread's")
-        print(f"{'grid':<8}" + "".join(f"{name:>20}" for name in sides))
+        print(f"{'grid':<16}" + "".join(f"{name:>20}" for name in sides))
         alone = times["one thread"]
-        for side in CASES:
-            cells = (f"{each[side]:>13.1f}{each[side] / alone[side]:>7.2f}" for each in times.values())
-            print(f"{f'{side}²':<8}" + "".join(cells), flush=True)
-    worst = max(times["default"][side] / alone[side] for side in CASES)
+        for case in CASES:
+            cells = (f"{each[case]:>13.1f}{each[case] / alone[case]:>7.2f}" for each in times.values())
+            print(f"{case:<16}" + "".join(cells), flush=True)
+    worst = max(times["default"][case] / alone[case] for case in CASES)
     print(f"When busy, the default threads take at most {worst:.2f} times as long; the target is {TARGET}.")
     return int(worst > TARGET)
 

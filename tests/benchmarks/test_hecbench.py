@@ -322,7 +322,7 @@ def test_a_bad_sw4ck_file_is_explained(text, complaint, cache, tmp_path, capsys)
 
 @pytest.mark.parametrize(("fault", "status"), [("", 0), ("for c in range(2)),", 1)])
 def test_sw4cks_sampled_reference_says_so_and_still_finds_a_fault(fault, status, cache, tmp_path):
-    program = edited("hecbench/sw4ck", "__main__.py", "2_000_000", "1", tmp_path)
+    program = edited("hecbench/sw4ck", "__main__.py", "1_000_000", "1", tmp_path)
     if fault:
         kernels = program / "kernels.py"
         kernels.write_text(kernels.read_text().replace("for c in range(3)),", fault, 1))

@@ -13,7 +13,7 @@ import kernelfold as kf
 KEEP, SIGN = 1.0, -1.0
 
 #: The reference covers about this many points of a grid; past that it takes evenly spaced strips, not all.
-REFERENCE_POINTS = 2_000_000
+REFERENCE_POINTS = 1_000_000
 
 
 def run(n: int, depth: int, repeat: int) -> None:

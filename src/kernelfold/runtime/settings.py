@@ -26,6 +26,8 @@ class Settings:
     #: None leaves the choice to `detect`.
     machine: str | None = None
     threads: int = 1
+    #: The user chose that number, so that every launch gets it, however busy the machine is.
+    threads_named: bool = False
     fold_arguments: bool = True
     fold_dimensions: bool = True
     index_ranges: bool = True
@@ -69,6 +71,7 @@ def read_settings(env: Mapping[str, str]) -> Settings:
         mode="aot" if building else variables.MODE_ALIASES.get(mode, mode),
         machine=_choice(env, variables.MACHINE, variables.MACHINES),
         threads=_threads(env),
+        threads_named=variables.THREADS in env,
         fold_arguments=_switch(env, variables.ARGS, True),
         fold_dimensions=_switch(env, variables.DIMS, True),
         index_ranges=_switch(env, variables.DIMS_RANGE, True),

@@ -18,6 +18,7 @@ from kernelfold.runtime import detect, versions
 from kernelfold.runtime.backends.base import Device, Launch, Program, Recorder
 from kernelfold.runtime.backends.cpu import abi, loader, native
 from kernelfold.runtime.backends.cpu.compiler import CpuCompiler
+from kernelfold.runtime.backends.cpu.contention import Contention, Sharing
 from kernelfold.runtime.backends.cpu.pool import Pool
 from kernelfold.runtime.settings import Settings
 from kernelfold.runtime.store import Artifact, Store, digest
@@ -59,6 +60,7 @@ class CpuDevice(Device):
         self.compiler = compiler
         self._settings = settings
         self._allocations = 0
+        self._contention = Contention()
         if settings.counters:
             from kernelfold.runtime.counters import Counters
 
@@ -97,7 +99,11 @@ class CpuDevice(Device):
         pool = _shared_pool(self._support, self._settings.threads)
         code, rare = binary.data[: facts["split"]], binary.data[facts["split"] :]
         known = pool.functions | (loader.load(rare, pool.functions) if rare else {})
-        run = functools.partial(pool.launch, pool.address, loader.load(code, known)[abi.ENTRY])
+        entry = loader.load(code, known)[abi.ENTRY]
+        run_shared = functools.partial(pool.launch, pool.address, entry)
+        run_alone = functools.partial(pool.launch_alone, pool.address, entry)
+        threads = self._settings.threads
+        sharing = Sharing(self._contention, threads, adapts=threads > 1 and not self._settings.threads_named)
         room = abi.MOST_SHARED - facts["shared"]
         prepare = _preparation(pool, facts)
         header, clock, counters = abi.HEADER.pack, time.perf_counter_ns, self.counters
@@ -112,11 +118,14 @@ class CpuDevice(Device):
             with _launching:
                 if prepare:
                     prepare(launch)
+                run = run_alone if sharing.alone else run_shared
                 before = counters and counters.read()
                 start = clock()
                 failed = run(packed, grid[0] * grid[1] * grid[2])
                 duration = clock() - start
                 record(launch, start, duration, *([counters.since(before)] if counters else ()))
+                if start >= sharing.next_review:
+                    sharing.record(start, duration)
                 if failed:
                     raise _error(unit, launch, *pool.take_failure())
 

@@ -19,6 +19,7 @@ class Pool:
         prototype = ctypes.CFUNCTYPE(ctypes.c_int, _POINTER, _POINTER, ctypes.c_char_p, ctypes.c_int64)
         #: (pool, entry, packed launch, blocks) -> whether a thread failed
         self.launch = prototype(self.functions["kf_launch"])
+        self.launch_alone = prototype(self.functions["kf_launch_alone"])
         add_worker = ctypes.CFUNCTYPE(ctypes.c_int, _POINTER, _POINTER)(self.functions["kf_add_worker"])
         for worker in self._workers:
             if error := add_worker(self.address, worker):

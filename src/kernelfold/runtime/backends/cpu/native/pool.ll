@@ -63,8 +63,8 @@ start:
   %is.alone = icmp eq i64 %busy, 1
   br i1 %is.alone, label %alone, label %plan
 alone:
-  call void %entry(ptr %launch, ptr %me, i64 0, i64 %blocks)
-  br label %done
+  %failed.alone = call i32 @kf_launch_alone(ptr %pool, ptr %entry, ptr %launch, i64 %blocks)
+  ret i32 %failed.alone
 plan:
   %last = sub i64 %blocks, 1
   %share.less = udiv i64 %last, %threads
@@ -119,6 +119,17 @@ yield:
   call i32 @sched_yield()
   br label %join
 done:
+  %failed = load i32, ptr %failed.at
+  ret i32 %failed
+}
+
+; The same on the caller's thread, leaving the helpers asleep.
+define i32 @kf_launch_alone(ptr %pool, ptr %entry, ptr %launch, i64 %blocks) {
+  %failed.at = getelementptr %pool, ptr %pool, i32 0, i32 3
+  %workers = getelementptr %pool, ptr %pool, i32 0, i32 9
+  %me = load ptr, ptr %workers
+  store i32 0, ptr %failed.at
+  call void %entry(ptr %launch, ptr %me, i64 0, i64 %blocks)
   %failed = load i32, ptr %failed.at
   ret i32 %failed
 }
