@@ -79,10 +79,11 @@ def stages(machine: str, options: list[str]) -> dict[str, Stage]:
     for part, names in enumerate((rajaperf[::2], rajaperf[1::2]), 1):
         found[f"suite-rajaperf-{part}"] = Stage(" ".join(names), [sweep("rajaperf.toml", names, *cold)])
     for name in hecbench:
-        commands = [sweep("benchmark.toml", [name], *preset(each)) for each in ("ablation", "index-ranges")]
-        found[f"ablation-{name}"] = Stage(
-            f"each kind of folding in {name}; index ranges on and off", commands
-        )
+        ablation = sweep("benchmark.toml", [name], *preset("ablation"))
+        found[f"ablation-{name}"] = Stage(f"{name} with each kind of folding alone", [ablation])
+    for name in hecbench:
+        ranges = sweep("benchmark.toml", [name], *preset("index-ranges"))
+        found[f"ablation-ranges-{name}"] = Stage(f"{name} with index ranges on and off", [ranges])
     for part, names in (("hecbench", hecbench), ("suite", others)):
         counted = sweep("benchmark.toml", names, "-p", "metrics", "-r", "1")
         found[f"counters-{part}"] = Stage(f"counters of {' '.join(names)}", [counted])
@@ -204,7 +205,7 @@ def main() -> int:
     args, chosen = parse()
     if args.list:
         for name, stage in chosen.items():
-            print(f"{name:<22}{stage.description}")
+            print(f"{name:<30}{stage.description}")
         return 0
     if args.machine == "cpu":
         print("This is a rehearsal on the cpu back end. None of its times is a GPU's.")

@@ -1,7 +1,8 @@
-import ml_dtypes
 import numpy as np
 import pytest
 from compat_kernels import check
+
+ml_dtypes = pytest.importorskip("ml_dtypes")
 
 pytestmark = [pytest.mark.usefixtures("cpu"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 BFLOAT = ml_dtypes.bfloat16

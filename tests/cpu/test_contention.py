@@ -72,13 +72,14 @@ def test_a_launch_alone_runs_every_block_and_raises_and_named_threads_always_sha
 
         @kf.jit(debug=True, opt=False)
         def count(x):
-            assert x[cuda.grid(1)] != 3
+            if x[cuda.grid(1)] == 3:
+                raise ValueError
             x[cuda.grid(1)] += 1
 
         x = np.zeros(640)
         for _ in range(3):
             count[20, 32](x)
-        with pytest.raises(AssertionError, match="ctaid"):
+        with pytest.raises(ValueError, match="ctaid"):
             count[20, 32](x)
         count[20, 32](np.zeros(640))
     assert (x == 3).all() and len(recorded) == (0 if named else 5)

@@ -3,7 +3,6 @@ import math
 import re
 import struct
 
-import ml_dtypes
 import numpy as np
 import pytest
 from gpu.compiling import Built, array, needs_rocm, scalar
@@ -16,6 +15,8 @@ from kernelfold import cuda
 from kernelfold.errors import KernelfoldError, UnsupportedError, UsageError
 from kernelfold.runtime.backends.amd import rocm
 from kernelfold.runtime.backends.base import Folding
+
+ml_dtypes = pytest.importorskip("ml_dtypes")
 
 
 def instructions(listing):

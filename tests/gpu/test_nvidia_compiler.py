@@ -2,7 +2,6 @@ import math
 import re
 import subprocess
 
-import ml_dtypes
 import numpy as np
 import pytest
 from cuda import pathfinder
@@ -16,6 +15,8 @@ from kernelfold.errors import KernelfoldError, UsageError
 from kernelfold.runtime import versions
 from kernelfold.runtime.backends.base import Folding
 from kernelfold.runtime.backends.nvidia.compiler import NvidiaCompiler
+
+ml_dtypes = pytest.importorskip("ml_dtypes")
 
 COMPARED = ("Registers", "Instructions", "SharedBytes")
 TRIPLE = CUSource('extern "C" __device__ int triple(float *out, float x) { *out = 3 * x; return 0; }')
