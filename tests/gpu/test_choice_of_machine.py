@@ -9,6 +9,7 @@ import pytest
 from sweep.conftest import project  # noqa: F401
 
 from kernelfold.runtime import detect
+from kernelfold.sweep import host
 
 pytestmark = pytest.mark.skipif(bool(detect.gpus_present()), reason="there is a real GPU")
 
@@ -151,3 +152,30 @@ fill[1, 4](theirs)
 print([name for name in card.calls if "Launch" in name or "Synchronize" in name])
 """
     assert python(nvidia, SCRIPT + rest, "-m", "kernelfold", "exec").stdout.endswith("['cuLaunchKernel']\n")
+
+
+def test_a_gpu_that_works_is_chosen_after_one_that_does_not(monkeypatch):
+    monkeypatch.setattr(detect, "gpus_present", lambda: ["nvidia", "amd"])
+    choice = detect.choose(
+        lambda machine: detect.Finding("", "", {}, "too old" if machine == "nvidia" else "")
+    )
+    assert choice == ("amd", ["the nvidia GPU cannot be used, so the machine is amd: too old"])
+
+
+def test_the_gpu_that_is_tried_is_one_of_those_asked_for(project, monkeypatch):  # noqa: F811
+    def examine(machine, env):
+        return detect.Finding("", "", {}, "" if env.get("CUDA_VISIBLE_DEVICES") == "2" else "it is taken")
+
+    monkeypatch.delenv("KERNELFOLD_MACHINE")
+    monkeypatch.setattr(detect, "gpus_present", lambda: ["nvidia"])
+    monkeypatch.setattr(host, "examine", examine)
+    project.shell("true")
+    assert project.drive("--dry-run", "--devices", "2,3") == 0 and "on nvidia" in project.out
+
+
+def test_an_llvm_that_is_too_old_is_explained(plain, python):
+    done = python(
+        plain, "import llvmlite.binding\nllvmlite.binding.llvm_version_info = (20, 1, 8)\n" + PROGRAM
+    )
+    [line] = done.said
+    assert done.returncode == 1 and "the cpu back end needs LLVM 22" in line and "pip install" in line

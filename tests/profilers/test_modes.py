@@ -319,7 +319,7 @@ def test_the_probe_runs_on_the_runners_device_and_finds_an_uninstalled_kernelfol
 
 def test_a_counter_group_that_hangs_rocprofv3_is_killed_and_split(gpu, monkeypatch, tmp_path):
     gpu.install("rocprofv3", most=1, hangs=str(tmp_path / "pid"))
-    monkeypatch.setattr(tool, "PROBE_PATIENCE", 4)
+    monkeypatch.setattr(rocprof, "_PROBE_SECONDS", 4)
     profiler = choose("metrics", "amd", ["A BB"])
     assert profiler.preflight() == []
     until(lambda: not is_running((tmp_path / "pid").read_text()))

@@ -83,7 +83,7 @@ def test_the_launch_bounds_switch_of_early_2025(project, value):
 
 
 def test_a_forks_mode_is_left_out_with_one_warning(project):
-    build(project, "", "cpu.dsl.exe = 'other'\n[G.two]\ncpu.dsl.exe = 'other'")
+    build(project, "", "cpu.proteus-dsl.exe = 'other'\ncpu.dsl.exe = 'other'\n[G.two]\ncpu.dsl.exe = 'other'")
     assert project.drive("-r", "1") == 0 and len(project.records()) == 4
     assert project.err.count("'dsl' is not one of kernelfold's modes") == 1
     build(project, "", "cpu.exe = 'misplaced'")

@@ -58,13 +58,17 @@ def examine(machine: str) -> Finding:
 
 def choose(examine: Callable[[str], Finding] = examine) -> Choice:
     """The first GPU that works, else the CPU."""
-    notices = []
+    chosen, problems = "cpu", {}
     for machine in gpus_present():
-        problem = examine(machine).problem
-        if not problem:
-            return Choice(machine, [])
-        notices.append(f"the {machine} GPU cannot be used, so the machine is cpu: {problem}")
-    return Choice("cpu", notices)
+        if problem := examine(machine).problem:
+            problems[machine] = problem
+        else:
+            chosen = machine
+            break
+    notices = [
+        f"the {gpu} GPU cannot be used, so the machine is {chosen}: {why}" for gpu, why in problems.items()
+    ]
+    return Choice(chosen, notices)
 
 
 @functools.cache

@@ -79,10 +79,6 @@ def examine(machine: str, env: dict[str, str]) -> detect.Finding:
     return detect.Finding(*json.loads(done.stdout.splitlines()[-1]))
 
 
-def choose_machine() -> detect.Choice:
-    return detect.choose(lambda machine: examine(machine, inherited_environment()))
-
-
 def find_device(machine: str, env: dict[str, str], required: bool) -> detect.Finding:
     """Unless `required`, a GPU that kernelfold cannot use is left for the programs to find."""
     if machine == "cpu":

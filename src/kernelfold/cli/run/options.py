@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from kernelfold import variables
@@ -129,12 +130,12 @@ def _default_machine(args: argparse.Namespace, config: Config) -> str:
     if not machine:
         if args.scheduler == "slurm" and config.slurm.gpus:
             raise UsageError("the jobs ask for GPUs; say which kind with -m nvidia or -m amd")
-        machine = machine_for(config, quiet=args.list or args.dry_run)
+        machine = machine_for(config, quiet=args.list or args.dry_run, devices=args.devices or ())
     listing_another = args.list and config.machines and machine not in config.machines
     return config.machines[0] if listing_another else machine
 
 
-def machine_for(config: Config, quiet: bool) -> str:
+def machine_for(config: Config, quiet: bool, devices: Sequence[int] = ()) -> str:
     """Where the user named none. Even if `quiet`, it says why it passed over a GPU."""
     from kernelfold.runtime import detect
     from kernelfold.sweep import host
@@ -142,7 +143,15 @@ def machine_for(config: Config, quiet: bool) -> str:
     if config.machines:
         # These programs bring their own runtime, so that ours need not work on the GPU.
         return next((machine for machine in detect.gpus_present() if machine in config.machines), "cpu")
-    machine, notices = host.choose_machine()
+
+    def examine(machine: str) -> detect.Finding:
+        """On the first of --devices: GPU 0 may be somebody else's."""
+        from kernelfold.sweep.schedulers.devices import seats
+
+        visible = seats(machine, devices)[0].env if devices else {}
+        return host.examine(machine, host.inherited_environment() | visible)
+
+    machine, notices = detect.choose(examine)
     if machine == "cpu" and not notices and not quiet:
         notices = ["no GPU found, so the machine is cpu"]
     for notice in notices:

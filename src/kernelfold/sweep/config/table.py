@@ -131,7 +131,8 @@ class Table:
         """
         known = {}
         for key, value in self.data.items():
-            if not isinstance(value, kind) or suggest(key, (*names, *other_keys)).endswith("?"):
+            as_long = [name for name in (*names, *other_keys) if abs(len(name) - len(key)) <= 1]
+            if not isinstance(value, kind) or difflib.get_close_matches(key.lower(), as_long):
                 known[key] = value
             else:
                 _say_once(f"{self.file}: {key!r} is not one of kernelfold's modes, and is left out")

@@ -90,7 +90,7 @@ class Ncu(Tool):
                 tool.own_program("probe"),
             ]
             try:
-                done = tool.run(command, tool.own_environment("nvidia", env), patience=tool.PROBE_PATIENCE)
+                done = tool.run(command, tool.own_environment("nvidia", env))
                 if not done.returncode:
                     return self.launches(folder, {})[-1], ""
             except KernelfoldError as error:

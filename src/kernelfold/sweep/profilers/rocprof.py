@@ -19,6 +19,8 @@ from kernelfold.sweep.profilers.tool import Env, Report, Tool, Unusable
 #: Each entry is one pass. The test kernel makes every one of these count.
 DEFAULT_COUNTERS = ("SQ_WAVES SQ_INSTS_VALU SQ_INSTS_SALU GRBM_GUI_ACTIVE", "FETCH_SIZE", "WRITE_SIZE")
 _NEVER_ZERO = frozenset(" ".join(DEFAULT_COUNTERS).split()) - {"SQ_INSTS_SALU"}
+#: The test kernel takes a few.
+_PROBE_SECONDS = 90.0
 _READS_ZERO = (
     "it reads zero whatever the kernel does; Radeon cards count only at power level profile_standard"
 )
@@ -69,10 +71,10 @@ class _InPasses(Tool):
             line = self._prepare([sys.executable, tool.own_program("probe")], folder, group)
             try:
                 command = ["/bin/sh", "-c", line]
-                done = tool.run(command, tool.own_environment("amd", env), Path(scratch), tool.PROBE_PATIENCE)
+                done = tool.run(command, tool.own_environment("amd", env), Path(scratch), _PROBE_SECONDS)
             except tool.Hung:
                 # rocprofv3 can abort and then hang when a group is more than the hardware counts at once.
-                reason = f"{self.name} hung for {tool.PROBE_PATIENCE:g} s counting it on a test kernel"
+                reason = f"{self.name} hung for {_PROBE_SECONDS:g} s counting it on a test kernel"
                 return dict.fromkeys(group.split(), reason)
             try:
                 counted = self._read(folder, group)[-1].counters

@@ -19,8 +19,6 @@ Report = Mapping[str, Any]
 
 #: Seconds allowed to a program of ours, or to a tool that converts a report.
 _PATIENCE = 1800.0
-#: Seconds allowed to a tool for the test kernel, which takes a few.
-PROBE_PATIENCE = 90.0
 _TOOLKITS = ("CUDA_HOME", "CUDA_PATH", "ROCM_PATH")
 _USUAL_TOOLKITS = ("/usr/local/cuda", "/opt/rocm")
 
