@@ -54,8 +54,9 @@ def stages(machine: str, options: list[str]) -> dict[str, Stage]:
         return ["--runconfig", str(ROOT / "presets" / f"{name}.toml")]
 
     main = load_config(ROOT / "benchmark.toml").benchmarks
-    hecbench = [name for name, each in main.items() if Path(each.command[1]).parent.name == "hecbench"]
-    others = [name for name in main if name not in hecbench]
+    family = {name: Path(benchmark.command[1]).parent.name for name, benchmark in main.items()}
+    hecbench, softmax = ([name for name in main if family[name] == each] for each in ("hecbench", "softmax"))
+    others = [name for name in main if name not in hecbench + softmax]
     rajaperf = [name for name in load_config(ROOT / "rajaperf.toml").benchmarks if name not in main]
     cold = ["--proteus-config", f'{{"{variables.STORED_CACHE}": 0}}']
     pytest = [
@@ -75,7 +76,8 @@ def stages(machine: str, options: list[str]) -> dict[str, Stage]:
     for name in hecbench:
         every_mode = sweep("benchmark.toml", [name], "-x", "aot", "jit", "numba")
         found[f"hecbench-{name}"] = Stage(f"{name} in every mode", [every_mode])
-    found["suite"] = Stage("the rest of the main suite", [sweep("benchmark.toml", others)])
+    for part, names in (("softmax", softmax), ("others", others)):
+        found[f"suite-{part}"] = Stage(" ".join(names), [sweep("benchmark.toml", names)])
     for part, names in enumerate((rajaperf[::2], rajaperf[1::2]), 1):
         found[f"suite-rajaperf-{part}"] = Stage(" ".join(names), [sweep("rajaperf.toml", names, *cold)])
     for name in hecbench:
@@ -84,7 +86,7 @@ def stages(machine: str, options: list[str]) -> dict[str, Stage]:
     for name in hecbench:
         ranges = sweep("benchmark.toml", [name], *preset("index-ranges"))
         found[f"ablation-ranges-{name}"] = Stage(f"{name} with index ranges on and off", [ranges])
-    for part, names in (("hecbench", hecbench), ("suite", others)):
+    for part, names in (("hecbench", hecbench), ("suite", others + softmax)):
         counted = sweep("benchmark.toml", names, "-p", "metrics", "-r", "1")
         found[f"counters-{part}"] = Stage(f"counters of {' '.join(names)}", [counted])
     found["timing"] = Stage(

@@ -195,7 +195,10 @@ def throughput(results: Results) -> Table:
         ]
     rows += _unmeasured(direct.values(), {case.benchmark for case in cases})
     header = ["Benchmark", "Input", "Call", "Variant", "Latency", "TFLOP/s", "GB/s", "Speedup over library"]
-    note = "Latency: the mean over processes of the median call (95% interval). Libraries are host-timed"
+    note = (
+        "Latency: the mean over processes of the median call (95% interval). "
+        "A library that names no stream is timed by the host's clock"
+    )
     return Table(f"Latency and throughput on {_place(results)}", header, rows, 4, [note])
 
 

@@ -39,7 +39,11 @@ def own_code(*parts: str) -> str:
     digest = hashlib.sha256()
     for part in parts:
         path = Path(__file__).parent / part
-        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-            if file.suffix in (".py", ".ll") and file.is_file():
-                digest.update(file.read_bytes())
+        listed = sorted(path.rglob("*")) if path.is_dir() else [path]
+        files = [file for file in listed if file.suffix in (".py", ".ll") and file.is_file()]
+        if not files:
+            # After a move, keys would silently stop covering this code, and stale binaries would run.
+            raise FileNotFoundError(f"a cache key is to cover {path}, which has no source")
+        for file in files:
+            digest.update(file.read_bytes())
     return digest.hexdigest()[:16]
