@@ -143,6 +143,7 @@ def view_at(address: int, shape: tuple[int, ...], dtype: np.dtype, strides: Any 
         "shape": shape,
         "strides": strides,
         "typestr": f"|V{dtype.itemsize}",
+        "descr": [("", f"|V{dtype.itemsize}")],  # Optional, but NumPy 2.1.0 crashes without it.
     }
     return np.asarray(SimpleNamespace(__array_interface__={**raw, "version": 3})).view(dtype)
 
