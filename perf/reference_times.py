@@ -1,7 +1,7 @@
 """The host's time in a verifying run of each `large` input. The target is 20 s for the reference.
 
 This is the whole process but for its kernels and its compiling, so it also counts making the inputs. The cpu
-back end stands in for the GPU, and takes about a quarter of an hour over the kernels.
+back end stands in for the GPU, and takes about twenty minutes over the kernels.
 """
 
 import argparse
@@ -16,13 +16,15 @@ from pathlib import Path
 from kernelfold.sweep.config import default_toml, load_config
 
 TARGET_SECONDS = 20
+#: The same reference, without the hundred copies that reset the output between repeats.
+ARGUMENTS = {"sw4ck": ["sw4ck.in", "1"]}
 
 
 def host_seconds(benchmark, scratch):
     report = Path(scratch, f"{benchmark.name}.json")
     env = {name: values[0] for name, values in benchmark.env["aot"].items()}
     env |= {"KERNELFOLD_MACHINE": "cpu", "KERNELFOLD_VERIFY": "1", "KERNELFOLD_REPORT": str(report)}
-    command = [*benchmark.command, *benchmark.inputs["large"]]
+    command = [*benchmark.command, *ARGUMENTS.get(benchmark.name, benchmark.inputs["large"])]
     if "softmax" in command[1]:
         # A library baseline is no reference, and on a GPU it runs there.
         command.append("--no-library")
