@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from kernelfold.analysis.folder import Results
-from kernelfold.analysis.gate import Outcome, compare
+from kernelfold.analysis.gate import Ruling, compare
 
 TARGET = 0.05
 SLOWDOWN = 1.2
@@ -70,9 +70,7 @@ def report(folders: list[Path]) -> bool:
     caught = []
     for new, benchmark in itertools.product(range(1, len(sweeps)), benchmarks):
         changes = compare(sweeps[new - 1], slowed(folders[new], benchmark)).changes
-        flagged = {
-            each.group.case.benchmark for each in changes if each.finding.outcome is Outcome.REGRESSION
-        }
+        flagged = {each.group.case.benchmark for each in changes if each.test.ruling is Ruling.REGRESSION}
         caught.append(benchmark in flagged)
     print(f"caught when one benchmark's real times are multiplied by {SLOWDOWN}: {share(caught)}")
     return sum(alarms) <= TARGET * len(alarms)

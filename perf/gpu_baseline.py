@@ -11,22 +11,25 @@ import subprocess
 import sys
 import tempfile
 
+from kernelfold.backends.detect import default_machine, device_name
 from kernelfold.runtime import session
-from kernelfold.runtime.backends.base import Folding
-from kernelfold.runtime.detect import default_machine, device_name
+from kernelfold.runtime.policy import GenericPolicy
 from kernelfold.sweep.config import default_toml, load_config
 
 TOMLS = ("rajaperf.toml", "benchmark.toml")
 
 
-def compare(overload, launch, arguments, rounds):
+def compare(frontend, signature, launch, arguments, rounds):
     """The arrays are put back after each launch, so that all do the same work."""
-    device, stages = session.current().device, overload._stages
-    ours, theirs = [], []
-    binary = device.compiler.compile(stages.unit, stages.prepared(""), Folding(), "generic")
-    generic = device.load(stages.unit, binary, "generic", lambda _, start, time: ours.append(time))
-    stock = device.load_stock(lambda: stages.stock_dispatcher({}), lambda _, start, time: theirs.append(time))
-    turns = [(generic, overload._pack(*overload._flatten(arguments))), (stock, arguments)]
+    state = session.current()
+    device, ours, theirs = state.device, [], []
+    policy = GenericPolicy(frontend, signature, device.compiler, state)
+    binary = policy.build(policy.choose(launch, arguments), arguments)
+    generic = device.load(binary, lambda _, start, time: ours.append(time))
+    stock = device.load_foreign(
+        lambda: frontend.compile_stock(signature, {}), lambda _, start, time: theirs.append(time)
+    )
+    turns = [(generic, policy.binder.pack(*policy.binder.flatten(arguments))), (stock, arguments)]
     arrays = [(each, each.copy_to_host()) for each in arguments if hasattr(each, "copy_to_host")]
     for _ in range(rounds + 1):
         turns.reverse()
@@ -37,16 +40,16 @@ def compare(overload, launch, arguments, rounds):
             for array, before in arrays:
                 array.copy_to_device(before)
     mine, other = (statistics.median(times[1:]) / 1e3 for times in (ours, theirs))
-    print(f"  {overload.kernel.__name__:<28}{mine:>14.1f}{other:>14.1f}{mine / other:>8.3f}", file=sys.stderr)
+    print(f"  {frontend.spec.name:<28}{mine:>14.1f}{other:>14.1f}{mine / other:>8.3f}", file=sys.stderr)
 
 
 def child(rounds, command):
     seen = set()
 
-    def observe(overload, launch, arguments):
-        if overload not in seen:
-            seen.add(overload)
-            compare(overload, launch, arguments, rounds)
+    def observe(frontend, signature, launch, arguments):
+        if (frontend, signature) not in seen:
+            seen.add((frontend, signature))
+            compare(frontend, signature, launch, arguments, rounds)
 
     session.current().observers.append(observe)
     sys.argv = command

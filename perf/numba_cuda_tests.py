@@ -145,7 +145,7 @@ def initialize_from_pytest_config(request):
 
 
 def pytest_sessionstart():
-    from kernelfold.runtime.compat.dispatcher import Dispatcher
+    from kernelfold.compat.dispatcher import Dispatcher
 
     def noting(usual):
         def method(*arguments, **keywords):

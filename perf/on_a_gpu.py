@@ -23,14 +23,15 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from kernelfold.tools import find_program, run_tool
+
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "src"))
 
 from kernelfold import variables  # noqa: E402
-from kernelfold.runtime import detect  # noqa: E402
+from kernelfold.backends import detect  # noqa: E402
 from kernelfold.sweep import host  # noqa: E402
 from kernelfold.sweep.config import load_config  # noqa: E402
-from kernelfold.sweep.profilers import tool  # noqa: E402
 
 #: With a command's time to save its results, and the archiving, a stage stays under eight minutes.
 STAGE_SECONDS = 420
@@ -111,8 +112,8 @@ def stages(machine: str, options: list[str]) -> dict[str, Stage]:
 def ncu_options() -> str:
     """Left to itself, ncu locks the clocks, and later releases also fix the tensor cores' boost."""
     options = "--clock-control none --launch-count 30"
-    ncu = tool.find_program("ncu")
-    if ncu and "--pipeline-boost-state" in tool.run([ncu, "--help"]).stdout:
+    ncu = find_program("ncu")
+    if ncu and "--pipeline-boost-state" in run_tool([ncu, "--help"]).stdout:
         options += " --pipeline-boost-state dynamic"
     return options
 

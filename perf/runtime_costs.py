@@ -16,7 +16,7 @@ from pathlib import Path
 import numba
 import numpy as np
 
-from kernelfold.runtime.detect import device_name
+from kernelfold.backends.detect import device_name
 
 BENCHMARKS = Path(__file__).resolve().parent.parent / "benchmarks"
 ADAM, FIR = str(BENCHMARKS / "hecbench/adam.py"), str(BENCHMARKS / "rajaperf/fir.py")

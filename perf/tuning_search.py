@@ -15,8 +15,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from kernelfold.analysis.tuning.cases import load_cases
-from kernelfold.analysis.tuning.scores import rank
+from kernelfold.tuning.ranking.cases import load_cases
+from kernelfold.tuning.ranking.scores import rank
 
 ROOT = Path(__file__).resolve().parents[1]
 WITHIN, SHARE = 0.05, 0.25

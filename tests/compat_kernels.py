@@ -3,6 +3,11 @@
 import math
 
 import numpy as np
+
+# numba-cuda cannot load these types on NumPy 2.5 until the front end has mended it.
+import kernelfold.frontends.numba_cuda.internals  # noqa: F401
+
+# isort: split
 from numba.cuda import bf16, fp16, libdevice, types
 from numba.cuda._internal import cuda_fp8 as fp8
 

@@ -4,8 +4,8 @@ import contextlib
 import os
 from unittest import mock
 
+from kernelfold.environment import read_settings
 from kernelfold.runtime import session
-from kernelfold.runtime.settings import read_settings
 
 
 @contextlib.contextmanager

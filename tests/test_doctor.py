@@ -8,8 +8,8 @@ import venv
 import pytest
 from gpu.conftest import stand_in_environment  # noqa: F401
 
+from kernelfold.backends.detect import gpus_present
 from kernelfold.doctor import software
-from kernelfold.runtime.detect import gpus_present
 
 pytestmark = pytest.mark.skipif(bool(gpus_present()), reason="there is a real GPU")
 

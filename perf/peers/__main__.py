@@ -25,7 +25,7 @@ import worker
 from problems import PROBLEMS, Problem
 
 from kernelfold import variables
-from kernelfold.runtime.detect import device_name
+from kernelfold.backends.detect import device_name
 
 #: Each peer's module, and the variables that make it that peer.
 PEERS = {

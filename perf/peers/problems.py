@@ -59,7 +59,7 @@ def feynman_kac(quick: bool) -> Problem:
 def jacobi_2d(quick: bool) -> Problem:
     n, steps = (66, 1) if quick else (1002, 2)
     a, b = np.random.default_rng(3).random((2, n, n))
-    expected, _ = bundled("rajaperf", "jacobi_2d").reference(a.copy(), b.copy(), 2 * steps)
+    expected, _ = bundled("rajaperf", "stencils").after_steps(a, b, steps, 0.2, 0.2)
     return Problem(f"{n}² × {2 * steps} sweeps, float64", {"a": a, "b": b, "steps": steps}, expected, 1e-12)
 
 

@@ -12,15 +12,16 @@ if TYPE_CHECKING:
     from kernelfold.runtime.arrays import to_device as to_device
     from kernelfold.runtime.kernel import jit as jit
 
-_HOMES = {
-    "jit": "kernel",
-    **dict.fromkeys(("to_device", "device_array", "device_array_like"), "arrays"),
-    **dict.fromkeys(("synchronize", "stream", "target", "host_threads"), "session"),
-    **dict.fromkeys(("check", "verify", "verifying", "skip", "note", "work"), "checks"),
-    "sample": "sampler",
-    "parameter": "parameters",
-    **dict.fromkeys(("async_copy", "async_commit", "async_wait", "has_async_copy"), "async_copy"),
+_MODULES = {
+    "runtime.kernel": ("jit",),
+    "runtime.arrays": ("to_device", "device_array", "device_array_like"),
+    "runtime.session": ("synchronize", "stream", "target", "host_threads", "has_async_copy"),
+    "runtime.checks": ("check", "verify", "verifying", "skip", "note", "work"),
+    "runtime.sampler": ("sample",),
+    "runtime.tunables": ("parameter",),
+    "frontends.numba_cuda.async_copy": ("async_copy", "async_commit", "async_wait"),
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = ["cuda", *_HOMES]
 
 
@@ -29,7 +30,7 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("kernelfold.cuda")
     if name not in _HOMES:
         raise AttributeError(f"module 'kernelfold' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(f"kernelfold.runtime.{_HOMES[name]}"), name)
+    value = globals()[name] = getattr(importlib.import_module(f"kernelfold.{_HOMES[name]}"), name)
     return value
 
 

@@ -26,7 +26,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """Before any conftest.py, which may define kernels or ask for a GPU."""
+    """This runs before any conftest.py, which may define kernels or ask for a GPU."""
     _install(early_config, early_config.known_args_namespace)
 
 
@@ -42,8 +42,8 @@ def _install(config: pytest.Config, options: object) -> None:
     specialize = getattr(options, "kernelfold_specialize", [])
     if _INSTALLED in config.stash or not (specialize or getattr(options, "kernelfold", False)):
         return
+    from kernelfold import compat
     from kernelfold.errors import KernelfoldError
-    from kernelfold.runtime import compat
 
     config.stash[_INSTALLED] = True
     try:
@@ -58,4 +58,4 @@ def pytest_report_header(config: pytest.Config) -> str | None:
     from kernelfold.runtime import session
 
     state = session.current()
-    return f"kernelfold: numba.cuda runs on the {state.machine} machine, in {state.settings.mode} mode"
+    return f"kernelfold: numba.cuda runs on the {state.machine} machine, in {state.settings.mode.name} mode"

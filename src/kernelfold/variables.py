@@ -1,7 +1,5 @@
-"""The environment variables through which the driver, or a user, steers a program."""
+"""The names of the variables through which the driver, or a user, steers a program."""
 
-MODES = ("aot", "jit", "numba")
-MODE_ALIASES = {"proteus": "jit", "jitify": "numba"}
 MACHINES = ("cpu", "nvidia", "amd")
 
 STORED_CACHE = "PROTEUS_USE_STORED_CACHE"
@@ -15,7 +13,7 @@ OLD_RANGE_NAME = "PROTEUS_SPECIALIZE_DIMS_ASSUME"
 #: What a run says when its user turned launch bounds on where they have no meaning.
 NO_LAUNCH_BOUNDS = f"{LAUNCH_BOUNDS} does nothing on the cpu back end"
 
-#: Each switch and its CSV column.
+#: Each switch has a CSV column.
 SWITCH_COLUMNS = {
     STORED_CACHE: "StoredCache",
     LAUNCH_BOUNDS: "Bounds",
@@ -23,7 +21,7 @@ SWITCH_COLUMNS = {
     DIMS: "SpecializeDims",
 }
 
-#: The spellings of early Proteus releases.
+#: These are the spellings of early Proteus releases.
 OLD_SWITCH_NAMES = {
     "ENV_PROTEUS_USE_STORED_CACHE": STORED_CACHE,
     "ENV_PROTEUS_SET_LAUNCH_BOUNDS": LAUNCH_BOUNDS,
@@ -51,3 +49,22 @@ NCU_OPTIONS = "KERNELFOLD_NCU_OPTIONS"
 HOLD = "KERNELFOLD_HOLD"
 #: 1 under a tool that makes each launch wait for the kernel, so that a stream must not be held.
 SERIALIZED = "KERNELFOLD_SERIALIZED"
+
+
+#: This names the file of winners that `kf.parameter` loads.
+TUNED = "KERNELFOLD_TUNED"
+#: The scripts of setup/ install their tools in this folder.
+TOOLS = "KERNELFOLD_TOOLS"
+#: This narrows the cpu back end's instruction set, to compare the sets on one machine.
+CPU_ISA = "KERNELFOLD_CPU_ISA"
+#: "scalar" makes the cpu back end run every kernel a thread at a time.
+CPU_PATH = "KERNELFOLD_CPU_PATH"
+#: `kernelfold exec` tells the Python processes that its script starts what to fold.
+INHERITED_CHOICES = "KERNELFOLD_INHERITED_CHOICES"
+#: Numba's simulator takes the place of its compiler.
+SIMULATOR = "NUMBA_ENABLE_CUDASIM"
+
+#: The driver sets these for each run, so that no configuration or shell may.
+SET_BY_THE_DRIVER = (
+    MODE, MACHINE, CACHE_DIR, BUILD, BUILD_DIR, REPORT, VERIFY, TRACE, SAMPLE_COUNTS, COUNTERS, SERIALIZED,
+)  # fmt: skip

@@ -14,7 +14,7 @@ from matplotlib.text import Text
 from PIL import Image
 
 from kernelfold.analysis.catalogue import FIGURES, TABLES
-from kernelfold.analysis.figures.chart import style
+from kernelfold.analysis.figures.style import style
 from kernelfold.analysis.folder import Results
 from kernelfold.cli import main, plot
 
@@ -37,7 +37,7 @@ def test_a_script_works_with_no_arguments_and_prints_its_paths(folder):
 def test_every_figure_has_a_script_and_a_command():
     named = {re.search(r'"plot", "([\w-]+)"', script.read_text())[1] for script in SCRIPTS}
     assert named == {*FIGURES, "table-run-time", "table-cache-size"}
-    assert set(plot._SUMMARIES) == {*FIGURES, *TABLES, "all"}
+    assert all(plot._parser().parse_args([name]).name == name for name in (*FIGURES, *TABLES, "all"))
 
 
 def test_upstreams_flags_and_a_matplotlibrc_that_asks_for_tex(folder, capsys):

@@ -3,7 +3,6 @@
 import csv
 import io
 import os
-import random
 import re
 import shutil
 import tracemalloc
@@ -13,9 +12,9 @@ from analysis.made_up_results import launches, noisy
 from pytest import approx
 
 from kernelfold.analysis.folder import Results
-from kernelfold.analysis.spreadsheet import Sheet, split_rows
 from kernelfold.cli import main
 from kernelfold.errors import UsageError
+from kernelfold.results.sheet import SheetFile
 
 RUN = "Benchmark,Input,Compile,Ctime,StoredCache,Bounds,RuntimeConstprop,SpecializeDims,ExeSize,ExeTime"
 
@@ -153,7 +152,7 @@ def test_a_trip_through_a_spreadsheet_changes_nothing(folder, form):
 def test_decimal_marks(tmp_path, cells, delimiter, expected):
     path = tmp_path / "x.csv"
     path.write_bytes(resave([["Name", "Time"], *(["k", cell] for cell in cells)], delimiter=delimiter))
-    sheet = Sheet(path, ["Name", "Time"], [], ["Time"])
+    sheet = SheetFile(path, ["Name", "Time"], [], ["Time"])
     numbers = (sheet.number(row[1], "Time") for row in sheet.rows())
     if isinstance(expected, str):
         with pytest.raises(UsageError, match=expected):
@@ -182,16 +181,6 @@ def test_damage_is_named(folder, capsys, damage, words):
     assert main(["plot", "table-speedups"]) == 2
     error = capsys.readouterr().err
     assert str(path.name) in error and words in error
-
-
-def test_rows_are_split_as_the_csv_module_splits_them():
-    rng = random.Random(0)
-    pieces = ['"a,b",', '"a,b",', '"a,b"', '"', '""', ",", "x", "\n", "\n", "\r\n", "\r"]
-    for _ in range(5000):
-        text = "".join(rng.choices(pieces, k=rng.randrange(25)))
-        reader = csv.reader(io.StringIO(text, newline=""))
-        expected = [(reader.line_num, row or [""]) for row in reader]
-        assert list(split_rows(io.StringIO(text, newline=""), ",")) == expected, text
 
 
 @pytest.mark.parametrize(
@@ -232,3 +221,16 @@ def test_memory_does_not_grow_with_the_trace(folder):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert group.values("launches") == [10_000, 10_000] and peak < 5e6
+
+
+@pytest.mark.parametrize(
+    ("named", "expected"),
+    [([{"LAYOUT": "b"}], {"b": 4}), (None, {"a": 2, "b": 4}), ([{"LAYOUT": "gone"}], {"a": 2, "b": 4})],
+)
+def test_a_row_names_its_baseline_and_older_rows_get_the_closest(folder, named, expected):
+    for layout, time in (("a", 2), ("b", 4)):
+        folder.add("adam", "aot", noisy(time), settings={"LAYOUT": layout})
+    pairs = Results(folder.add("adam", "jit", noisy(1), baselines=named).done()).pairs("direct")
+    assert {dict(pair.case.settings)["LAYOUT"]: pair.speedup("exe_time").value for pair in pairs} == approx(
+        expected
+    )

@@ -9,18 +9,17 @@ from numba.core.errors import TypingError
 from suite_programs import BENCHMARKS, importing_from
 
 import kernelfold as kf
-from kernelfold import cuda
+from kernelfold import backends, cuda
+from kernelfold.compiler.roles import ANY_LAUNCH, Folding, Target
 from kernelfold.errors import UsageError
-from kernelfold.runtime import backends, frontend
-from kernelfold.runtime.backends.base import Folding, Target
 
 FLOATS, INTEGER = ("array", np.dtype("float32"), 1, "C"), ("scalar", np.dtype("int64"))
 
 
 def machine_code(kernel, signature, arch):
     compiler = backends.compiler_for(Target("nvidia", arch))
-    unit = frontend.compile_unit(kernel, signature, compiler.target, {})
-    return compiler.listing(unit, compiler.prepare(unit, ""), Folding(), kernel.__name__)
+    unit = kernel._frontend.compile(signature, compiler.target, {})
+    return compiler.listing(unit, compiler.prepare(unit, ANY_LAUNCH), Folding(), kernel.__name__)
 
 
 def streaming_kernel(strategy):
@@ -70,7 +69,7 @@ def test_doubles_move_in_pieces_of_8_or_16_bytes():
 )
 def test_unsuitable_arrays_are_refused_by_name(source, message):
     with pytest.raises(TypingError, match=f"kf.async_copy needs {message}"):
-        frontend.compile_unit(staged, (FLOATS, source), Target("cpu", "generic"), {})
+        staged._frontend.compile((FLOATS, source), Target("cpu", "generic"), {})
 
 
 def test_the_host_cannot_call_it_and_naming_it_imports_no_numba():

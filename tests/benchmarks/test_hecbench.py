@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from suite_programs import BENCHMARKS, ROOT, edited, importing_from, run
 
+from kernelfold.environment import read_settings
 from kernelfold.runtime import session
-from kernelfold.runtime.settings import read_settings
 
 FOLDER = BENCHMARKS / "hecbench"
 ENTRIES = tomllib.loads((ROOT / "benchmark.toml").read_text())["benchmark"]
@@ -78,8 +78,8 @@ def test_the_small_input_is_right_when_folded_and_agrees_with_a_timed_generic_ru
     assert list(inputs) == ["small", "default", "large"]
     status, report = run(PROGRAMS[name], inputs["small"], cache)
     assert (status, report.verified, report.wrong) == (0, True, [])
-    assert {tally.kernel: " ".join(tally.folded) for tally in report.tallies if tally.folded} == FOLDED[name]
-    assert set(report.work) == {tally.kernel for tally in report.tallies}
+    assert {stats.kernel: " ".join(stats.folded) for stats in report.binaries if stats.folded} == FOLDED[name]
+    assert set(report.work) == {stats.kernel for stats in report.binaries}
     assert checks(name, inputs["small"], verify=False) == {
         key: pytest.approx(check["value"], rel=check["rtol"], abs=check["atol"])
         for key, check in report.checks.items()
@@ -326,7 +326,7 @@ def test_sw4cks_sampled_reference_says_so_and_still_finds_a_fault(fault, status,
     if fault:
         kernels = program / "kernels.py"
         kernels.write_text(kernels.read_text().replace("for c in range(3)),", fault, 1))
-    found, report = run(program, "80 18 1", cache, **GENERIC)
+    found, report = run(program, "80 22 1", cache, **GENERIC)
     assert found == status and report.notes == [
-        "the reference covers 32 of the 80 rows of each plane of 80x80x18"
+        "the reference covers 32 of the 80 rows of each plane of 80x80x22"
     ]

@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from kernelfold.runtime import session, settings
+from kernelfold.environment import read_settings
+from kernelfold.runtime import session
 
 
 @pytest.fixture
@@ -16,4 +17,4 @@ def environment(tmp_path):
 @pytest.fixture
 def cpu(environment, monkeypatch):
     """A session of this test's own."""
-    monkeypatch.setattr(session, "_session", session.Session(settings.read_settings(environment)))
+    monkeypatch.setattr(session, "_session", session.Session(read_settings(environment)))

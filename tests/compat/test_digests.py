@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from kernelfold.runtime.compat import digests
-from kernelfold.sweep.verdict import disagreement
+from kernelfold.compat import digests
+from kernelfold.sweep.validity import disagreement
 
 RANDOM = np.random.default_rng(0)
 

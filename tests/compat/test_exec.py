@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from kernelfold.sweep.verdict import disagreement
+from kernelfold.sweep.validity import disagreement
 
 SCRIPTS = sorted((Path(__file__).parent / "scripts").glob("*.py"))
 SCALE = """

@@ -10,9 +10,10 @@ from numba.cuda.extending import intrinsic
 from scipy import special
 
 import kernelfold as kf
+from kernelfold.backends.cpu import codegen, host, library
+from kernelfold.compiler import llvm
+from kernelfold.compiler.unit import Unit
 from kernelfold.errors import UnsupportedError
-from kernelfold.runtime.backends.cpu import host, library, llvm
-from kernelfold.runtime.unit import Unit
 
 pytestmark = [pytest.mark.usefixtures("cpu"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 MODES = ("rn", "rz", "ru", "rd")
@@ -32,14 +33,21 @@ def test_every_function_of_libdevice_has_a_valid_definition():
         reals = {types.float32: "float", types.float64: "double", types.void: "void"}
         return reals.get(numba_type) or f"i{numba_type.bitwidth}"
 
-    facts = {"name": "", "entry": "", "parameters": [], "options": {}, "cooperative": False, "exceptions": {}}
-    unit = Unit.create([], [], **facts)
+    metadata = {
+        "name": "",
+        "entry": "",
+        "parameters": [],
+        "options": {},
+        "cooperative": False,
+        "exceptions": {},
+    }
+    unit = Unit.create([], [], **metadata, captures=False)
     definitions = {
         name: library.define(name, kind(result), ["ptr" if a.is_ptr else kind(a.ty) for a in arguments], unit)
         for name, (result, arguments) in libdevicefuncs.functions.items()
     }
     assert [name for name, text in definitions.items() if not text] == []
-    llvm.parse(library.module(list(definitions.values())), host.chosen()).verify()
+    llvm.parse(library.module(list(definitions.values())), codegen.machine(host.chosen())).verify()
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

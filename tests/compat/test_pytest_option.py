@@ -18,7 +18,7 @@ def test_kernels_from_a_conftest_run_and_fold(tmp_path, environment):
     (tmp_path / "test_fill.py").write_text(
         "import numpy as np\nfrom conftest import fill\nfrom kernelfold.runtime import session\n"
         "def test_fill():\n out = np.zeros(1); fill[1, 1](out, 4); assert out[0] == 4\n"
-        " assert session.current().report.tallies[0].folded == {'value': '4'}\n"
+        " assert session.current().report.binaries[0].folded == {'value': '4'}\n"
     )
     ended = pytest_in(tmp_path, environment, "--kernelfold-specialize", "fill:value")
     assert ended.returncode == 0, ended.stdout + ended.stderr

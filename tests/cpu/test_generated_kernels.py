@@ -12,7 +12,7 @@ from generated_kernels import Generator, interpret
 from runtime_sessions import running
 
 import kernelfold as kf
-from kernelfold.runtime.backends.cpu import host
+from kernelfold.backends.cpu import host
 
 SEEDS = range(*map(int, os.environ.get("KERNELFOLD_TEST_SEEDS", "0:12").split(":")))
 

@@ -12,23 +12,24 @@ from runtime_sessions import running
 
 import kernelfold as kf
 from kernelfold import cuda
-from kernelfold.runtime.arguments import type_of
-from kernelfold.runtime.backends.base import Folding
-from kernelfold.runtime.backends.cpu import host, llvm, loader, native
-from kernelfold.runtime.backends.cpu.compiler import CpuCompiler
-from kernelfold.runtime.stages import Stages
+from kernelfold.backends.cpu import codegen, host, loader, native
+from kernelfold.backends.cpu.compiler import CpuCompiler
+from kernelfold.compiler import llvm
+from kernelfold.compiler.pipeline import open_pipeline
+from kernelfold.compiler.roles import Folding
+from kernelfold.runtime.binder import type_of
 
 every_isa = pytest.mark.parametrize("isa", [isa.name for isa in host.supported()])
 
 
 def compiled(folder, function, block, *arguments, isa=None):
-    """The facts and the assembly of the generic code."""
+    """The metadata and the assembly of the generic code."""
     with running(folder) as state:
-        compiler = CpuCompiler(isa)
+        compiler = CpuCompiler(isa or host.supported()[0])
         signature = tuple(type_of(kf.to_device(each) if np.ndim(each) else each) for each in arguments)
-        stages = Stages(kf.jit(function), signature, compiler, state)
-        prepared = stages.prepared(compiler.flavour(block, True))
-        return prepared.facts, compiler.listing(stages.unit, prepared, Folding(), "k")
+        pipeline, _ = open_pipeline(kf.jit(function)._frontend, signature, compiler, state.stores)
+        prepared = pipeline.prepared(compiler.classify(block, True))
+        return prepared.metadata, compiler.listing(pipeline.unit, prepared, Folding(), "k")
 
 
 def fenced(values, at_end):
@@ -191,15 +192,15 @@ def axpy(y, x, a):
 )
 def test_each_instruction_set_gets_its_vectors(tmp_path, isa, instruction):
     x = np.zeros(4, np.float32)
-    facts, assembly = compiled(tmp_path, axpy, (64, 1, 1), x, x, np.float32(2), isa=isa)
-    assert facts["path"] == "vector"
+    metadata, assembly = compiled(tmp_path, axpy, (64, 1, 1), x, x, np.float32(2), isa=isa)
+    assert metadata["path"] == "vector"
     assert re.search(instruction, assembly)
     assert "gather" not in assembly
 
 
 def test_the_support_code_is_valid_for_arm():
     # llvmlite assembles inline code only for the host, so this stops short of machine code.
-    module = llvm.parse(native.source("aarch64"), host.NEON)
+    module = llvm.parse(native.source("aarch64"), codegen.machine(host.NEON))
     module.verify()
     assert not module.get_function("kf_barrier").is_declaration
 
@@ -244,8 +245,8 @@ def meets_from_two_branches(total, lock):
 )
 def test_what_lanes_in_step_cannot_do_takes_the_scalar_path(tmp_path, function, why):
     total, lock = np.zeros(1, np.int32), np.zeros(1, np.int32)
-    facts, _ = compiled(tmp_path, function, (64, 1, 1), total, lock)
-    assert facts["path"] == "scalar" and why in facts["why"]
+    metadata, _ = compiled(tmp_path, function, (64, 1, 1), total, lock)
+    assert metadata["path"] == "scalar" and why in metadata["why"]
     with running(tmp_path):
         kf.jit(function)[50, 64](total, lock)
     assert (total[0], lock[0]) == (50 * 64, 0)

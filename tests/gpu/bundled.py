@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+from kernelfold.environment import read_settings
 from kernelfold.runtime import session
-from kernelfold.runtime.settings import read_settings
 from kernelfold.sweep.config import load_config
 
 ROOT = Path(__file__).parents[2]

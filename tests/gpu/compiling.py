@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 
 import kernelfold as kf
-from kernelfold import cuda
-from kernelfold.runtime import backends, frontend
-from kernelfold.runtime.backends.amd import rocm
-from kernelfold.runtime.backends.base import Folding, Target
+from kernelfold import backends, cuda
+from kernelfold.backends.amd import rocm
+from kernelfold.compiler.roles import ANY_LAUNCH, Folding, Target
 
 GENERIC = Folding()
 needs_rocm = pytest.mark.skipif(bool(rocm.find().missing), reason="run setup/install-rocm.sh")
@@ -45,13 +44,18 @@ def crowded(count, **options):
     return reverse
 
 
+def frontend_of(kernel):
+    """An observer is given the front end itself."""
+    return getattr(kernel, "_frontend", kernel)
+
+
 class Built:
     """A kernel after the stages that do not depend on folding."""
 
     def __init__(self, kernel, signature, arch, unit=None):
         self.compiler = backends.compiler_for(target_of(arch))
-        self.unit = unit or frontend.compile_unit(kernel, tuple(signature), self.compiler.target, {})
-        self.prepared = self.compiler.prepare(self.unit, "")
+        self.unit = unit or frontend_of(kernel).compile(tuple(signature), self.compiler.target, {})
+        self.prepared = self.compiler.prepare(self.unit, ANY_LAUNCH)
 
     def binary(self, folding=GENERIC, symbol="k"):
         return self.compiler.compile(self.unit, self.prepared, folding, symbol)
@@ -61,7 +65,9 @@ class Built:
 
     def text(self, folding=GENERIC):
         """PTX, or AMD's assembly."""
-        return getattr(self.compiler, "ptx", self.compiler.listing)(self.unit, self.prepared, folding, "k")
+        return (self.compiler.ptx if self.compiler.target.machine == "nvidia" else self.compiler.listing)(
+            self.unit, self.prepared, folding, "k"
+        )
 
     def layout(self):
         """The offset and size of each argument, as a launch packs them."""
@@ -74,16 +80,16 @@ def stock_metrics(kernel, signature, arch):
     """Of the cubin that `numba.cuda.jit` makes on such a card, with its questions to the driver answered."""
     from numba.cuda import codegen, dispatcher
 
-    from kernelfold.runtime.frontend.callees import targeting
+    from kernelfold.frontends.numba_cuda.internals import compile, targeting
 
     target = target_of(arch)
     context = SimpleNamespace(device=SimpleNamespace(compute_capability=divmod(int(arch[3:]), 10)))
     with (
-        targeting(target),
+        targeting.compiling_for(target),
         mock.patch.object(codegen.devices, "get_context", lambda: context),
         warnings.catch_warnings(action="ignore"),
     ):
-        stock, types = frontend.stock_dispatcher(kernel, tuple(signature), target, {})
+        stock, types = compile.stock_dispatcher(frontend_of(kernel).spec, tuple(signature), {})
         compiled = dispatcher._Kernel(stock.py_func, types, **stock.targetoptions)
-        cubin = SimpleNamespace(data=bytes(compiled.library.get_cubin().code), facts={})
+        cubin = SimpleNamespace(data=bytes(compiled.library.get_cubin().code), metadata={})
     return backends.compiler_for(target).metrics(cubin, compiled.entry_name)

@@ -4,8 +4,8 @@ import shutil
 import pytest
 from gpu import stand_in
 
-from kernelfold.runtime import versions
-from kernelfold.runtime.backends.amd import rocm
+from kernelfold.backends.amd import rocm
+from kernelfold.compiler import versions
 
 
 @pytest.fixture(scope="session")

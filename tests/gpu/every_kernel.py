@@ -14,19 +14,23 @@ from gpu.compiling import GENERIC, Built, stock_metrics
 from gpu.stand_in import binaries
 from gpu.stand_in.cuda_driver import card
 
+from kernelfold.backends.amd import rocm
 from kernelfold.errors import UnsupportedError
-from kernelfold.runtime.backends.amd import rocm
+from kernelfold.runtime import session
+from kernelfold.runtime.policy import FoldingPolicy
 
 ARCHITECTURES = ["sm_80", "sm_90", *([] if rocm.find().missing else ["gfx90a"])]
 
 
-def examine(overload, launch, arguments):
-    kernel, signature, unit = overload.kernel, overload.signature, overload._stages.unit
-    folding = overload.folding(launch, arguments, True)
+def examine(kernel, signature, launch, arguments):
+    state = session.current()
+    policy = FoldingPolicy(kernel, signature, state.device.compiler, state)
+    unit, folding = policy.pipeline.unit, policy.folding(launch, arguments)
     found = {"stock": stock_metrics(kernel, signature, "sm_90")}
     for arch in ARCHITECTURES:
-        # Only asynchronous copies make the front end's output depend on the target.
-        differs = arch == "gfx90a" and any("cp.async" in module for module in unit.modules)
+        # Only linked code and asynchronous copies make the front end's output depend on the target.
+        copies = any("cp.async" in module for module in unit.modules)
+        differs = arch != "sm_90" and (unit.links or (copies and arch == "gfx90a"))
         try:
             built = Built(kernel, signature, arch, None if differs else unit)
         except UnsupportedError as error:
@@ -38,7 +42,7 @@ def examine(overload, launch, arguments):
             binary = built.binary(each)
             loaded = read(binary.data)
             assert (loaded.arch, loaded.kernels["k"].parameters) == (arch, built.layout())
-            assert loaded.kernels["k"].most_threads == (each.bounds or kernel._most_threads())
+            assert loaded.kernels["k"].most_threads == (each.bounds or kernel.spec.most_threads)
             found[arch].append(built.compiler.metrics(binary, "k"))
     return found
 
@@ -47,15 +51,15 @@ def run(command, settings):
     """Kernels do nothing here, so the program's results mean nothing, and it is told not to verify them."""
     found, seen = {}, set()
 
-    def observe(overload, launch, arguments):
-        if overload not in seen:
-            seen.add(overload)
-            found[f"{overload.kernel.__name__} #{len(seen)}"] = examine(overload, launch, arguments)
+    def observe(kernel, signature, launch, arguments):
+        if (kernel, signature) not in seen:
+            seen.add((kernel, signature))
+            found[f"{kernel.spec.name} #{len(seen)}"] = examine(kernel, signature, launch, arguments)
 
     # After a cycle in which nothing was computed, lulesh's time step is 0.
     command += ["-i", "1"] * command[0].endswith("lulesh")
     report = bundled.run(command, {**settings, "KERNELFOLD_VERIFY": "0"}, observe)
-    assert not card.refusals and all(tally.launches for tally in report.tallies)
+    assert not card.refusals and all(stats.launches for stats in report.binaries)
     return found
 
 

@@ -1,6 +1,5 @@
 """Launches, seen from the driver's side. test_stand_ins.py runs these in a process that has a stand-in."""
 
-import dataclasses
 import gc
 import importlib
 import os
@@ -17,10 +16,12 @@ from gpu.stand_in.card import ILLEGAL_ADDRESS, KERNEL_MS, OUT_OF_MEMORY, require
 
 import kernelfold as kf
 from kernelfold import cuda
+from kernelfold.backends.base import Launch
+from kernelfold.compiler.pipeline import Binary
+from kernelfold.compiler.roles import ANY_LAUNCH, Folding
+from kernelfold.environment import read_settings
 from kernelfold.errors import KernelfoldError, LaunchError
 from kernelfold.runtime import session
-from kernelfold.runtime.backends.base import Folding, Launch
-from kernelfold.runtime.settings import read_settings
 
 MACHINE = os.environ["KERNELFOLD_MACHINE"]
 NVIDIA = MACHINE == "nvidia"
@@ -38,7 +39,7 @@ def start(mode="jit", **changes):
     settings = read_settings(
         {**os.environ, **({"KERNELFOLD_BUILD": "1"} if mode == "build" else {"KERNELFOLD_MODE": mode})}
     )
-    return session.start(dataclasses.replace(settings, **changes))
+    return session.start(settings._replace(**changes))
 
 
 @pytest.fixture(autouse=True)
@@ -132,15 +133,19 @@ def test_the_stand_in_notices_a_bad_launch(fault):
     scale, x, device = make_scale(), kf.device_array(64), session.current().device
     scale[1, 64](x, 2.0, 64)
     (overload,) = scale._overloads.values()
-    unit = overload._stages.unit
-    binary = device.compiler.compile(unit, overload._stages.prepared(""), Folding(bounds=64), "scale")
+    unit = overload.policy.pipeline.unit
+    binary = device.compiler.compile(
+        unit, overload.policy.pipeline.prepared(ANY_LAUNCH), Folding(bounds=64), "scale"
+    )
     values = [*x._slots, 2.0, 64]
     if fault == "layout":
         unit.slots = "PPiiPqqdq"
     if fault == "pointer":
         del x
     with pytest.raises(KernelfoldError):
-        program = device.load(unit, binary, "other" if fault == "symbol" else "scale", print)
+        program = device.load(
+            Binary(unit, binary, "other" if fault == "symbol" else "scale", "", "compiled", 0), print
+        )
         program(
             Launch((1, 1, 1), (65 if fault == "bounds" else 64, 1, 1), 0, 0), struct.pack(unit.slots, *values)
         )
@@ -194,10 +199,10 @@ def test_launches_are_timed_by_events_and_never_wait(mode):
     assert card.calls[at - 1] == card.calls[at + 1] == named("cuEventRecord", "hipEventRecord")
 
     kf.synchronize()
-    (tally,) = state.report.tallies
-    assert (tally.launches, tally.nanoseconds) == (1000, 1000 * KERNEL_MS * 1e6)
+    (stats,) = state.report.binaries
+    assert (stats.launches, stats.nanoseconds) == (1000, 1000 * KERNEL_MS * 1e6)
     assert [entry[1] for entry in state.report.trace] == [at * KERNEL_MS * 1e6 for at in range(1000)]
-    assert tally.static["Registers"] == card.launches[-1].kernel.registers
+    assert stats.metrics["Registers"] == card.launches[-1].kernel.registers
 
 
 def test_a_sample_flushes_and_counts_only_the_kernel():
@@ -488,7 +493,9 @@ def test_a_debug_kernel_raises_what_a_thread_raised():
     guarded[1, 1](x)
     (overload,) = guarded._overloads.values()
     (status,) = (
-        int(key) for key, value in overload._stages.unit.exceptions.items() if value[1] == "ValueError"
+        int(key)
+        for key, value in overload.policy.pipeline.unit.exceptions.items()
+        if value[1] == "ValueError"
     )
     card.memory(card.last_variable, 28)[:] = struct.pack("7i", status, 1, 2, 3, 4, 5, 6)
     with pytest.raises(ValueError, match=r"tid=\[3, 2, 1\] ctaid=\[6, 5, 4\]: negative"):
@@ -500,16 +507,16 @@ def test_a_debug_kernel_raises_what_a_thread_raised():
 @pytest.mark.parametrize("mode", MODES)
 def test_a_grid_that_synchronises_is_launched_cooperatively(mode):
     @kf.jit
-    def together(x):
+    def cooperative(x):
         x[cuda.grid(1)] = 1
         cuda.cg.this_grid().sync()
 
     start(mode)
-    together[2, 32](kf.device_array(64))
+    cooperative[2, 32](kf.device_array(64))
     assert card.launches[-1].cooperative
     if mode != "numba":
-        with pytest.raises(KernelfoldError, match="together.*must fit at once"):
-            together[10_000, 32](kf.device_array(64))
+        with pytest.raises(KernelfoldError, match="cooperative.*must fit at once"):
+            cooperative[10_000, 32](kf.device_array(64))
         expect_refusal("does not fit")
 
 

@@ -12,9 +12,9 @@ from numba.cuda.extending import intrinsic
 
 import kernelfold as kf
 from kernelfold import cuda
+from kernelfold.backends.amd import rocm
+from kernelfold.compiler.roles import Folding
 from kernelfold.errors import KernelfoldError, UnsupportedError, UsageError
-from kernelfold.runtime.backends.amd import rocm
-from kernelfold.runtime.backends.base import Folding
 
 ml_dtypes = pytest.importorskip("ml_dtypes")
 
@@ -217,9 +217,9 @@ def exponential(x):
 
 
 def test_without_rocm_the_code_is_unlinked_and_says_so(monkeypatch):
-    monkeypatch.setattr(rocm, "find", lambda: rocm.Tools(None, None))
+    monkeypatch.setattr(rocm, "find", lambda: rocm.RocmTools(None, None))
     built = Built(exponential, [array("f8")], "gfx942")
-    assert "setup/install-rocm.sh" in built.binary().facts["unlinked"]
+    assert "setup/install-rocm.sh" in built.binary().metadata["unlinked"]
     assert "__ocml_exp_f64" in built.text() and built.metrics()["Instructions"] > 0
 
 

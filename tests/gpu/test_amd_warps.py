@@ -10,8 +10,8 @@ from gpu.stand_in.binaries import read_code_object
 
 import kernelfold as kf
 from kernelfold import cuda
+from kernelfold.backends.amd import support
 from kernelfold.errors import UnsupportedError
-from kernelfold.runtime.backends.amd import support
 
 #: In the place of the hardware: a lane offers 100 plus its number, and the test says who is there and agrees.
 WAVEFRONT = """
@@ -61,7 +61,7 @@ def on_host():
     """Calls the back end's bodies, compiled for this processor."""
     signatures = {"nvvm.shfl.sync.i32": ["i32"] * 5, "nvvm.vote.sync": ["i32", "i32", "i1"]}
     bodies = [
-        support.define(name, support.Signature("{i32, i1}", each), []) for name, each in signatures.items()
+        support.define(name, support.FunctionType("{i32, i1}", each), []) for name, each in signatures.items()
     ]
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()

@@ -25,7 +25,7 @@ ABSENT = (
     "iced_x86",
     "ml_dtypes",
 )
-ABSENT += ("elftools", "msgpack", "submitit", "filecheck", "fpzip", "rocm", "xdist", "pytest_xdist")
+ABSENT += ("elftools", "submitit", "filecheck", "fpzip", "rocm", "xdist", "pytest_xdist")
 PROGRAM = """
 import numpy as np
 import kernelfold as kf

@@ -8,7 +8,7 @@ import sys
 import pytest
 from sweep.conftest import project  # noqa: F401
 
-from kernelfold.runtime import detect
+from kernelfold.backends import detect
 from kernelfold.sweep import host
 
 pytestmark = pytest.mark.skipif(bool(detect.gpus_present()), reason="there is a real GPU")
@@ -40,7 +40,7 @@ fill[1, 4](np.zeros(4))
 print(x.copy_to_host().sum())
 """
 #: What the kernel's driver shows on a PC with Radeon graphics.
-RADEON = "from kernelfold.runtime import detect; detect.gpus_present = lambda: ['amd']\n"
+RADEON = "from kernelfold.backends import detect; detect.gpus_present = lambda: ['amd']\n"
 #: A card, and words of the reason why it cannot be used.
 BROKEN = {
     "old driver": ({"version": 11_080}, "CUDA 11.8 at most"),

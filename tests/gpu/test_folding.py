@@ -9,7 +9,7 @@ from gpu.compiling import GENERIC, Built, array, crowded, scalar
 
 import kernelfold as kf
 from kernelfold import cuda
-from kernelfold.runtime.backends.base import Folding
+from kernelfold.compiler.roles import Folding
 
 both = pytest.mark.parametrize("arch", ["sm_90", "gfx90a"])
 

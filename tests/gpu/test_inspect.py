@@ -94,7 +94,7 @@ def test_the_switches_come_from_the_environment(inspect, monkeypatch):
 def test_amd_without_rocm_is_labelled_unlinked(inspect, folder, monkeypatch):
     for name in ("KERNELFOLD_TOOLS", "ROCM_PATH", "ROCM_HOME", "CONDA_PREFIX", "HIP_DEVICE_LIB_PATH"):
         monkeypatch.setenv(name, str(folder))
-    from kernelfold.runtime.backends.amd import rocm
+    from kernelfold.backends.amd import rocm
 
     if not rocm.find().missing:
         pytest.skip("the system has ROCm")

@@ -11,10 +11,10 @@ from numba.cuda import CUSource, PTXSource, declare_device
 
 import kernelfold as kf
 from kernelfold import cuda
+from kernelfold.backends.nvidia.compiler import NvidiaCompiler
+from kernelfold.compiler import versions
+from kernelfold.compiler.roles import Folding
 from kernelfold.errors import KernelfoldError, UsageError
-from kernelfold.runtime import versions
-from kernelfold.runtime.backends.base import Folding
-from kernelfold.runtime.backends.nvidia.compiler import NvidiaCompiler
 
 ml_dtypes = pytest.importorskip("ml_dtypes")
 
@@ -183,11 +183,11 @@ def test_an_unknown_architecture_is_a_usage_error(arch):
 
 def test_a_cooperative_kernel_is_not_charged_with_the_device_runtimes_kernels():
     @kf.jit
-    def together(x):
+    def cooperative(x):
         x[cuda.grid(1)] = 1
         cuda.cg.this_grid().sync()
 
-    built = Built(together, [array("f8")], "sm_90")
+    built = Built(cooperative, [array("f8")], "sm_90")
     sections = Elf(built.binary().data).sizes
     own = sum(size for name, size in sections.items() if name == ".text.k" or name.startswith(".text.cudaCG"))
     assert sections[".text.k"] - 256 < built.metrics()["CodeBytes"] <= own

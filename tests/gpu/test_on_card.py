@@ -13,8 +13,8 @@ from gpu.this_card import MACHINE, needs_gpu
 
 import kernelfold as kf
 from kernelfold import cuda
+from kernelfold.environment import read_settings
 from kernelfold.runtime import session
-from kernelfold.runtime.settings import read_settings
 
 pytestmark = needs_gpu
 only_nvidia = pytest.mark.skipif(MACHINE != "nvidia", reason="NVIDIA has it alone")
@@ -93,7 +93,7 @@ def test_streams_keep_their_order(start, mode):
         (x.copy_to_host(stream=stream) == 300).all() for x, stream in zip(arrays, streams, strict=True)
     )
     kf.synchronize()
-    assert sum(tally.launches for tally in state.report.tallies) == 600
+    assert sum(stats.launches for stats in state.report.binaries) == 600
 
 
 @every_mode

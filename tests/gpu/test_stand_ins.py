@@ -10,7 +10,7 @@ import pytest
 from gpu.stand_in.card import KERNEL_MS
 
 from kernelfold import results
-from kernelfold.runtime.detect import gpus_present
+from kernelfold.backends.detect import gpus_present
 
 both = pytest.mark.parametrize("machine", ["nvidia", "amd"])
 PROGRAM = """

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from kernelfold.runtime import detect
+from kernelfold.backends import detect
 
 _named = os.environ.get("KERNELFOLD_MACHINE")
 MACHINE, _notices = (_named, []) if _named else detect.choose()

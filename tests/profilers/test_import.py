@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from kernelfold.cli import main
-from kernelfold.sweep.profilers.names import identify
+from kernelfold.profilers.names import identify
 
 FIXTURES = Path(__file__).with_name("fixtures")
 SAMPLES = Path(__file__).parents[3] / "shared" / "profiler-samples"

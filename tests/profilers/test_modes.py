@@ -12,17 +12,19 @@ from types import SimpleNamespace
 import pytest
 from sweep_helpers import is_running, until
 
+from kernelfold import environment
 from kernelfold.errors import KernelfoldError, UsageError
-from kernelfold.sweep.profilers import COLUMNS, choose, derived, ncu, rocprof, tool
+from kernelfold.profilers import COLUMNS, choose, derived, ncu, rocprof
+from kernelfold.protocol.report import ProgramReport, TracedLaunch
 
 STATIC = {"Registers": 30, "SpillBytes": 0, "Instructions": 90, "CodeBytes": 1440}
-REPORT = {
-    "launches": 3,
-    "kernels": {
+REPORT = ProgramReport(
+    launches=3,
+    kernels={
         "fir": {"launches": 2, "flops": 8000, "bytes": 2000},
         "clear": {"launches": 1, "flops": None, "bytes": None},
     },
-    "specializations": [
+    specializations=[
         {
             "kernel": "fir",
             "symbol": "fir__jit__ab",
@@ -33,12 +35,12 @@ REPORT = {
         },
         {"kernel": "clear", "symbol": "clear", "hash": "cd", "origin": "built", "folded": {}},
     ],
-    "trace": [
-        ["clear", 0, 11, [4, 1, 1], [64, 1, 1], "cd"],
-        ["fir", 20, 111, [4, 1, 1], [64, 1, 1], "ab"],
-        ["fir", 200, 333, [4, 1, 1], [64, 1, 1], "ab"],
+    trace=[
+        TracedLaunch("clear", 0, 11, [4, 1, 1], [64, 1, 1], "cd"),
+        TracedLaunch("fir", 20, 111, [4, 1, 1], [64, 1, 1], "ab"),
+        TracedLaunch("fir", 200, 333, [4, 1, 1], [64, 1, 1], "ab"),
     ],
-}
+)
 LAUNCHES = [
     ["__amd_rocclr_fillBufferAligned", 5000],
     ["clear", 10],
@@ -59,7 +61,7 @@ def gpu(tmp_path, monkeypatch):
     (programs / "sh").symlink_to("/bin/sh")
     monkeypatch.setenv("PATH", str(programs))
     monkeypatch.setenv("KERNELFOLD_TOOLS", str(tmp_path))
-    monkeypatch.setattr(tool, "_USUAL_TOOLKITS", ())
+    monkeypatch.setattr(environment, "_USUAL_TOOLKITS", ())
     for name in ("CUDA_HOME", "CUDA_PATH", "ROCM_PATH", "KERNELFOLD_PROFILER", "KERNELFOLD_NCU_OPTIONS"):
         monkeypatch.delenv(name, raising=False)
     peaks = dict(zip(derived.PEAKS, (1e11, 5e10, 1e10), strict=True))
@@ -148,14 +150,14 @@ def test_stock_numbas_specialisations_are_told_apart(gpu):
         {"kernel": "fir", "symbol": f"_ZN8__main__3fir{tag}B4cw51Ex", "hash": tag, "folded": {"n": n}}
         for tag, n in (("B2v1", "8"), ("B3v12", "9"))
     ]
-    profile = gpu.run(choose("profiler", "nvidia"), {"specializations": codes})
+    profile = gpu.run(choose("profiler", "nvidia"), ProgramReport(specializations=codes))
     assert column(profile, "Name") == ["fir", "fir"]
     assert (column(profile, "Hash"), column(profile, "Folded")) == (["B3v12", "B2v1"], ["n=9", "n=8"])
 
 
 def test_a_cpp_program_needs_no_report(gpu):
     gpu.install("nsys", launches=[["step(float *, int)", 5], ["_Z4stepPfi$jit$42$", 3]])
-    profile = gpu.run(choose("profiler", "nvidia"), report=None)
+    profile = gpu.run(choose("profiler", "nvidia"), report=ProgramReport())
     assert (column(profile, "Name"), column(profile, "Hash")) == (["step", "step"], ["", "42"])
 
 

@@ -12,9 +12,11 @@ import pytest
 
 from kernelfold.cli import main
 from kernelfold.errors import KernelfoldError
-from kernelfold.sweep.profilers import choose, formats, ncu, tool
+from kernelfold.profilers import choose, formats, ncu
+from kernelfold.protocol.report import ProgramReport
+from kernelfold.tools import find_program, run_tool
 
-NSYS, NCU = tool.find_program("nsys"), tool.find_program("ncu")
+NSYS, NCU = find_program("nsys"), find_program("ncu")
 needs_nsys = pytest.mark.skipif(not NSYS, reason="needs nsys")
 needs_ncu = pytest.mark.skipif(not NCU, reason="needs ncu")
 REPORTS = sorted(Path(NCU).resolve().parent.glob("extras/samples/*/*.ncu-rep")) if NCU else []
@@ -40,7 +42,7 @@ def test_nsys_takes_our_commands_and_its_empty_trace_is_an_error(folder, capsys)
     done = run(command, env)
     assert done.returncode == 0 and "[-o 'x' $y]" in done.stdout
     with pytest.raises(KernelfoldError, match="nsys recorded no kernel launches"):
-        profiler.collect(folder, None, env)
+        profiler.collect(folder, ProgramReport(), env)
     # An unknown report's name also exits 0, but leaves no file.
     assert (folder / "run_cuda_gpu_trace.csv").stat().st_size == 0
     assert main(["import", str(folder / "run.nsys-rep")]) == 2
@@ -92,7 +94,7 @@ def test_a_real_report_through_our_export(folder):
 def test_import_of_a_shipped_report_agrees_with_its_details_page(report, capsys):
     assert main(["import", str(report)]) == 0
     [row] = csv.DictReader(io.StringIO(capsys.readouterr().out))
-    page = tool.run([NCU, "--import", str(report), "--csv", "--print-details", "all"]).stdout
+    page = run_tool([NCU, "--import", str(report), "--csv", "--print-details", "all"]).stdout
     [launch] = formats.read_csv(page.encode(), "details").launches
     assert launch.symbol == row["Symbol"] and launch.symbol.removeprefix("void ").startswith(
         row["Name"] + "("
@@ -105,10 +107,10 @@ def test_import_of_a_shipped_report_agrees_with_its_details_page(report, capsys)
 @needs_ncu
 @pytest.mark.parametrize("chip", ["tu104", "ga100", "ad102", "gh100", "gb100", "gb202"])
 def test_the_default_metrics_exist(chip):
-    if chip not in tool.run([NCU, "--list-chips"]).stdout:
+    if chip not in run_tool([NCU, "--list-chips"]).stdout:
         pytest.skip(f"this ncu does not know {chip}")
     # launch__ metrics are not counters; the test of a real report covers them.
     wanted = {name for name in ncu.DEFAULT_COUNTERS if not name.startswith("launch__")}
     bases = ",".join(name.partition(".")[0] for name in wanted)
-    listing = tool.run([NCU, "--query-metrics-mode", "suffix", "--metrics", bases, "--chip", chip]).stdout
+    listing = run_tool([NCU, "--query-metrics-mode", "suffix", "--metrics", bases, "--chip", chip]).stdout
     assert wanted <= set(listing.split())

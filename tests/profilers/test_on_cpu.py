@@ -10,8 +10,10 @@ import time
 
 import pytest
 
-from kernelfold.runtime.counters import Counters
-from kernelfold.sweep.profilers import derived, tool
+from kernelfold.backends.cpu.counters import Counters
+from kernelfold.profilers import derived, tool
+from kernelfold.protocol.report import ProgramReport
+from kernelfold.tools import run_tool
 
 PROGRAM = """
 import numpy as np
@@ -131,12 +133,12 @@ def test_a_counter_that_was_multiplexed_is_empty(monkeypatch):
 
 def test_the_gpus_peak_kernels_do_the_work_that_they_count():
     """On the CPU, at a small size. The program checks its own results."""
-    code = "from kernelfold.sweep.profilers.programs.gpu_peaks import *; print(json.dumps(measure(2, 4)))"
-    done = tool.run([sys.executable, "-c", code], tool.own_environment("cpu", os.environ))
+    code = "from kernelfold.profilers.programs.gpu_peaks import *; print(json.dumps(measure(2, 4)))"
+    done = run_tool([sys.executable, "-c", code], tool.own_environment("cpu", os.environ))
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout).keys() == {"float32", "float64", "bytes"}
 
 
 def test_a_peak_that_cannot_be_measured_has_a_reason():
-    values, reasons = derived.peaks("cpu", {"threads": "many", "kernels": {"k": {"flops": 1}}}, {})
+    values, reasons = derived.peaks("cpu", ProgramReport(threads="many", kernels={"k": {"flops": 1}}), {})
     assert values == {} and all("could not be measured" in reasons[name] for name in derived.PEAKS)

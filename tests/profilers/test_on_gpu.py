@@ -8,7 +8,7 @@ import sys
 import pytest
 from gpu.this_card import MACHINE, needs_gpu
 
-from kernelfold.sweep.profilers import choose
+from kernelfold.profilers import choose
 
 pytestmark = needs_gpu
 

@@ -9,9 +9,10 @@ import pytest
 
 import kernelfold as kf
 from kernelfold import results
+from kernelfold.backends import cpuinfo
 from kernelfold.cli import main
-from kernelfold.runtime import detect, parameters
-from kernelfold.sweep.manifest import find_sweeps
+from kernelfold.results.sweep import find_sweeps
+from kernelfold.runtime import session
 
 STORED = Path(__file__).with_name("format-1")
 
@@ -93,6 +94,6 @@ def test_the_tuning_file_ranks_the_same(capsys):
 def test_the_winner_is_loaded(monkeypatch):
     monkeypatch.setenv("KERNELFOLD_TUNED", str(STORED / "tuning/cpu-total-winners.json"))
     monkeypatch.setenv("KERNELFOLD_MACHINE", "cpu")
-    monkeypatch.setattr(detect, "cpu_facts", lambda: {"model name": "AMD EPYC"})
-    monkeypatch.setattr(parameters, "used", {})
+    monkeypatch.setattr(cpuinfo, "cpu_fields", lambda: {"model name": "AMD EPYC"})
+    monkeypatch.setattr(session, "tunables_used", {})
     assert kf.parameter("ITEMS", 16) == 1

@@ -11,7 +11,8 @@ from runtime_sessions import running
 import kernelfold as kf
 from kernelfold import cuda
 from kernelfold.errors import UsageError
-from kernelfold.runtime import overload, source
+from kernelfold.frontends.numba_cuda import fingerprint
+from kernelfold.runtime import policy
 
 OFFSET = 1
 
@@ -57,18 +58,18 @@ def test_values_are_told_apart_by_their_bits(home, tmp_path):
     values = [0.0, -0.0, math.nan, float("nan"), negative_nan, 0.0]
     report, results = launches(home, tmp_path, [((1, 32), value, 0.0) for value in values])
     assert results == [{4}, {-2}, {4}, {4}, {-2}, {4}]
-    assert [tally.launches for tally in report.tallies] == [2, 1, 2, 1]
+    assert [stats.launches for stats in report.binaries] == [2, 1, 2, 1]
 
 
 def test_what_is_not_folded_is_not_in_the_key(home, tmp_path):
     report, results = launches(
         home, tmp_path, [((1, 32), 1.0, 1.0), ((3, 50), 1.0, 2.0)], PROTEUS_SPECIALIZE_DIMS=0
     )
-    assert (len(report.tallies), results) == (1, [{5}, {6}])
+    assert (len(report.binaries), results) == (1, [{5}, {6}])
     report, results = launches(
         home, tmp_path, [((1, 32), 1.0, 0.0), ((1, 32), -1.0, 0.0)], PROTEUS_SPECIALIZE_ARGS=0
     )
-    assert (len(report.tallies), results) == (1, [{4}, {-2}])
+    assert (len(report.binaries), results) == (1, [{4}, {-2}])
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,7 @@ def test_a_damaged_entry_is_a_miss(home, tmp_path, damage):
     entry.write_bytes(damage(entry.read_bytes()))
     for origin in ("compiled", "stored"):
         report, results = launches(home, tmp_path, case)
-        assert (report.tallies[0].origin, results) == (origin, [{4}])
+        assert (report.binaries[0].origin, results) == (origin, [{4}])
 
 
 def test_a_cache_that_cannot_be_written_is_only_a_warning(home, tmp_path, capsys):
@@ -91,11 +92,11 @@ def test_a_cache_that_cannot_be_written_is_only_a_warning(home, tmp_path, capsys
 
 
 def test_an_argument_that_keeps_changing_ends_in_generic_code(home, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(overload, "MOST_SPECIALIZATIONS", 3)
+    monkeypatch.setattr(policy, "MOST_SPECIALIZATIONS", 3)
     values = [1.0, -2.0, 3.0, -4.0, 5.0, -6.0, 1.0]
     report, results = launches(home, tmp_path, [((1, 32), value, 0.0) for value in values])
     assert results == [{4 if value > 0 else -2} for value in values]
-    assert [(tally.origin, tally.launches) for tally in report.tallies][::3] == [
+    assert [(stats.origin, stats.launches) for stats in report.binaries][::3] == [
         ("compiled", 2),
         ("built", 3),
     ]
@@ -113,7 +114,7 @@ def test_the_key_follows_what_the_source_reads_and_nothing_else():
     def key(text="def f(a): a[0] = G + a.size", **scope):
         scope = {"G": 0.0, "size": 1, "__name__": "user"} | scope
         exec(text, scope)
-        return source.fingerprint(scope["f"])
+        return fingerprint.fingerprint(scope["f"])
 
     assert key() == key(size=2, unused=3) == key("\n\ndef f(a):\n    a[0] = G + a.size  # moved")
     values = [0.0, -0.0, 0, False, np.float32(0), (0.0,), np.zeros(3), np.ones(3), np.zeros(3, np.float32)]
@@ -128,7 +129,7 @@ def test_folding_an_array_folds_its_shape(home, tmp_path):
             out = np.zeros(size)
             kernel[1, 32](out, 1.0, 0.0)
             assert set(out) == {4}
-    assert [tally.launches for tally in state.report.tallies] == [2, 1]
+    assert [stats.launches for stats in state.report.binaries] == [2, 1]
 
 
 def test_an_unknown_argument_or_option_is_named():
@@ -154,7 +155,7 @@ def test_a_repeated_launch_notices_any_new_argument_and_keeps_no_array_alive(hom
         watched = weakref.ref(second._owner)
         del out, second
         assert watched() is None
-    assert sum(tally.launches for tally in state.report.tallies) == 4
+    assert sum(stats.launches for stats in state.report.binaries) == 4
 
 
 def test_switches_that_nobody_set_get_no_notice(home, tmp_path):
@@ -162,3 +163,22 @@ def test_switches_that_nobody_set_get_no_notice(home, tmp_path):
     ranges_alone = {"PROTEUS_SPECIALIZE_DIMS": 0, "PROTEUS_SPECIALIZE_DIMS_RANGE": 1}
     [note] = launches(home, tmp_path, [((2, 32), 1.0, 0.0)], **ranges_alone)[0].notes
     assert "while PROTEUS_SPECIALIZE_DIMS is off" in note
+
+
+def test_an_entry_can_be_swapped_or_dropped_between_identical_launches(tmp_path):
+    with running(tmp_path) as state:
+
+        @kf.jit
+        def count(x):
+            x[0] += 1
+
+        x = kf.device_array(1)
+        count[1, 1](x)
+        (overload,) = count._overloads.values()
+        (entry,) = overload.code.shortcuts.values()
+        entry.program = lambda launch, slots: None
+        count[1, 1](x)
+        assert x.copy_to_host() == [1]
+        entry.program = None
+        count[1, 1](x)
+        assert x.copy_to_host() == [2] and len(state.report.binaries) == 2

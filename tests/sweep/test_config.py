@@ -9,7 +9,8 @@ import pytest
 from sweep_helpers import ROOT
 
 from kernelfold.sweep.config import load_config
-from kernelfold.sweep.plan import Plan, Request, interleave
+from kernelfold.sweep.experiment import interleave
+from kernelfold.sweep.plan import Plan, Request
 from kernelfold.variables import ARGS, DIMS, STORED_CACHE
 
 HEAD = '[benchmark.b]\ncommand = ["true"]\n'
@@ -18,7 +19,7 @@ CLEAN = HEAD + 'description = "café"\nreps = 2\njit.env.PROTEUS_SPECIALIZE_ARGS
 
 def variants(project, toml, **request):
     plan = Plan(load_config(project.write("benchmark.toml", toml)), Request("cpu", **request))
-    found = [variant for comparison in plan.comparisons() for variant in comparison.variants]
+    found = [variant for comparison in plan.comparisons() for variant in comparison.experiments]
     assert sum(plan.runs.values()) == sum(len(list(each.runs())) for each in plan.comparisons())
     return found
 
@@ -140,20 +141,20 @@ def test_slurm_times(project, time, minutes):
 def test_lists_are_crossed_and_each_setting_has_its_own_baseline(project):
     toml = HEAD + f"inputs = {{ a = '1', b = '2' }}\nenv.N = [1, 2]\n[defaults.env]\n{ARGS} = [0, 1]"
     found = variants(project, toml, modes=("jit", "numba"))
-    got = {(each.input, each.settings["N"], each.mode, each.all_switches[ARGS]) for each in found}
+    got = {(each.input, each.settings["N"], each.mode.name, each.all_switches[ARGS]) for each in found}
     modes = [("aot", "0"), ("jit", "0"), ("jit", "1"), ("numba", "0")]
     assert got == {(*where, *mode) for where in itertools.product("ab", "12") for mode in modes}
     assert len(found) == len(got)
     for each in found:
-        if each.mode != "aot":
-            assert (each.baseline.mode, each.baseline.input) == ("aot", each.input)
-            assert each.baseline.settings == each.settings
+        if each.mode.name != "aot":
+            assert (each.leader.mode.name, each.leader.input) == ("aot", each.input)
+            assert each.leader.settings == each.settings and each.baselines == [each.settings]
 
 
 def test_together_and_exclude(project):
     toml = HEAD + "env = { R = [1, 2, 2], C = [9, 8, 7], T = ['f', 'h'] }\ntogether = ['R', 'C']\n"
     toml += "exclude = [{ T = 'h', C = [8, 7] }, { mode = 'proteus', R = 1, T = 'f' }, { machine = 'amd' }]"
-    got = [each.mode + "".join(each.settings.values()) for each in variants(project, toml)]
+    got = [each.mode.name + "".join(each.settings.values()) for each in variants(project, toml)]
     assert got == ["aot19h", "jit19h", "aot28f", "jit28f", "aot27f", "jit27f"]
 
 
@@ -187,7 +188,7 @@ def test_a_huge_plan_is_refused_unexpanded(project):
 def test_rounds_are_whole_seeded_and_shuffled(project):
     found = variants(project, HEAD + "env.N = [1, 2, 3]")
     runs = list(interleave(found, range(5), seed=1))
-    rounds = [tuple(run.variant.id for run in runs[start : start + 6]) for start in range(0, 30, 6)]
+    rounds = [tuple(run.experiment.id for run in runs[start : start + 6]) for start in range(0, 30, 6)]
     assert all(set(each) == {variant.id for variant in found} for each in rounds)
     assert len(set(rounds)) > 1
     assert runs == list(interleave(found, range(5), seed=1)) != list(interleave(found, range(5), seed=2))

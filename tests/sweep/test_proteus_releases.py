@@ -3,8 +3,8 @@
 import pytest
 
 from kernelfold.analysis.folder import Results
-from kernelfold.sweep.profilers import formats
-from kernelfold.sweep.profilers.names import identify
+from kernelfold.profilers import formats
+from kernelfold.profilers.names import identify
 
 STATISTICS = "echo '[proteus][JitEngineDevice] MemoryCache rank 0 HashValue 42 NumExecs 10 NumHits 9'"
 RELEASES = {
@@ -132,5 +132,5 @@ def test_nvprofs_device_column_does_not_split_upstreams_results(project):
         project.write(f"up/nvidia-b-{mode}-results-direct.csv", f"{head}\n{run}\n")
         launches = f"Device,Name,Duration,{head}\nTesla V100 (0),k(int),{time * 100},{run}\n"
         project.write(f"up/nvidia-b-{mode}-results-profiler.csv", launches)
-    [comparison] = Results(project.folder / "up").comparisons()
+    [comparison] = Results(project.folder / "up").contrasts()
     assert comparison.direct and comparison.profiled

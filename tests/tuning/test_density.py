@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats.mstats import hdquantiles
 
-from kernelfold.analysis.tuning.density import distinct_modes, estimate_density, find_modes, quantiles
+from kernelfold.analysis.density import distinct_modes, estimate_density, find_modes, quantiles
 
 
 def mixture(centres, count, seed, spread=1.0):

@@ -2,9 +2,9 @@ import matplotlib
 import numpy as np
 import pytest
 
-from kernelfold.analysis.tuning import sample_plots, space_plots
-from kernelfold.analysis.tuning.cases import load_cases
-from kernelfold.analysis.tuning.scores import Score
+from kernelfold.tuning.ranking import sample_plots, space_plots
+from kernelfold.tuning.ranking.cases import load_cases
+from kernelfold.tuning.ranking.scores import Score
 
 matplotlib.use("agg")
 TWO_MODES = np.random.default_rng(0).normal(np.repeat([1e-3, 2e-3], 40), 2e-5)

@@ -75,8 +75,7 @@ def test_a_bad_csv_is_refused_with_its_line(tmp_path, kernelfold, content, messa
     assert result.code == 2 and message in result.err
 
 
-def test_a_workload_may_span_the_chunks_of_a_long_file(tmp_path, kernelfold, monkeypatch):
-    monkeypatch.setattr("kernelfold.analysis.tuning.csv_file._CHUNK", 2)
+def test_the_rows_of_a_workload_need_not_be_together(tmp_path, kernelfold):
     times = [("base", 1), ("base", 8), ("base", 9), ("x_1", 4), ("x_1", 1), ("base", 7), ("x_1", 3)]
     (tmp_path / "t.csv").write_text(HEADER + "".join(f"scan,a,gpu,{name},1,{time}\n" for name, time in times))
     assert kernelfold("analyze", "t.csv").scores["x_1"] == 7.5 / 3

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from kernelfold.backends.detect import device_name
 from kernelfold.errors import UsageError
-from kernelfold.runtime import parameters
-from kernelfold.runtime.detect import device_name
-from kernelfold.runtime.parameters import parameter
+from kernelfold.runtime import session
+from kernelfold.runtime.tunables import parameter
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def saved(tmp_path, monkeypatch):
     path.write_text(json.dumps({"format": 1, "winners": winners}))
     monkeypatch.setenv("KERNELFOLD_TUNED", str(path))
     monkeypatch.setenv("KERNELFOLD_MACHINE", "cpu")
-    monkeypatch.setattr(parameters, "used", {})
+    monkeypatch.setattr(session, "tunables_used", {})
     return path
 
 
@@ -30,7 +30,7 @@ def test_the_variable_beats_the_winner_which_beats_the_default(saved, monkeypatc
     assert parameter("KF_TILE", 4, KF_TYPE="f16") == 16
     monkeypatch.setenv("KF_TILE", " 0 ")
     assert parameter("KF_TILE", 4, KF_TYPE="f16") == 0
-    assert parameters.used == {"KF_OTHER": 3, "KF_TILE": 0}
+    assert session.tunables_used == {"KF_OTHER": 3, "KF_TILE": 0}
 
 
 def test_a_variable_can_choose_the_point(saved, monkeypatch):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
-from kernelfold.analysis.tuning.cases import load_cases
-from kernelfold.analysis.tuning.scores import rank
-from kernelfold.results.tuning import Workload, variant_name, variant_values, workload_weights
+from kernelfold.tuning.ranking.cases import load_cases
+from kernelfold.tuning.ranking.scores import rank
+from kernelfold.tuning.workloads import Workload, variant_name, variant_values, workload_weights
 
 IO = "Elements{io}"
 #: Sorted as text, these would come in the opposite order.

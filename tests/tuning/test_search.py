@@ -10,10 +10,10 @@ import pytest
 from kernelfold.results import Record
 from kernelfold.sweep.config import load_config
 from kernelfold.sweep.plan import Request
-from kernelfold.sweep.tuning.finals import standings
-from kernelfold.sweep.tuning.problem import read_problems
-from kernelfold.sweep.tuning.search import Search
-from kernelfold.sweep.tuning.trials import Meter, Trials
+from kernelfold.tuning.search.finals import standings
+from kernelfold.tuning.search.problem import read_problems
+from kernelfold.tuning.search.strategy import Search
+from kernelfold.tuning.search.trials import CostLog, Trials
 
 TOML = """
 [benchmark.k]
@@ -34,9 +34,9 @@ class ScriptedRunner:
         self.time_of, self.now, self.runs, self.timeouts = time_of, 0.0, [], {}
 
     def run(self, run):
-        a, b, n = (int(run.variant.settings.get(name, 0)) for name in "ABN")
+        a, b, n = (int(run.experiment.settings.get(name, 0)) for name in "ABN")
         self.runs.append((a, b, n, run.repeat))
-        self.timeouts[a, b] = run.variant.benchmark.timeout
+        self.timeouts[a, b] = run.experiment.benchmark.timeout
         self.now += RUN_SECONDS + BUILD_SECONDS * (run.repeat == 0)
         record = Record("s", "id", "k", "default", "jit", "cpu", verified="reference")
         outcome = self.time_of(a, b, n, run.repeat)
@@ -57,7 +57,7 @@ def search(tmp_path):
         folder.mkdir()
         runner = ScriptedRunner(folder, time_of)
         made = Search(
-            Trials(problem, Meter(runner, lambda: runner.now)), budget, seed, tell=lambda line: None
+            Trials(problem, CostLog(runner, lambda: runner.now)), budget, seed, tell=lambda line: None
         )
         made.run()
         made.runner = runner

@@ -7,7 +7,7 @@ import pytest
 from kernelfold.errors import UsageError
 from kernelfold.sweep.config import load_config
 from kernelfold.sweep.plan import Request
-from kernelfold.sweep.tuning.problem import read_problems
+from kernelfold.tuning.search.problem import read_problems
 
 ROOT = Path(__file__).parents[2]
 

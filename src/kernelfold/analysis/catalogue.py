@@ -8,55 +8,73 @@ from kernelfold.analysis import tables
 from kernelfold.analysis.figures import break_even, kernels, roofline, speedups
 from kernelfold.analysis.figures.chart import Chart
 from kernelfold.analysis.folder import MissingRuns, Results
-from kernelfold.analysis.markup import Table
 from kernelfold.analysis.wording import place_name
 from kernelfold.results import safe_name
+from kernelfold.results.model import Place
+from kernelfold.tables import Table
 
 Made = TypeVar("Made", Chart, Table)
 
 
 @dataclass(frozen=True)
-class Recipe(Generic[Made]):
+class Exhibit(Generic[Made]):
+    """A figure or a table that `kernelfold plot` can be asked for."""
+
     build: Callable[..., Made | Iterator[Made]]
-    #: The kinds of file that it reads.
+    #: It reads these kinds of file.
     kinds: tuple[str, ...]
+    summary: str
 
     def make(self, results: Results, **options: Any) -> Iterable[tuple[str, Made | MissingRuns]]:
-        """For each device, the pattern of its file names and what was made, or why nothing was.
+        """Yield, for each device, the pattern of its file names and what was made, or why nothing was.
 
         Devices never share a figure. A machine's latest device has the plain name; others add their own.
         """
         named = set()
-        for machine, device in results.places(*self.kinds) or [(results.machine or "", "")]:
+        for machine, device in results.places(*self.kinds) or [Place(results.machine or "", "")]:
             here = results.narrow(machine, device)
-            pattern = f"{safe_name(machine)}-{{}}" + f"-{safe_name(device or 'unnamed')}" * (machine in named)
+            pattern = f"{safe_name(machine)}-{{}}"
+            if machine in named:
+                pattern += f"-{safe_name(device or 'unnamed')}"
             try:
                 built = self.build(here, **options)
-                for each in list(built) if isinstance(built, Iterator) else [built]:
-                    if isinstance(each, Chart):
-                        each.place = place_name(machine, device)
+                for item in list(built) if isinstance(built, Iterator) else [built]:
+                    if isinstance(item, Chart):
+                        item.place = place_name(machine, device)
                     named.add(machine)
-                    yield pattern, each
+                    yield pattern, item
             except MissingRuns as missing:
                 yield pattern, missing
 
 
 _TIMED = ("direct", "profiler")
 
-FIGURES: dict[str, Recipe[Chart]] = {
-    "bar-kernel-speedup": Recipe(speedups.kernel, _TIMED),
-    "bar-end2end-speedup": Recipe(speedups.end_to_end, ("direct",)),
-    "break-even": Recipe(break_even.break_even, _TIMED),
-    "bar-kernel-speedup-ablation": Recipe(speedups.ablation, _TIMED),
-    "bar-end2end-speedup-noopt": Recipe(speedups.end_to_end_unfolded, ("direct",)),
-    "bar-compilation-slowdown": Recipe(speedups.compilation, ("direct",)),
-    "barh-kernel-duration": Recipe(kernels.durations, ("profiler",)),
-    "roofline": Recipe(roofline.roofline, ("metrics",)),
-    "barh-metric": Recipe(kernels.metrics, ("metrics",)),
+FIGURES: dict[str, Exhibit[Chart]] = {
+    "bar-kernel-speedup": Exhibit(speedups.kernel, _TIMED, "kernel time of AOT over that of each mode"),
+    "bar-end2end-speedup": Exhibit(
+        speedups.end_to_end, ("direct",), "process time of AOT over that of each mode"
+    ),
+    "break-even": Exhibit(break_even.break_even, _TIMED, "total time against launches, for each mode"),
+    "bar-kernel-speedup-ablation": Exhibit(
+        speedups.ablation, _TIMED, "kernel speedup with each kind of folding alone"
+    ),
+    "bar-end2end-speedup-noopt": Exhibit(
+        speedups.end_to_end_unfolded, ("direct",), "end-to-end speedup with all folding off"
+    ),
+    "bar-compilation-slowdown": Exhibit(
+        speedups.compilation, ("direct",), "build time of each mode over that of AOT"
+    ),
+    "barh-kernel-duration": Exhibit(kernels.durations, ("profiler",), "time per launch of each kernel"),
+    "roofline": Exhibit(
+        roofline.roofline, ("metrics",), "FLOP/s against FLOP per byte, under the measured peaks"
+    ),
+    "barh-metric": Exhibit(kernels.metrics, ("metrics",), "a counter, for each kernel"),
 }
-TABLES: dict[str, Recipe[Table]] = {
-    "table-speedups": Recipe(tables.speedups, _TIMED),
-    "table-run-time": Recipe(tables.run_times, ("direct",)),
-    "table-throughput": Recipe(tables.throughput, ("samples",)),
-    "table-cache-size": Recipe(tables.cache_sizes, ("caching",)),
+TABLES: dict[str, Exhibit[Table]] = {
+    "table-speedups": Exhibit(tables.speedups, _TIMED, "kernel and end-to-end speedup of every benchmark"),
+    "table-run-time": Exhibit(tables.run_times, ("direct",), "mean process time of each mode"),
+    "table-throughput": Exhibit(
+        tables.throughput, ("samples",), "latency, TFLOP/s and bandwidth beside the library baseline"
+    ),
+    "table-cache-size": Exhibit(tables.cache_sizes, ("caching",), "size of the stored cache"),
 }

@@ -2,19 +2,18 @@
 
 import copy
 import shlex
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from kernelfold.analysis.groups import Group, Pair, latest, make_groups, make_pairs, partition
-from kernelfold.analysis.reader import FileName, parse_name, read_runs
-from kernelfold.analysis.runs import Case, Run, Variant
 from kernelfold.analysis.statistics import Estimate
 from kernelfold.errors import UsageError
-
-#: A machine and a device.
-Place = tuple[str, str]
+from kernelfold.layout import bundled
+from kernelfold.results import Record
+from kernelfold.results.csv_in import FileName, parse_name, read_runs
+from kernelfold.results.model import Case, Place, Variant
 
 
 class MissingRuns(UsageError):
@@ -22,7 +21,7 @@ class MissingRuns(UsageError):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Contrast:
     """One variant of one case against AOT, from direct runs, from the profiler, or from both."""
 
     case: Case
@@ -32,7 +31,7 @@ class Comparison:
 
     @cached_property
     def kernels(self) -> Pair:
-        """Where the kernel times come from: the profiler if it has them, else the runtime."""
+        """Return where the kernel times come from: the profiler if it has them, else the runtime."""
         if self.direct is None or self.profiled is None:
             return next(filter(None, (self.direct, self.profiled)))
         known_wrong = self.direct.group.statuses["wrong"]
@@ -60,7 +59,7 @@ class Results:
 
     @classmethod
     def of_files(cls, paths: Sequence[Path], kind: str, machine: str | None) -> "Results":
-        """Files of any name, taken to be of the given kind."""
+        """Take files of any name to be of the given kind."""
         files = {}
         for path in paths:
             name = parse_name(path) or FileName(machine or "unknown", "", kind)
@@ -76,7 +75,10 @@ class Results:
         return view
 
     def every_group(self, kind: str) -> list[Group]:
-        """Of every sweep. `kind` is "direct", "profiler", "metrics", "caching" or "samples"."""
+        """Return the groups of every sweep.
+
+        `kind` is "direct", "profiler", "metrics", "caching" or "samples".
+        """
         if kind not in self._loaded:
             self._loaded[kind] = make_groups(self._read(kind))
         return [
@@ -86,27 +88,27 @@ class Results:
         ]
 
     def groups(self, kind: str) -> list[Group]:
-        """The latest sweep of each variant."""
+        """Return the latest sweep of each variant."""
         return latest(group for group in self.every_group(kind) if self.sweep in (None, group.sweep.name))
 
     def pairs(self, kind: str) -> list[Pair]:
         return make_pairs(self.groups(kind), self.every_group(kind))
 
-    def comparisons(self, source: str | None = None) -> list[Comparison]:
+    def contrasts(self, source: str | None = None) -> list[Contrast]:
         """With a `source`, "direct" or "profiler", the other is ignored."""
         direct, profiled = (
             {(pair.case, pair.variant): pair for pair in self.pairs(kind)} if source in (None, kind) else {}
             for kind in ("direct", "profiler")
         )
         keys = sorted(direct | profiled, key=lambda key: (key[0].order(), key[1].order()))
-        return [Comparison(*key, direct.get(key), profiled.get(key)) for key in keys]
+        return [Contrast(*key, direct.get(key), profiled.get(key)) for key in keys]
 
     def places(self, *kinds: str) -> list[Place]:
-        """By machine, and then the device that was measured last first."""
+        """Return the places by machine, and within one the device that was measured last first."""
         groups = [group for kind in kinds for group in self.groups(kind)]
         groups.sort(key=lambda group: group.sweep, reverse=True)
-        places = dict.fromkeys((group.case.machine, group.case.device) for group in groups)
-        return sorted(places, key=lambda place: place[0])
+        places = dict.fromkeys(group.case.place for group in groups)
+        return sorted(places, key=lambda place: place.machine)
 
     def missing(self, what: str, options: str) -> MissingRuns:
         """`options` are the driver's."""
@@ -117,13 +119,13 @@ class Results:
         driver = "python driver.py -t benchmark.toml" if Path("driver.py").is_file() else "kernelfold run"
         return MissingRuns(f"{self.folder} has no {what}. Make them with:\n  {driver} {options}")
 
-    def _read(self, kind: str) -> list[Run]:
-        runs: list[Run] = []
-        seen: dict[tuple, Path] = {}
+    def _read(self, kind: str) -> list[Record]:
+        runs: list[Record] = []
+        seen: dict[Hashable, Path] = {}
         for path, name in self.files.items():
             for run in read_runs(path, name) if name.kind == kind else ():
                 # The same run in two files, one a copy of the other, is still one run.
-                identity = run.case, run.variant, run.sweep, run.repeat, run.exe_time, run.kernel_time
+                identity = run.case, run.variant, run.sweep_id, run.repeat, run.exe_time, run.kernel_time
                 if seen.setdefault(identity, path) == path:
                     runs.append(run)
         _name_devices(runs)
@@ -140,25 +142,19 @@ def _find_files(folder: Path) -> dict[Path, FileName]:
     return {path: name for path in paths if (name := parse_name(path)) and path.is_file()}
 
 
-def _name_devices(runs: list[Run]) -> None:
+def _name_devices(runs: list[Record]) -> None:
     """A run that failed early could not say what device it had. Its sweep can, or else its folder."""
-    for on_machine in partition(runs, lambda run: run.case.machine).values():
-        named = sorted((run for run in on_machine if run.case.device), key=lambda run: run.sweep)
+    for on_machine in partition(runs, lambda run: run.machine).values():
+        named = sorted((run for run in on_machine if run.device), key=lambda run: run.sweep_id)
         devices: dict[object, str] = {}
         for run in named:
-            devices[None] = devices[run.sweep] = devices[run.sweep, run.case[2:]] = run.case.device
+            devices[None] = devices[run.sweep_id] = devices[run.sweep_id, run.case.on_any_device] = run.device
         for run in on_machine:
-            if named and not run.case.device and run.status != "ok":
-                device = devices.get((run.sweep, run.case[2:])) or devices.get(run.sweep) or devices[None]
-                run.case = run.case._replace(device=device)
+            if named and not run.device and run.status != "ok":
+                of_its_case = devices.get((run.sweep_id, run.case.on_any_device))
+                run.device = of_its_case or devices.get(run.sweep_id) or devices[None]
 
 
 def preset(name: str) -> str:
-    """The driver's option for a preset that ships with kernelfold."""
-    package = Path(__file__).resolve().parents[1]
-    local = Path("presets", f"{name}.toml")
-    path = next(
-        (path for path in (local, package / "_suite" / local, package.parents[1] / local) if path.is_file()),
-        local,
-    )
-    return f"--runconfig {shlex.quote(str(path))}"
+    """Return the driver's option for a preset that ships with kernelfold."""
+    return f"--runconfig {shlex.quote(str(bundled(f'presets/{name}.toml')))}"

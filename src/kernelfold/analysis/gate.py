@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from kernelfold.analysis.folder import Results
 from kernelfold.analysis.groups import Group, partition
-from kernelfold.analysis.runs import Metric
 from kernelfold.analysis.statistics import CONFIDENCE, Estimate, holm, mean, ratio
 from kernelfold.analysis.wording import place_name
 from kernelfold.errors import UsageError
 from kernelfold.results import iter_records, sweep_ids
+from kernelfold.results.model import Metric
 
-#: The greatest chance of any false alarm in one whole comparison.
+#: This is the greatest chance of any false alarm in one whole comparison.
 ALPHA = round(1 - CONFIDENCE, 6)
 #: What is compared in each kind of file. Under counters only the status is.
 _MEASURES: dict[str, dict[Metric, str]] = {
@@ -25,7 +25,7 @@ _MEASURES: dict[str, dict[Metric, str]] = {
 }
 
 
-class Outcome(enum.StrEnum):
+class Ruling(enum.StrEnum):
     """In the order in which they are listed."""
 
     REGRESSION = "regression"
@@ -36,12 +36,12 @@ class Outcome(enum.StrEnum):
     WITHIN = "within threshold"
 
 
-class Finding(NamedTuple):
+class RegressionTest(NamedTuple):
     """`ratio` is new time over old. `p` is adjusted for all the findings made together."""
 
     ratio: Estimate
     p: float | None
-    outcome: Outcome
+    ruling: Ruling
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,11 @@ class Change:
     measure: str
     old: Estimate
     new: Estimate
-    finding: Finding
+    test: RegressionTest
 
 
 @dataclass
-class Gate:
+class GateResult:
     threshold: float
     changes: list[Change] = field(default_factory=list)
     newly_failing: list[Group] = field(default_factory=list)
@@ -62,32 +62,34 @@ class Gate:
     #: How the machines differ, where that was allowed.
     unlike: list[str] = field(default_factory=list)
 
-    def count(self, outcome: Outcome) -> int:
-        return sum(change.finding.outcome is outcome for change in self.changes)
+    def count(self, ruling: Ruling) -> int:
+        return sum(change.test.ruling is ruling for change in self.changes)
 
     @property
     def exit_code(self) -> int:
-        return 1 if self.newly_failing else 3 if self.count(Outcome.REGRESSION) else 0
+        return 1 if self.newly_failing else 3 if self.count(Ruling.REGRESSION) else 0
 
 
-def examine(samples: list[tuple[list[float], list[float]]], threshold: float) -> list[Finding]:
+def examine(samples: list[tuple[list[float], list[float]]], threshold: float) -> list[RegressionTest]:
     """Test each pair of old and new times against "at most `threshold` slower", as one family."""
     ratios = [ratio(new, old, same_noise=True) for old, new in samples]
-    adjusted = iter(holm([each.p_above(1 + threshold) for each in ratios if each.freedom]))
-    findings = []
-    for each in ratios:
-        if each.high is None:
-            findings.append(Finding(each, None, Outcome.TOO_FEW))
+    adjusted = iter(
+        holm([estimate.p_above(1 + threshold) for estimate in ratios if estimate.degrees_of_freedom])
+    )
+    tests = []
+    for estimate in ratios:
+        if estimate.high is None:
+            tests.append(RegressionTest(estimate, None, Ruling.TOO_FEW))
             continue
         p = next(adjusted)
         if p <= ALPHA:
-            outcome = Outcome.REGRESSION
-        elif each.high > 1 + threshold + 1e-12:
-            outcome = Outcome.INCONCLUSIVE
+            ruling = Ruling.REGRESSION
+        elif estimate.high > 1 + threshold + 1e-12:
+            ruling = Ruling.INCONCLUSIVE
         else:
-            outcome = Outcome.FASTER if each.high < 1 / (1 + threshold) else Outcome.WITHIN
-        findings.append(Finding(each, p, outcome))
-    return findings
+            ruling = Ruling.FASTER if estimate.high < 1 / (1 + threshold) else Ruling.WITHIN
+        tests.append(RegressionTest(estimate, p, ruling))
+    return tests
 
 
 def compare(
@@ -97,12 +99,12 @@ def compare(
     *,
     metrics: Collection[Metric] = ("kernel_time", "exe_time"),
     allow_unlike: bool = False,
-) -> Gate:
+) -> GateResult:
     """Compare the latest sweep of each variant in `new` with the same variant's in `old`."""
     for results in (old, new):
         if not results.places(*_MEASURES):
             raise results.missing("results", "-x jit -p direct")
-    gate = Gate(threshold)
+    gate = GateResult(threshold)
     host = functools.cache(_host)
     labels: list[tuple[Group, str]] = []
     samples: list[tuple[list[float], list[float]]] = []
@@ -137,20 +139,20 @@ def compare(
             f"{old.folder} and {new.folder} have no measured time in common; "
             "run the same benchmarks, inputs, modes and settings for both"
         )
-    for label, (first, second), finding in zip(labels, samples, examine(samples, threshold), strict=True):
-        gate.changes.append(Change(*label, mean(first), mean(second), finding))
-    gate.changes.sort(key=lambda change: list(Outcome).index(change.finding.outcome))
+    for label, (first, second), test in zip(labels, samples, examine(samples, threshold), strict=True):
+        gate.changes.append(Change(*label, mean(first), mean(second), test))
+    gate.changes.sort(key=lambda change: list(Ruling).index(change.test.ruling))
     return gate
 
 
 def _match(old: list[Group], new: list[Group]) -> list[tuple[Group | None, Group | None]]:
-    """Each new group with its likest old one, and then the old groups that nothing matched."""
+    """Return each new group with its likest old one, and then the old groups that nothing matched."""
 
     def work(group: Group) -> tuple:
-        return group.case[2:], replace(group.variant, suffix="")
+        return group.case.on_any_device, replace(group.variant, suffix="")
 
     def likeness(other: Group, group: Group) -> tuple:
-        same_place = other.case[:2] == group.case[:2], other.case.machine == group.case.machine
+        same_place = other.case.place == group.case.place, other.case.machine == group.case.machine
         return *same_place, other.variant.suffix == group.variant.suffix, other.sweep
 
     candidates = partition(old, work)
@@ -185,7 +187,7 @@ def _why_not(before: Group | None, after: Group | None) -> list[tuple[Group, str
 
 
 def _differences(before: Group, after: Group, old_host: str, new_host: str) -> list[str]:
-    places = [place_name(*group.case[:2]) for group in (before, after)]
+    places = [place_name(*group.case.place) for group in (before, after)]
     if before.case.machine != after.case.machine:
         return [" against ".join(places)]
     # A group with no good run may not have learnt its device, and upstream's files name none.
@@ -194,19 +196,19 @@ def _differences(before: Group, after: Group, old_host: str, new_host: str) -> l
     if before.case.device != after.case.device:
         return [" against ".join(places)]
     (old_threads, old_timer), (new_threads, new_timer) = before.conditions, after.conditions
-    facts = [
+    conditions = [
         ("host CPU", old_host, new_host),
         ("profiler", old_timer, new_timer),
         ("threads", old_threads and int(old_threads), new_threads and int(new_threads)),
     ]
     return [
         f"{what} {first} against {second}"
-        for what, first, second in facts
+        for what, first, second in conditions
         if first and second and first != second
     ]
 
 
 def _host(folder: Path, sweep: str) -> str:
-    """The CPU that drove a sweep, if its records came along with its CSV files."""
+    """Return the CPU that drove a sweep, if its records came along with its CSV files."""
     record = next(iter_records(folder, sweep), None) if sweep in sweep_ids(folder) else None
     return str(record.provenance.get("cpu") or "") if record else ""

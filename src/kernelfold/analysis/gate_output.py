@@ -2,25 +2,26 @@
 
 from typing import Any
 
-from kernelfold.analysis.gate import Gate, Outcome
+from kernelfold.analysis.gate import GateResult, Ruling
 from kernelfold.analysis.groups import Group
-from kernelfold.analysis.markup import Cell, Table, markdown, markdown_text
-from kernelfold.analysis.runs import FOLDS
-from kernelfold.analysis.wording import Names, duration, factor, figures, shorten
+from kernelfold.analysis.wording import Names, duration, factor, figures
+from kernelfold.results.model import FOLDS
+from kernelfold.tables import Cell, Table, cells, markdown, markdown_text
+from kernelfold.text import counted, shorten
 
 FORMAT = 1
 
 
-def gate_tables(gate: Gate) -> list[Table]:
+def gate_tables(gate: GateResult) -> list[Table]:
     groups = (
         [change.group for change in gate.changes]
         + gate.newly_failing
-        + [each for each, _ in gate.not_compared]
+        + [group for group, _ in gate.not_compared]
     )
     names = Names((group.case, group.variant) for group in groups)
 
     def row(group: Group, *texts: str) -> list[Cell]:
-        return list(map(Cell, (names.case(group.case), names.variant(group.variant), *texts)))
+        return cells([names.case(group.case), names.variant(group.variant), *texts])
 
     changes = [
         row(
@@ -28,13 +29,9 @@ def gate_tables(gate: Gate) -> list[Table]:
             change.measure,
             duration(change.old.value),
             duration(change.new.value),
-            factor(change.finding.ratio),
-            "–"
-            if change.finding.p is None
-            else "<0.001"
-            if change.finding.p < 1e-3
-            else figures(change.finding.p, 2),
-            str(change.finding.outcome),
+            factor(change.test.ratio),
+            _p_value(change.test.p),
+            str(change.test.ruling),
         )
         for change in gate.changes
     ]
@@ -48,39 +45,46 @@ def gate_tables(gate: Gate) -> list[Table]:
             3,
             remarks=True,
         ),
-        Table("Not compared", [*first, "Why"], [row(*each) for each in gate.not_compared], 3),
+        Table("Not compared", [*first, "Why"], [row(*skipped) for skipped in gate.not_compared], 3),
         Table("Newly failing", [*first, "Status", "Reason"], failing, 4),
     ]
     return [table for table in tables if table.rows]
 
 
-def conclusion(gate: Gate) -> list[str]:
-    """Warnings, and last of all the decision."""
-    limit, regressions = f"{100 * gate.threshold:g}%", gate.count(Outcome.REGRESSION)
+def _p_value(p: float | None) -> str:
+    if p is None:
+        return "–"
+    return "<0.001" if p < 1e-3 else figures(p, 2)
+
+
+def conclusion(gate: GateResult) -> list[str]:
+    """Return warnings, and last of all the decision."""
+    limit, regressions = f"{100 * gate.threshold:g}%", gate.count(Ruling.REGRESSION)
     lines = [f"warning: unlike machines: {difference}" for difference in gate.unlike]
-    if unsure := gate.count(Outcome.INCONCLUSIVE):
+    if unsure := gate.count(Ruling.INCONCLUSIVE):
         lines.append(
             f"warning: {unsure} inconclusive: a slowdown past {limit} is not ruled out; raise -r to tell"
         )
-    if few := gate.count(Outcome.TOO_FEW):
+    if few := gate.count(Ruling.TOO_FEW):
         lines.append(f"warning: not enough data to test {few}; run both sides with -r 5")
     if gate.not_compared:
         lines.append(f"warning: {len(gate.not_compared)} not compared")
-    tested = len(gate.changes) - gate.count(Outcome.TOO_FEW)
-    decision = f"{regressions or 'no'} regression{'s' * (regressions > 1)} past {limit} in {tested} tested"
+    tested = len(gate.changes) - gate.count(Ruling.TOO_FEW)
+    found = counted(regressions, "regression") if regressions else "no regression"
+    decision = f"{found} past {limit} in {tested} tested"
     if gate.newly_failing:
         decision = f"{len(gate.newly_failing)} newly failing; {decision}"
     return [*lines, f"{'FAIL' if gate.exit_code else 'PASS'}: {decision}"]
 
 
-def gate_markdown(gate: Gate) -> str:
+def gate_markdown(gate: GateResult) -> str:
     *warnings, decision = map(markdown_text, conclusion(gate))
     return "\n".join(
         [f"## {decision}\n", *(f"{line}\n" for line in warnings), *map(markdown, gate_tables(gate))]
     )
 
 
-def gate_json(gate: Gate) -> dict[str, Any]:
+def gate_json(gate: GateResult) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "exit_code": gate.exit_code,
@@ -88,13 +92,16 @@ def gate_json(gate: Gate) -> dict[str, Any]:
         "unlike_machines": gate.unlike,
         "comparisons": [
             _describe(change.group)
-            | {"measure": change.measure, "old_seconds": change.old.value, "new_seconds": change.new.value}
             | {
-                "ratio": change.finding.ratio.value,
-                "low": change.finding.ratio.low,
-                "high": change.finding.ratio.high,
+                "measure": change.measure,
+                "old_seconds": change.old.value,
+                "new_seconds": change.new.value,
+                "ratio": change.test.ratio.value,
+                "low": change.test.ratio.low,
+                "high": change.test.ratio.high,
+                "p_adjusted": change.test.p,
+                "outcome": str(change.test.ruling),
             }
-            | {"p_adjusted": change.finding.p, "outcome": str(change.finding.outcome)}
             for change in gate.changes
         ],
         "newly_failing": [
@@ -112,7 +119,7 @@ def _describe(group: Group) -> dict[str, Any]:
     }
     return group.case._asdict() | {
         "settings": dict(group.case.settings),
-        "mode": variant.mode,
+        "mode": variant.mode.name,
         "switches": switches,
         "suffix": variant.suffix,
     }

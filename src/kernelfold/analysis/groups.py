@@ -4,17 +4,19 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from kernelfold.analysis import statistics
-from kernelfold.analysis.runs import Case, Metric, Run, Sweep, Variant
 from kernelfold.analysis.statistics import Estimate
+from kernelfold.protocol.baselines import closest_baselines, settings_agree
+from kernelfold.results import Record
+from kernelfold.results.model import Case, Metric, SweepId, Variant
+from kernelfold.results.record import FAILURES
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
 _STATUS_WORDS = {"wrong": "wrong output", "failed": "failed", "timeout": "timed out", "skipped": "skipped"}
-FAILURES = ("wrong", "failed", "timeout")
 
 
 def partition(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -24,22 +26,29 @@ def partition(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, li
     return dict(parts)
 
 
+class Conditions(NamedTuple):
+    """Besides the device, these must be equal for times to be comparable."""
+
+    threads: float | None = None
+    profiler: str = ""
+
+
 @dataclass(frozen=True)
 class Group:
     """The repeats of one variant of one case in one sweep."""
 
     case: Case
     variant: Variant
-    sweep: Sweep
-    runs: list[Run]
+    sweep: SweepId
+    runs: list[Record]
 
     @cached_property
     def statuses(self) -> Counter[str]:
         return Counter(run.status for run in self.runs)
 
     @cached_property
-    def good(self) -> list[Run]:
-        """The runs whose times count. Code that answered wrongly even once has none."""
+    def good(self) -> list[Record]:
+        """Return the runs whose times count. Code that answered wrongly even once has none."""
         return [] if self.statuses["wrong"] else [run for run in self.runs if run.status == "ok"]
 
     @property
@@ -48,7 +57,7 @@ class Group:
 
     @property
     def problem(self) -> str:
-        """Such as "timed out" or "2 of 5 failed"; empty if every run is ok."""
+        """This is, for example, "timed out" or "2 of 5 failed", and is empty if every run is ok."""
         for status, words in _STATUS_WORDS.items():
             if count := self.statuses[status]:
                 return f"{count} of {len(self.runs)} {words}" if self.good else words
@@ -59,11 +68,10 @@ class Group:
         return next((run.reason for run in self.runs if run.status != "ok" and run.reason), "")
 
     @property
-    def conditions(self) -> tuple[float | None, str]:
-        """What besides the device must be equal for times to be comparable: the threads and the timer."""
+    def conditions(self) -> Conditions:
         if not self.good:
-            return None, ""
-        return self.good[0].threads if self.case.machine == "cpu" else None, self.good[0].profiler
+            return Conditions()
+        return Conditions(self.good[0].threads if self.case.machine == "cpu" else None, self.good[0].profiler)
 
     def values(self, metric: Metric) -> list[float]:
         """A time or count of zero was not measured; only compiling can truly take none."""
@@ -108,7 +116,10 @@ class Pair:
 
 
 def speedup(baseline: Group, group: Group, metric: Metric) -> Estimate | None:
-    """The baseline's mean over the group's. Runs that took turns in one sweep are paired by their repeat."""
+    """Return the baseline's mean over the group's.
+
+    Runs that took turns in one sweep are paired by their repeat.
+    """
     above, below = baseline.values(metric), group.values(metric)
     if not above or not below:
         return None
@@ -124,25 +135,25 @@ def _by_repeat(group: Group, metric: Metric) -> dict[float, float]:
     return {repeat: value for repeat, value in values if repeat is not None and value}
 
 
-def make_groups(runs: Iterable[Run]) -> list[Group]:
-    """In the order of their cases and variants, and then oldest first."""
-    parts = partition(runs, lambda run: (run.case, run.variant, run.sweep))
+def make_groups(runs: Iterable[Record]) -> list[Group]:
+    """Return the groups in the order of their cases and variants, and then oldest first."""
+    parts = partition(runs, lambda run: (run.case, run.variant, run.sweep_id))
     groups = [Group(*key, members) for key, members in parts.items()]
     return sorted(groups, key=lambda group: (group.case.order(), group.variant.order(), group.sweep))
 
 
 def latest(groups: Iterable[Group]) -> list[Group]:
-    """The latest sweep of each variant, even if it failed."""
+    """Return the latest sweep of each variant, even if it failed."""
     parts = partition(groups, lambda group: (group.case, group.variant))
     return [max(members, key=lambda group: group.sweep) for members in parts.values()]
 
 
 def make_pairs(variants: Iterable[Group], everything: Iterable[Group]) -> list[Pair]:
-    """Each of `variants` that is not AOT, against its baselines among `everything`."""
+    """Return each of `variants` that is not AOT, against its baselines among `everything`."""
     aot = _Baselines(everything)
     pairs = []
     for group in variants:
-        if group.variant.mode == "aot":
+        if group.variant.mode.is_baseline:
             continue
         baselines = aot.of(group)
         for baseline in baselines:
@@ -154,47 +165,41 @@ def make_pairs(variants: Iterable[Group], everything: Iterable[Group]) -> list[P
 
 
 class _Baselines:
-    """The AOT groups, indexed so that finding a baseline costs the same however many settings there are."""
+    """The AOT groups, indexed so that a baseline that a row names is found at once among many settings."""
 
     def __init__(self, groups: Iterable[Group]) -> None:
-        aot = [group for group in groups if group.variant.mode == "aot"]
+        aot = [group for group in groups if group.variant.mode.is_baseline]
         self._by_case = partition(aot, lambda group: group.case)
-        self._by_sweep = partition(aot, lambda group: (group.case[:4], group.sweep))
-        self._by_shared: dict[tuple, dict[tuple, dict[tuple, list[Group]]]] = {}
+        self._by_sweep = partition(aot, lambda group: (group.case.without_settings, group.sweep))
 
     def of(self, group: Group) -> list[Group]:
-        """The sweep's own baseline, else the latest that ran under the same conditions.
-
-        A variable may be set in one mode only. If AOT alone has one, each of its values is a baseline.
-        """
-        settings = dict(group.case.settings)
-
-        def closeness(other: Group) -> tuple[bool, int, bool]:
-            shared = sum(name in settings for name, _ in other.case.settings)
-            return other.case == group.case, shared, other.variant.suffix == group.variant.suffix
-
-        if own := self._agreeing(group, settings):
-            closest = max(map(closeness, own))
-            return [other for other in own if closeness(other) == closest]
+        """Return the sweep's own baselines, else the latest that ran under the same conditions."""
+        # An edit of a row's settings may have left it naming a baseline that no longer fits.
+        named = [
+            one for one in group.runs[0].baselines or () if settings_agree(one, dict(group.case.settings))
+        ]
+        if own := self._own(group, named) or self._own(group, self._guess(group)):
+            return own
         # Another sweep's baseline may lack a variable because it ran with the default, so all must agree.
         others = [
             other
             for other in self._by_case.get(group.case, [])
             if other.conditions == group.conditions or not (other.good and group.good)
         ]
-        return [max(others, key=lambda other: (closeness(other), other.sweep))] if others else []
+        others.sort(key=lambda other: (other.variant.suffix == group.variant.suffix, other.sweep))
+        return others[-1:]
 
-    def _agreeing(self, group: Group, settings: dict[str, str]) -> list[Group]:
-        """Those of the group's sweep that agree with it in every variable that both set."""
-        sweep = group.case[:4], group.sweep
-        key = sweep, tuple(settings)
-        if key not in self._by_shared:
-            index = self._by_shared[key] = {}
-            for other in self._by_sweep.get(sweep, []):
-                shared = {name: value for name, value in other.case.settings if name in settings}
-                index.setdefault(tuple(shared), {}).setdefault(tuple(shared.values()), []).append(other)
-        return [
-            other
-            for names, by_values in self._by_shared[key].items()
-            for other in by_values.get(tuple(settings[name] for name in names), [])
+    def _own(self, group: Group, settings: list[dict[str, str]]) -> list[Group]:
+        cases = dict.fromkeys(group.case._replace(settings=tuple(sorted(one.items()))) for one in settings)
+        found = [
+            other for case in cases for other in self._by_case.get(case, []) if other.sweep == group.sweep
         ]
+        return [other for other in found if other.variant.suffix == group.variant.suffix] or found
+
+    def _guess(self, group: Group) -> list[dict[str, str]]:
+        """Choose as the planner does, for upstream's rows, the first release's, and rows that were edited."""
+        settings = dict(group.case.settings)
+        if self._own(group, [settings]):
+            return [settings]
+        offered = self._by_sweep.get((group.case.without_settings, group.sweep), [])
+        return closest_baselines(settings, (dict(other.case.settings) for other in offered))

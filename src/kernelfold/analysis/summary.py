@@ -3,18 +3,17 @@
 import statistics
 from pathlib import Path
 
-from rich import box
 from rich.console import Console
-from rich.table import Table as RichTable
 from rich.text import Text
 
 from kernelfold.analysis import tables
+from kernelfold.analysis.density import distinct_modes
 from kernelfold.analysis.folder import MissingRuns, Results
-from kernelfold.analysis.markup import Table
-from kernelfold.analysis.runs import Metric
-from kernelfold.analysis.tuning.density import distinct_modes
 from kernelfold.analysis.verdicts import verdicts
-from kernelfold.analysis.wording import Names, duration, printable
+from kernelfold.analysis.wording import Names, duration
+from kernelfold.results.model import Metric
+from kernelfold.tables import Table, print_table
+from kernelfold.text import printable
 
 _MOST_ROWS = 200
 _MOST_WARNINGS = 5
@@ -54,38 +53,21 @@ def _abridged(table: Table) -> Table:
     return table
 
 
-def print_table(table: Table, console: Console) -> None:
-    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, name in enumerate(table.header):
-        grid.add_column(
-            Text(printable(name)), justify="left" if index < table.labels else "right", overflow="fold"
-        )
-    for row in table.rows:
-        grid.add_row(*(Text(printable(cell.text)) for cell in row))
-    console.print()
-    console.print(Text(printable(table.title), style="bold"), soft_wrap=True)
-    if not console.is_terminal:
-        # A log has no width to fit, and a row on one line can be searched for.
-        grid.width = console.measure(grid, options=console.options.update_width(10_000)).maximum
-    console.print(grid, crop=False, width=None if console.is_terminal else grid.width)
-    for note in table.notes:
-        console.print(Text(printable(note)), soft_wrap=True)
-    console.print()
-
-
 def multimodal(results: Results) -> list[str]:
-    """A warning for each variant whose times fall into separate clusters, which a mean describes badly."""
+    """Return a warning for each variant whose times fall into separate clusters, which a mean describes
+    badly.
+    """
     direct, sampled = results.groups("direct"), results.groups("samples")
     names = Names((group.case, group.variant) for group in direct + sampled)
     series = [(group, what, group.values(metric)) for group in direct for metric, what in _TIMES.items()]
     for group in sampled:
         for name in dict.fromkeys(name for run in group.good for name in run.samples):
             processes = [run.samples[name] for run in group.good if name in run.samples]
-            times = [each.times for each in processes if each.times and not each.library]
+            times = [process["times"] for process in processes if process["times"] and not process["library"]]
             # Processes differ from one another; the question here is whether calls within one do.
-            medians = [statistics.median(each) for each in times]
+            medians = [statistics.median(own) for own in times]
             centre = statistics.fmean(medians or [0])
-            pooled = [t * centre / median for each, median in zip(times, medians, strict=True) for t in each]
+            pooled = [t * centre / median for own, median in zip(times, medians, strict=True) for t in own]
             series.append((group, f"samples of {name}", pooled))
     return [
         printable(

@@ -3,10 +3,8 @@
 import statistics
 from collections.abc import Callable, Iterable, Mapping
 
-from kernelfold.analysis.folder import Comparison, Results
+from kernelfold.analysis.folder import Contrast, Results
 from kernelfold.analysis.groups import Group, partition
-from kernelfold.analysis.markup import Cell, Table
-from kernelfold.analysis.runs import Metric, Sampled
 from kernelfold.analysis.statistics import Estimate, geometric_mean, judge, mean, ratio
 from kernelfold.analysis.wording import (
     NOT_INTERLEAVED,
@@ -15,56 +13,60 @@ from kernelfold.analysis.wording import (
     duration,
     factor,
     figures,
+    interleaving_mark,
     place_name,
 )
+from kernelfold.protocol.report import SampleSet
+from kernelfold.results.model import Metric
+from kernelfold.tables import Cell, Table, cells
 
 _ABSENT = Cell("–")
 _PROFILED = "‡"
 
 
 def speedups(results: Results, remarks: Mapping[str, str] | None = None) -> Table:
-    """Kernel and end-to-end speedup of every variant, with a remark on each benchmark if there are any."""
-    comparisons = results.comparisons()
-    if all(each.kernels.baseline is None for each in comparisons):
+    """Return kernel and end-to-end speedup of every variant, with a remark on each benchmark if there are
+    any.
+    """
+    contrasts = results.contrasts()
+    if all(contrast.kernels.baseline is None for contrast in contrasts):
         raise results.missing("runs of a JIT and its AOT baseline", "-x jit")
-    names = Names((each.case, each.variant) for each in comparisons)
+    names = Names((contrast.case, contrast.variant) for contrast in contrasts)
     unsaid = dict(remarks or {})
     rows = []
-    for each in comparisons:
-        labels = [each.case.benchmark, names.input(each.case), names.variant(each.variant)]
-        rows.append([*map(Cell, labels), *_speedup_cells(each)])
+    for contrast in contrasts:
+        labels = [contrast.case.benchmark, names.input(contrast.case), names.variant(contrast.variant)]
+        rows.append([*cells(labels), *_speedup_cells(contrast)])
         if remarks:
-            rows[-1].append(Cell(unsaid.pop(each.case.benchmark, "")))
-    for label, members in partition(comparisons, lambda each: names.variant(each.variant)).items():
-        kernels = [each.kernel_speedup for each in members]
-        whole = [each.whole_speedup for each in members]
+            rows[-1].append(Cell(unsaid.pop(contrast.case.benchmark, "")))
+    for label, members in partition(contrasts, lambda contrast: names.variant(contrast.variant)).items():
+        kernels = _overall([contrast.kernel_speedup for contrast in members])
+        whole = _overall([contrast.whole_speedup for contrast in members])
         if len(members) > 1:
-            cells = [
-                Cell("Geometric mean"),
-                Cell(""),
-                Cell(label),
-                _overall(kernels),
-                Cell(""),
-                _overall(whole),
-            ]
-            rows.append(cells + [Cell("")] * bool(remarks))
+            rows.append([*cells(["Geometric mean", "", label]), kernels, Cell(""), whole])
+            if remarks:
+                rows[-1].append(Cell(""))
 
-    header = ["Benchmark", "Input", "Variant", "Kernels", "Verdict", "End to end"] + ["Why"] * bool(remarks)
+    header = ["Benchmark", "Input", "Variant", "Kernels", "Verdict", "End to end"]
+    if remarks:
+        header.append("Why")
     texts = "".join(cell.text for row in rows for cell in row[3:6])
-    notes = [NOT_INTERLEAVED_NOTE] * (NOT_INTERLEAVED in texts)
-    notes += [f"{_PROFILED} kernel times from the profiler"] * (_PROFILED in texts)
+    footnotes = {
+        NOT_INTERLEAVED: NOT_INTERLEAVED_NOTE,
+        _PROFILED: f"{_PROFILED} kernel times from the profiler",
+    }
+    notes = [note for mark, note in footnotes.items() if mark in texts]
     title = f"Speedup over AOT (95% interval) on {_place(results)}"
-    return Table(title, header, rows, 3, notes, remarks=bool(remarks), totals=len(rows) - len(comparisons))
+    return Table(title, header, rows, 3, notes, remarks=bool(remarks), totals=len(rows) - len(contrasts))
 
 
-def _speedup_cells(comparison: Comparison) -> list[Cell]:
-    kernels, whole = comparison.kernel_speedup, comparison.whole_speedup
-    pair = comparison.kernels
-    marks = NOT_INTERLEAVED * (not pair.interleaved) + _PROFILED * (pair is comparison.profiled)
-    whole_marks = NOT_INTERLEAVED * bool(comparison.direct and not comparison.direct.interleaved)
-    judged = kernels or whole
-    words = [str(judge(judged)) + " (end to end)" * (not kernels)] if judged else []
-    words += [each.problem for each in (pair, comparison.direct) if each and each.problem]
+def _speedup_cells(contrast: Contrast) -> list[Cell]:
+    kernels, whole = contrast.kernel_speedup, contrast.whole_speedup
+    pair = contrast.kernels
+    marks = interleaving_mark(pair) + (_PROFILED if pair is contrast.profiled else "")
+    whole_marks = interleaving_mark(contrast.direct) if contrast.direct else ""
+    words = [str(judge(kernels))] if kernels else [f"{judge(whole)} (end to end)"] if whole else []
+    words += [source.problem for source in (pair, contrast.direct) if source and source.problem]
     return [
         _factor(kernels, marks),
         Cell(", ".join(dict.fromkeys(words)) or "no times"),
@@ -78,12 +80,12 @@ def _factor(estimate: Estimate | None, marks: str = "") -> Cell:
 
 def _overall(estimates: list[Estimate | None]) -> Cell:
     known = list(filter(None, estimates))
-    share = f", {len(known)} of {len(estimates)}" * (len(known) < len(estimates))
+    share = f", {len(known)} of {len(estimates)}" if len(known) < len(estimates) else ""
     return _factor(geometric_mean(known) if known else None, share)
 
 
 def plain_times(results: Results) -> Table:
-    """For a sweep that has nothing to compare with."""
+    """Tabulate a sweep that has nothing to compare with."""
     groups = results.groups("direct") + results.groups("profiler")
     if not groups:
         raise results.missing("runs", "-x jit")
@@ -91,7 +93,7 @@ def plain_times(results: Results) -> Table:
     metrics: tuple[Metric, ...] = ("kernel_time", "jit_time", "exe_time")
     rows = [
         [
-            *map(Cell, (group.case.benchmark, names.input(group.case), names.variant(group.variant))),
+            *cells([group.case.benchmark, names.input(group.case), names.variant(group.variant)]),
             *(_time(group.mean(metric)) for metric in metrics),
             Cell(group.problem or "ok"),
         ]
@@ -109,13 +111,13 @@ def _time(estimate: Estimate | None) -> Cell:
 
 
 def run_times(results: Results) -> Table:
-    """Upstream's table 2."""
+    """Make upstream's table 2."""
 
     def cell(group: Group) -> Cell:
         time = group.mean("exe_time")
         if time is None:
             return Cell(group.problem or "no time")
-        error = f" ± {figures(100 * time.error, 2)}%" if time.freedom else ""
+        error = f" ± {figures(100 * time.error, 2)}%" if time.degrees_of_freedom else ""
         return Cell(figures(time.value) + error + (group.problem and f" ({group.problem})"), time.value)
 
     groups = results.groups("direct")
@@ -132,14 +134,14 @@ def run_times(results: Results) -> Table:
 
 
 def cache_sizes(results: Results) -> Table:
-    """Upstream's table 3."""
+    """Make upstream's table 3."""
 
     def cell(group: Group) -> Cell:
         size = sizes.get((group.case, group.variant, group.sweep))
         return Cell(figures(size.value / 1024), size.value) if size else Cell(group.problem or "none stored")
 
     cached = [group for group in results.groups("caching") if group.variant.stored]
-    sizes = {(group.case, group.variant, group.sweep): group.mean("cache_size") for group in cached}
+    sizes = {(group.case, group.variant, group.sweep): group.mean("cache_size_obj") for group in cached}
     # A run that failed has no row in the caching file, and must not be stood in for by an older one.
     groups = {(group.case, group.variant): group for group in cached}
     for group in results.groups("direct"):
@@ -161,15 +163,19 @@ def _by_variant(title: str, groups: list[Group], cell: Callable[[Group], Cell]) 
     for case, members in sorted(
         partition(groups, lambda group: group.case).items(), key=lambda row: row[0].order()
     ):
-        cells = {names.variant(group.variant): cell(group) for group in members}
+        by_column = {names.variant(group.variant): cell(group) for group in members}
         rows.append(
-            [Cell(case.benchmark), Cell(names.input(case)), *(cells.get(c, Cell("not run")) for c in columns)]
+            [
+                Cell(case.benchmark),
+                Cell(names.input(case)),
+                *(by_column.get(column, Cell("not run")) for column in columns),
+            ]
         )
     return Table(title, ["Benchmark", "Input", *columns], rows, 2)
 
 
 def throughput(results: Results) -> Table:
-    """What `kernelfold.sample` measured, beside the library that the same sweep sampled."""
+    """Return what `kernelfold.sample` measured, beside the library that the same sweep sampled."""
     sampled = results.groups("samples")
     if not sampled:
         raise results.missing("runs that call kernelfold.sample", "-x jit -p direct")
@@ -191,7 +197,8 @@ def throughput(results: Results) -> Table:
                     versus = _factor(ratio(against, _medians(samples)) if against else None)
                     rows.append([*labels, *what, *_rates(samples), versus])
         rows += [
-            [*labels, Cell(name), Cell("library"), *_rates(each), _ABSENT] for name, each in libraries.items()
+            [*labels, Cell(name), Cell("library"), *_rates(sampled), _ABSENT]
+            for name, sampled in libraries.items()
         ]
     rows += _unmeasured(direct.values(), {case.benchmark for case in cases})
     header = ["Benchmark", "Input", "Call", "Variant", "Latency", "TFLOP/s", "GB/s", "Speedup over library"]
@@ -205,42 +212,34 @@ def throughput(results: Results) -> Table:
 def _unmeasured(direct: Iterable[Group], benchmarks: set[str]) -> list[list[Cell]]:
     groups = [group for group in direct if group.case.benchmark in benchmarks]
     names = _names(groups)
-    return [
-        [
-            *map(
-                Cell,
-                (
-                    group.case.benchmark,
-                    names.input(group.case),
-                    "",
-                    names.variant(group.variant),
-                    group.problem,
-                ),
-            )
-        ]
-        + [_ABSENT] * 3
-        for group in groups
-        if not group.good
-    ]
+    rows = []
+    for group in groups:
+        if not group.good:
+            labels = [group.case.benchmark, names.input(group.case), "", names.variant(group.variant)]
+            rows.append([*cells([*labels, group.problem]), _ABSENT, _ABSENT, _ABSENT])
+    return rows
 
 
-def _samples(groups: list[Group], *, library: bool) -> dict[str, list[Sampled]]:
+def _samples(groups: list[Group], *, library: bool) -> dict[str, list[SampleSet]]:
     found = [item for group in groups for run in group.good for item in run.samples.items()]
-    wanted = [(name, each) for name, each in found if each.library == library and each.times]
+    wanted = [
+        (name, sampled) for name, sampled in found if sampled["library"] == library and sampled["times"]
+    ]
     return {
-        name: [each for _, each in same] for name, same in partition(wanted, lambda item: item[0]).items()
+        name: [sampled for _, sampled in same]
+        for name, same in partition(wanted, lambda item: item[0]).items()
     }
 
 
-def _medians(samples: list[Sampled]) -> list[float]:
-    return [statistics.median(each.times) for each in samples]
+def _medians(samples: list[SampleSet]) -> list[float]:
+    return [statistics.median(sampled["times"]) for sampled in samples]
 
 
-def _rates(samples: list[Sampled]) -> list[Cell]:
+def _rates(samples: list[SampleSet]) -> list[Cell]:
     latency = mean(_medians(samples))
     rates = [
         work and work / latency.value / unit
-        for work, unit in ((samples[0].flops, 1e12), (samples[0].bytes, 1e9))
+        for work, unit in ((samples[0]["flops"], 1e12), (samples[0]["bytes"], 1e9))
     ]
     return [_time(latency), *(Cell(figures(rate), rate) if rate else _ABSENT for rate in rates)]
 

@@ -3,14 +3,15 @@
 import math
 from dataclasses import dataclass, replace
 
-from kernelfold.analysis.folder import Comparison, Results
+from kernelfold.analysis.folder import Contrast, Results
 from kernelfold.analysis.groups import Group, Pair, partition, speedup
-from kernelfold.analysis.runs import ALL_FOLDS
 from kernelfold.analysis.statistics import MARGIN, MOST_REPEATS, Estimate, Verdict, judge, repeats_needed
-from kernelfold.analysis.wording import Names, duration, factor, printable, shorten
+from kernelfold.analysis.wording import Names, duration, factor
+from kernelfold.results.model import ALL_FOLDS
+from kernelfold.text import printable, shorten
 
 _CAUSES = {"RCF": "folded arguments", "LB": "launch bounds", "DIM": "folded launch dimensions"}
-#: Weakest first.
+#: The weakest comes first.
 _CHECKS = {
     "": "output not checked",
     "pattern": "output matches its pattern",
@@ -30,15 +31,16 @@ class Payback:
     latest: float | None
 
 
-def payback(comparison: Comparison, kernels: Pair | None = None) -> Payback | None:
-    """When a variant has made up for its compiling, at the gain per launch of `kernels` (by default its own).
+def payback(contrast: Contrast, kernels: Pair | None = None) -> Payback | None:
+    """Return when a variant has made up for its compiling, at the gain per launch of `kernels` (by default
+    its own).
 
     None if a time is unknown, or the two sides made different numbers of launches.
     """
-    kernels = kernels or comparison.kernels
+    kernels = kernels or contrast.kernels
     gain = kernels.speedup("kernel_time")
     # A profiler slows the host, so the cost of compiling comes from direct runs where there are any.
-    costs = (pair.group.mean("jit_time") for pair in (comparison.direct, comparison.profiled) if pair)
+    costs = (pair.group.mean("jit_time") for pair in (contrast.direct, contrast.profiled) if pair)
     compiling = next(filter(None, costs), None)
     if gain is None or compiling is None or kernels.baseline is None:
         return None
@@ -71,10 +73,12 @@ def per_launch(group: Group) -> Estimate | None:
 
 
 def verdicts(results: Results) -> list[str]:
-    comparisons = results.comparisons()
-    names = Names((each.case, each.variant) for each in comparisons)
+    contrasts = results.contrasts()
+    names = Names((contrast.case, contrast.variant) for contrast in contrasts)
     lines = []
-    for (case, _), members in partition(comparisons, lambda each: (each.case, each.variant.suffix)).items():
+    for (case, _), members in partition(
+        contrasts, lambda contrast: (contrast.case, contrast.variant.suffix)
+    ).items():
         lead = max(members, key=_prominence)
         name = names.case(case)
         if not lead.variant.all_on or names.variant(lead.variant) != lead.variant.label:
@@ -83,13 +87,13 @@ def verdicts(results: Results) -> list[str]:
     return lines
 
 
-def _prominence(comparison: Comparison) -> tuple:
+def _prominence(contrast: Contrast) -> tuple:
     """The sentence is about the JIT with the most folding, from a cold start."""
-    variant = comparison.variant
-    return variant.mode == "jit", len(variant.folds), comparison.kernels.group.sweep, not variant.stored
+    variant = contrast.variant
+    return variant.mode.has_switches, len(variant.folds), contrast.kernels.group.sweep, not variant.stored
 
 
-def _clauses(lead: Comparison, members: list[Comparison]) -> list[str]:
+def _clauses(lead: Contrast, members: list[Contrast]) -> list[str]:
     pair = lead.kernels
     estimate, subject = lead.kernel_speedup, "kernels"
     if estimate is None and lead.direct and lead.whole_speedup:
@@ -125,16 +129,17 @@ def _speed(subject: str, estimate: Estimate, repeats: int) -> str:
     advice = (
         f"try -r {needed}" if needed else f"try a quieter machine, as -r {MOST_REPEATS} would not settle it"
     )
-    return f"{subject} {factor(estimate)}{'' if estimate.freedom else ' in one run'}, inconclusive: {advice}"
+    basis = "" if estimate.degrees_of_freedom else " in one run"
+    return f"{subject} {factor(estimate)}{basis}, inconclusive: {advice}"
 
 
-def _pays(lead: Comparison, members: list[Comparison], verdict: Verdict) -> str:
+def _pays(lead: Contrast, members: list[Contrast], verdict: Verdict) -> str:
     own = payback(lead)
     if own is None or not own.compiling.value:
         return "never pays back" if verdict is Verdict.SLOWER else ""
-    price = (
-        f"its {duration(own.compiling.value, 2)}" + " of loading from a stored cache" * lead.variant.stored
-    )
+    price = f"its {duration(own.compiling.value, 2)}"
+    if lead.variant.stored:
+        price += " of loading from a stored cache"
     if own.latest == math.inf:
         if own.soonest in (None, math.inf):
             return f"never pays back {price}"
@@ -157,16 +162,19 @@ def _launches(count: float) -> str:
     return "1 launch" if count == 1 else f"{count:,.0f} launches"
 
 
-def _cause(lead: Comparison, members: list[Comparison]) -> str:
-    """Which switch alone gives over half of the time saved. Only a whole ablation in one sweep can tell."""
+def _cause(lead: Contrast, members: list[Contrast]) -> str:
+    """Return which switch alone gives over half of the time saved.
+
+    Only a whole ablation in one sweep can tell.
+    """
     for source in (lead.profiled, lead.direct):
         if source is None or source.baseline is None or not lead.variant.all_on:
             continue
-        pairs = [each.direct if source is lead.direct else each.profiled for each in members]
+        pairs = [contrast.direct if source is lead.direct else contrast.profiled for contrast in members]
         alone = {
             pair.variant.folds: pair.group
             for pair in sorted(filter(None, pairs), key=lambda pair: not pair.variant.stored)
-            if pair.variant.mode == "jit"
+            if pair.variant.mode.has_switches
             and pair.group.sweep == source.group.sweep
             and pair.group.mean("kernel_time")
         }
@@ -177,7 +185,7 @@ def _cause(lead: Comparison, members: list[Comparison]) -> str:
 
 def _attribute(aot: Group, alone: dict[tuple[str, ...], Group]) -> str:
     def saved(before: Group, after: Group) -> float:
-        """Seconds; zero unless the data support a gain."""
+        """Return the seconds saved, or zero unless the data support a gain."""
         ratio, time = speedup(before, after, "kernel_time"), before.mean("kernel_time")
         return time.value * (1 - 1 / ratio.value) if ratio and time and (ratio.low or 0) > 1 else 0.0
 
@@ -191,19 +199,19 @@ def _attribute(aot: Group, alone: dict[tuple[str, ...], Group]) -> str:
     return f"mostly from {' or '.join(causes)}" if causes else "with no one switch shown to give most of it"
 
 
-def _troubles(lead: Comparison, members: list[Comparison]) -> list[str]:
+def _troubles(lead: Contrast, members: list[Contrast]) -> list[str]:
     troubles = []
-    for each in members:
-        for pair in filter(None, (each.direct, each.profiled)):
+    for contrast in members:
+        for pair in filter(None, (contrast.direct, contrast.profiled)):
             if pair.group.failed:
-                troubles.append(f"{each.variant.label}: {pair.group.problem}")
-            if each is lead and pair.baseline and pair.baseline.failed:
+                troubles.append(f"{contrast.variant.label}: {pair.group.problem}")
+            if contrast is lead and pair.baseline and pair.baseline.failed:
                 troubles.append(f"AOT: {pair.baseline.problem}")
     return list(dict.fromkeys(troubles))
 
 
-def _checked(pair: Pair, members: list[Comparison]) -> str:
-    if any(each.kernels.group.statuses["wrong"] for each in members):
+def _checked(pair: Pair, members: list[Contrast]) -> str:
+    if any(contrast.kernels.group.statuses["wrong"] for contrast in members):
         return ""
     found = {run.verified if run.verified in _CHECKS else "" for run in pair.group.good}
     return next(words for check, words in _CHECKS.items() if check in found)

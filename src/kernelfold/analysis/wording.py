@@ -3,28 +3,21 @@
 import math
 from collections.abc import Iterable
 
-from kernelfold.analysis.groups import partition
-from kernelfold.analysis.runs import Case, Variant
+from kernelfold.analysis.groups import Pair, partition
 from kernelfold.analysis.statistics import Estimate
+from kernelfold.results.model import Case, Variant
+from kernelfold.text import printable
 
 NOT_INTERLEAVED = "†"
 NOT_INTERLEAVED_NOTE = f"{NOT_INTERLEAVED} not interleaved: the AOT baseline is from another sweep"
 
 
-def printable(text: str) -> str:
-    """One line, with nothing that would steer a terminal or break an SVG file."""
-    return "".join(each if each.isprintable() else " " if each.isspace() else "\ufffd" for each in text)
-
-
-def shorten(text: str, longest: int) -> str:
-    """Cut out the middle, since similar names differ at their ends."""
-    if len(text) <= longest:
-        return text
-    return f"{text[: longest // 2]}…{text[-(longest - longest // 2 - 1) :]}"
+def interleaving_mark(pair: Pair) -> str:
+    return "" if pair.interleaved else NOT_INTERLEAVED
 
 
 def figures(value: float, digits: int = 3) -> str:
-    """About that many significant digits, and no exponent unless the number is extreme."""
+    """Write about that many significant digits, with no exponent unless the number is extreme."""
     if not value:
         return "0"
     rounded = float(f"{value:.{digits}g}")
@@ -42,19 +35,19 @@ def duration(seconds: float, digits: int = 3) -> str:
 
 
 def factor(estimate: Estimate, word: str = "") -> str:
-    """Such as "1.8× faster (1.7 to 1.9)", with another digit where the numbers are close."""
+    """Write, for example, "1.8× faster (1.7 to 1.9)", with another digit where the numbers are close."""
     value, low, high = estimate.value, estimate.low, estimate.high
     word = word and f" {word}"
     if low is None or high is None:
         return f"{multiple(value)}×{word}"
-    texts = [figures(each, 2) for each in (value, low, high)]
+    texts = [figures(number, 2) for number in (value, low, high)]
     if low < 1.5 or high > 9.9 or len(set(texts)) < 3:
-        texts = [multiple(each) for each in (value, low, high)]
+        texts = [multiple(number) for number in (value, low, high)]
     return f"{texts[0]}×{word} ({texts[1]} to {texts[2]})"
 
 
 def multiple(value: float) -> str:
-    """Such as 12.3, 1.23, 0.12 or 0.012."""
+    """Write a factor as 12.3, 1.23, 0.12 or 0.012."""
     return f"{value:.2f}" if 0.1 <= value < 1 else figures(value, 3 if value >= 1 else 2)
 
 
@@ -68,7 +61,7 @@ class Names:
     def __init__(self, members: Iterable[tuple[Case, Variant]]) -> None:
         members = list(members)
         cases = {case for case, _ in members}
-        self._several_places = len({case[:2] for case in cases}) > 1
+        self._several_places = len({case.place for case in cases}) > 1
         self._several_inputs = {
             benchmark
             for benchmark, same in partition(cases, lambda case: case.benchmark).items()
@@ -76,20 +69,20 @@ class Names:
         }
         self._common = {
             key: set.intersection(*(set(case.settings) for case in same))
-            for key, same in partition(cases, lambda case: case[:4]).items()
+            for key, same in partition(cases, lambda case: case.without_settings).items()
         }
         labelled = partition(members, lambda member: (member[0], member[1].label))
         self._suffixed = any(len({variant.suffix for _, variant in same}) > 1 for same in labelled.values())
 
     def settings(self, case: Case) -> str:
-        common = self._common.get(case[:4], set())
+        common = self._common.get(case.without_settings, set())
         return " ".join(f"{name}={value}" for name, value in case.settings if (name, value) not in common)
 
     def input(self, case: Case) -> str:
         return f"{case.input} {self.settings(case)}".strip()
 
     def case(self, case: Case) -> str:
-        """Such as "adam" or "adam (large BLOCK=128)"."""
+        """Return a name such as "adam" or "adam (large BLOCK=128)"."""
         detail = self.input(case) if case.benchmark in self._several_inputs else self.settings(case)
         name = f"{case.benchmark} ({detail})" if detail else case.benchmark
         return f"{name} on {case.device or case.machine}" if self._several_places else name

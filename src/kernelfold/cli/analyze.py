@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import argparse
 import re
-import sys
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from kernelfold.errors import KernelfoldError, UsageError
+from kernelfold.cli import common
+from kernelfold.errors import UsageError
+from kernelfold.files import write_bytes
+from kernelfold.text import warn
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from kernelfold.analysis.tuning.cases import Case
+    from kernelfold.tuning.ranking.cases import TuningCase
 
 _TOP = 7
 
@@ -28,12 +29,6 @@ def _regex(text: str) -> str:
     return text
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"give a whole number of at least 1, not {text!r}")
-    return int(text)
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="kernelfold analyze", description="Rank and plot tuning results.")
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="a tuning CSV or a CCCL database")
@@ -43,7 +38,14 @@ def _parser() -> argparse.ArgumentParser:
     add("-a", "--args", action="append", default=[], metavar="AXIS=VALUE", help="only this value; repeatable")
 
     add = parser.add_argument_group("what to do").add_argument
-    add("--top", type=_count, nargs="?", const=_TOP, metavar="N", help=f"rank; the default, with N = {_TOP}")
+    add(
+        "--top",
+        type=common.count,
+        nargs="?",
+        const=_TOP,
+        metavar="N",
+        help=f"rank; the default, with N = {_TOP}",
+    )
     add("--list-benches", action="store_true", help="list the benchmarks, their axes and parameters")
     add("--coverage", action="store_true", help="count the variants measured on every workload")
     add("--coverage-plot", action="store_true", help="parameters and score in parallel coordinates")
@@ -59,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
         default=1.0,
         help="a speedup whose Mann-Whitney p is not below this counts as 1",
     )
-    add("--space", type=_count, metavar="N", help="the number of variants there are, for --coverage")
+    add("--space", type=common.count, metavar="N", help="the number of variants there are, for --coverage")
     add(
         "--plot-dir",
         "--outdir",
@@ -78,10 +80,10 @@ def main(argv: Sequence[str]) -> int:
     if not 0 < args.alpha <= 1:
         raise UsageError(f"--alpha {args.alpha}: give a level above 0 and at most 1, such as 0.05")
 
-    from kernelfold.analysis.tuning import export, tables
-    from kernelfold.analysis.tuning.cases import cautions, load_cases
+    from kernelfold.tuning.ranking import export, tables
+    from kernelfold.tuning.ranking.cases import cautions, load_cases
 
-    cases = load_cases(args.files, _notify, args.R, args.args)
+    cases = load_cases(args.files, warn, args.R, args.args)
     plots = args.coverage_plot or args.pair_plot or (args.variants_pdf, args.variants_ratio) != (None, None)
     if not (args.top or args.list_benches or args.coverage or args.offload or plots):
         args.top = _TOP
@@ -92,7 +94,7 @@ def main(argv: Sequence[str]) -> int:
 
     for case in cases:
         for caution in cautions(case):
-            _notify(f"{case.title}: {caution}")
+            warn(f"{case.title}: {caution}")
     cases = [case for case in cases if case.workloads]
     if not cases:
         raise UsageError("there is nothing to compare with; add rows whose Variant is base")
@@ -109,47 +111,38 @@ def main(argv: Sequence[str]) -> int:
     return 0
 
 
-def _notify(text: str) -> None:
-    from kernelfold.analysis.wording import printable
-
-    print(f"kernelfold: warning: {printable(text)}", file=sys.stderr)
-
-
-def _plot(cases: list[Case], args: argparse.Namespace) -> None:
+def _plot(cases: list[TuningCase], args: argparse.Namespace) -> None:
     import matplotlib
 
     if not args.show:
         matplotlib.use("agg")
     import matplotlib.pyplot as plt
 
+    from kernelfold.analysis.figures.style import FOR_A_SCREEN, render, style
+
     drawn = False
-    style: dict[Any, Any] = {
-        "text.parse_math": False,
-        "text.usetex": False,
-        "pdf.fonttype": 42,
-        "figure.max_open_warning": 0,
-    }
-    with plt.rc_context(style), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    with style(FOR_A_SCREEN):
         for case in cases:
             for stem, figure in _figures(case, args):
                 drawn = True
                 for ending in args.format or ("png", "pdf"):
-                    print(_save(figure, args.plot_dir / f"{stem}.{ending}"))
+                    path = args.plot_dir / f"{stem}.{ending}"
+                    write_bytes(path, render(figure, ending))
+                    print(path)
                 if not args.show:
                     plt.close(figure)
         if not drawn:
             raise UsageError("there is nothing to draw; --list-benches shows the variants' parameters")
         if args.show and plt.get_backend().lower() == "agg":
-            _notify("--show: Matplotlib finds no display to open windows on")
+            warn("--show: Matplotlib finds no display to open windows on")
         elif args.show:
             plt.show()
 
 
-def _figures(case: Case, args: argparse.Namespace) -> Iterator[tuple[str, Figure]]:
-    from kernelfold.analysis.tuning import sample_plots, space_plots
-    from kernelfold.analysis.tuning.export import file_stem
-    from kernelfold.analysis.tuning.scores import rank
+def _figures(case: TuningCase, args: argparse.Namespace) -> Iterator[tuple[str, Figure]]:
+    from kernelfold.tuning.ranking import sample_plots, space_plots
+    from kernelfold.tuning.ranking.export import file_stem
+    from kernelfold.tuning.ranking.scores import rank
 
     scores = rank(case, args.alpha)
     for kind, wanted, draw in (
@@ -159,7 +152,7 @@ def _figures(case: Case, args: argparse.Namespace) -> Iterator[tuple[str, Figure
         if wanted and (plottable := space_plots.plottable(scores)):
             yield f"{kind}-{file_stem(case)}", draw(case.title, plottable)
         elif wanted:
-            _notify(f"{case.title}: no variant named like ipt_7.tpb_128 was measured on every workload")
+            warn(f"{case.title}: no variant named like ipt_7.tpb_128 was measured on every workload")
 
     best_first = dict.fromkeys([score.variant for score in scores] + case.variants)
     for kind, pattern, plot in (
@@ -171,19 +164,10 @@ def _figures(case: Case, args: argparse.Namespace) -> Iterator[tuple[str, Figure
         matches = [name for name in best_first if re.search(pattern, name)]
         variants = [name for name in matches if name != "base"]
         if not (matches if kind == "pdf" else variants):
-            _notify(f"{case.title}: no variant matches {pattern!r}")
+            warn(f"{case.title}: no variant matches {pattern!r}")
             continue
         if len(variants) > sample_plots.MOST_VARIANTS:
-            _notify(f"{case.title}: drawing the best {sample_plots.MOST_VARIANTS} of {len(variants)} matches")
+            warn(f"{case.title}: drawing the best {sample_plots.MOST_VARIANTS} of {len(variants)} matches")
         for subbench in dict.fromkeys(workload.subbench for workload in case.workloads):
             figure = plot(case, subbench, variants[: sample_plots.MOST_VARIANTS])
             yield f"{kind}-{file_stem(case, subbench)}", figure
-
-
-def _save(figure: Figure, path: Path) -> Path:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(path, dpi=130)
-    except OSError as error:
-        raise KernelfoldError(f"cannot write {path}: {error.strerror}; give another --plot-dir") from None
-    return path

@@ -6,12 +6,12 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kernelfold.cli import common
 from kernelfold.errors import UsageError
-from kernelfold.results import write_atomically
-from kernelfold.variables import MACHINES
+from kernelfold.files import write_text
 
 if TYPE_CHECKING:
-    from kernelfold.analysis.runs import Metric
+    from kernelfold.results.model import Metric
 
 _METRICS: "dict[str, Metric]" = {"kernel": "kernel_time", "process": "exe_time"}
 _STANDARD_OUTPUT = Path("-")
@@ -46,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
         help="slowdown allowed (default: 5%%)",
     )
     add("--metric", choices=_METRICS, help="compare only these times (default: both)")
-    add("-m", "--machine", choices=MACHINES, help="default: every machine found")
+    common.add_machine_to_show(parser)
     add("--allow-different-machines", action="store_true", help="compare even if devices or threads differ")
     for form in ("Markdown", "JSON"):
         about = f"write {form} to FILE; with no FILE, print it in place of the tables"
@@ -65,7 +65,7 @@ def main(argv: list[str]) -> int:
     from kernelfold.analysis.folder import Results
     from kernelfold.analysis.gate import compare
     from kernelfold.analysis.gate_output import conclusion, gate_json, gate_markdown, gate_tables
-    from kernelfold.analysis.summary import print_table
+    from kernelfold.tables import print_table
 
     gate = compare(
         Results(args.old).narrow(args.machine),
@@ -89,6 +89,5 @@ def main(argv: list[str]) -> int:
         elif path and path.exists() and not path.is_file() and not path.is_dir():
             path.write_text(text, encoding="utf-8")  # a pipe or a device, which must not be replaced
         elif path:
-            with write_atomically(path) as file:
-                file.write(text)
+            write_text(path, text)
     return gate.exit_code

@@ -1,16 +1,15 @@
 """`kernelfold doctor`: what was found and chosen, what to do about what is missing, and a trial kernel."""
 
 import argparse
-import os
 import re
 import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
-from kernelfold import variables
+from kernelfold import environment
+from kernelfold.cli import common
 from kernelfold.doctor import machines, software, tools
-from kernelfold.doctor.item import Item
-from kernelfold.errors import UsageError
+from kernelfold.doctor.item import ReportLine
 
 _NAME_WIDTH = 22
 
@@ -21,15 +20,11 @@ def main(argv: list[str]) -> int:
         description="Show versions, machines, toolkits, profilers and caches, then compile and run a kernel.",
         epilog="Exit codes: 0 the kernel ran and was right; 1 it was not; 2 bad usage.",
     )
-    parser.add_argument(
-        "-m", "--machine", choices=variables.MACHINES, help="default: a GPU if one works, else cpu"
-    )
-    named = parser.parse_args(argv).machine or os.environ.get(variables.MACHINE)
-    if named and named not in variables.MACHINES:
-        raise UsageError(f"{variables.MACHINE}={named}: choose from {', '.join(variables.MACHINES)}")
+    common.add_machine_to_run_on(parser)
+    named = parser.parse_args(argv).machine or environment.named_machine()
 
     _section("Software", software.items())
-    _section("Variables", list(tools.variables()) or [Item("none", "")])
+    _section("Variables", list(tools.variables()) or [ReportLine("none", "")])
     survey = machines.survey(named)
     _section("Machine", survey.items)
     _section("Toolkits", tools.toolkits())
@@ -43,7 +38,7 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _section(title: str, items: Iterable[Item]) -> None:
+def _section(title: str, items: Iterable[ReportLine]) -> None:
     _say(title)
     indent = " " * (_NAME_WIDTH + 3)
     for item in items:
@@ -54,6 +49,9 @@ def _section(title: str, items: Iterable[Item]) -> None:
 
 
 def _say(text: str) -> None:
-    """Without the name of the home folder, which a bug report has no need of. A quoted ~ would not expand."""
+    """Print without the name of the home folder, which a bug report has no need of.
+
+    A quoted ~ would not expand.
+    """
     home = str(Path.home())
     print(re.sub(rf"(?<![\w/']){re.escape(home)}(?=/)", "~", text), flush=True)

@@ -7,7 +7,8 @@ import traceback
 import types
 from pathlib import Path
 
-from kernelfold import variables
+from kernelfold import environment, variables
+from kernelfold.cli import common
 from kernelfold.errors import KernelfoldError, UsageError
 
 
@@ -24,9 +25,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="KERNEL:ARG,ARG",
         help="fold the values of these arguments into the kernel; may be repeated",
     )
-    parser.add_argument(
-        "-m", "--machine", choices=variables.MACHINES, help="default: a GPU if one works, else cpu"
-    )
+    common.add_machine_to_run_on(parser)
     parser.add_argument("script", nargs=argparse.REMAINDER, help="a Python file, and its own arguments")
     return parser
 
@@ -34,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: list[str]) -> int:
     parser = _parser()
     options = parser.parse_args(argv)
-    command = options.script[options.script[:1] == ["--"] :]
+    command = options.script[1:] if options.script[:1] == ["--"] else options.script
     if not command:
         parser.error("name the script to run")
     path = Path(command[0], "__main__.py") if os.path.isdir(command[0]) else Path(command[0])
@@ -43,15 +42,17 @@ def main(argv: list[str]) -> int:
     except OSError as error:
         raise UsageError(f"cannot read the script {path}: {error.strerror}") from None
     if options.machine:
-        os.environ[variables.MACHINE] = options.machine
+        environment.export(variables.MACHINE, options.machine)
 
-    from kernelfold.runtime import compat, session
+    from kernelfold import compat
+    from kernelfold.runtime import session
 
     choices = compat.Choices.parse(options.specialize, "--specialize")
     compat.install(choices)
-    from kernelfold.runtime.compat import digests
+    from kernelfold.compat import digests
 
-    checked = session.current().settings.report and os.environ.get(variables.DIGESTS) != "0"
+    settings = session.current().settings
+    checked = settings.report and settings.digests
     if checked:
         digests.start()
     sys.argv = command
@@ -64,7 +65,7 @@ def main(argv: list[str]) -> int:
 
 
 def _run(text: bytes, path: Path) -> int:
-    """As Python would run it. Its globals live on, for its threads and exit handlers."""
+    """Run the script as Python would. Its globals live on, for its threads and exit handlers."""
     script = sys.modules["__main__"] = types.ModuleType("__main__")
     script.__file__ = str(path)
     sys.path[: 0 if sys.flags.safe_path else 1] = [str(path.resolve().parent)]
@@ -75,7 +76,7 @@ def _run(text: bytes, path: Path) -> int:
             raise
     except KernelfoldError as error:
         lines = [
-            each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == str(path)
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
         ]
         error.args = (f"{path.name}:{lines[-1]}: {error}",)
         raise
@@ -89,7 +90,10 @@ def _run(text: bytes, path: Path) -> int:
 
 
 def _without_our_frames(error: Exception) -> types.TracebackType | None:
-    """From the script on. A kernel that does not compile is explained by Numba, from its launch."""
+    """Return the traceback from the script on.
+
+    A kernel that does not compile is explained by Numba, from its launch.
+    """
     first = last = error.__traceback__ and error.__traceback__.tb_next
     if any(kind.__name__ == "NumbaError" for kind in type(error).__mro__):
         while (

@@ -11,18 +11,20 @@ from pathlib import Path
 from typing import Any
 
 from kernelfold.errors import KernelfoldError, UsageError
+from kernelfold.files import read_bytes
+from kernelfold.profilers import formats
+from kernelfold.profilers.launch import ProfiledLaunch, shape
+from kernelfold.profilers.names import identify
+from kernelfold.profilers.ncu import Ncu
+from kernelfold.profilers.nsys import Nsys
 from kernelfold.results import safe_cell
-from kernelfold.sweep.profilers import formats
-from kernelfold.sweep.profilers.launch import Launch, shape
-from kernelfold.sweep.profilers.names import identify
-from kernelfold.sweep.profilers.ncu import Ncu
-from kernelfold.sweep.profilers.nsys import Nsys
-from kernelfold.sweep.profilers.tool import find_program
+from kernelfold.text import warn
+from kernelfold.tools import find_program
 
 _COLUMNS = (
-    *("Name", "Duration", "Launches", "Runtime", "Hash", "Grid", "Block", "Registers", "Start", "Symbol"),
+    "Name", "Duration", "Launches", "Runtime", "Hash", "Grid", "Block", "Registers", "Start", "Symbol",
     "Note",
-)
+)  # fmt: skip
 _MARKS = {"point": ".", "comma": ","}
 _REPORTS = {".nsys-rep": "nsys", ".ncu-rep": "ncu"}
 
@@ -46,7 +48,7 @@ def main(argv: list[str]) -> int:
     reading = formats.read_csv(data, source, _MARKS.get(args.decimal, ""))
     doubts = Counter(launch.note for launch in reading.launches if launch.note)
     for warning in [*reading.complaints, *(f"{note} ({count} rows)" for note, count in doubts.items())]:
-        print(f"kernelfold: warning: {source}: {warning}", file=sys.stderr)
+        warn(f"{source}: {warning}")
     _write(reading.launches)
     return 0
 
@@ -55,7 +57,7 @@ def _contents(path: Path) -> bytes:
     """A binary report goes through the tool that wrote it."""
     name = _REPORTS.get(path.suffix)
     if name is None or not path.is_file():
-        return formats.read_bytes(path)
+        return read_bytes(path)
     program = find_program(name)
     if program is None:
         raise UsageError(f"reading {path} needs {name}, which setup/install-nsight.sh installs")
@@ -69,7 +71,7 @@ def _contents(path: Path) -> bytes:
         raise UsageError(f"{path}: {error} (no {name} reads the reports of a later release)") from error
 
 
-def _write(launches: Sequence[Launch]) -> None:
+def _write(launches: Sequence[ProfiledLaunch]) -> None:
     counters = list(dict.fromkeys(name for launch in launches for name in launch.counters))
     headings = [*_COLUMNS, *(f"{name} (counter)" if name in _COLUMNS else name for name in counters)]
     if isinstance(sys.stdout, io.TextIOWrapper):

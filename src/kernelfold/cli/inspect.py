@@ -2,21 +2,24 @@
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from kernelfold import variables
+from kernelfold import backends, variables
+from kernelfold.cli import common
+from kernelfold.compiler.roles import Target
 from kernelfold.errors import KernelfoldError, UsageError
-from kernelfold.runtime import backends
-from kernelfold.runtime.backends.base import Target
-from kernelfold.runtime.parameters import TUNED
+from kernelfold.protocol.modes import JIT
+from kernelfold.sweep import host
 from kernelfold.sweep.config import default_toml, load_config
-from kernelfold.sweep.plan import Plan, Request, Variant
+from kernelfold.sweep.experiment import Experiment
+from kernelfold.sweep.plan import Plan, Request
+from kernelfold.tables import Table, cells, plain_lines
+from kernelfold.tools import run_tool
+from kernelfold.variables import TUNED
 
 FORMAT = 1
 
@@ -28,8 +31,6 @@ _METRICS = {
     "CodeBytes": "code (bytes)",
 }
 _SIDES = ("generic", "specialised")
-#: With these the program would build, refuse to compile, or report to a sweep.
-_NOT_INHERITED = (variables.BUILD, variables.BUILD_DIR, variables.REPORT)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -38,17 +39,16 @@ def _parser() -> argparse.ArgumentParser:
         description="Run benchmarks on the CPU, compile each launch for other architectures too, and show "
         "the generic code beside the specialised. Needs no GPU. The PROTEUS_SPECIALIZE_* variables apply.",
     )
-    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     add = parser.add_argument
     add("-t", "--toml", type=Path, metavar="FILE", help="default: benchmark.toml here, else the bundled one")
-    add("-b", "--bench", metavar="NAME", help="default: all", **several)
-    add("-i", "--input", metavar="INPUT", help="default: the CPU's default input", **several)
-    add("-k", "--kernel", metavar="NAME", help="default: all", **several)
+    add("-b", "--bench", metavar="NAME", help="default: all", **common.SEVERAL)
+    add("-i", "--input", metavar="INPUT", help="default: the CPU's default input", **common.SEVERAL)
+    add("-k", "--kernel", metavar="NAME", help="default: all", **common.SEVERAL)
     add(
         "--arch",
         metavar="ARCH",
         help="such as sm_80, sm_90, gfx90a, gfx942 or cpu; default: sm_90",
-        **several,
+        **common.SEVERAL,
     )
     add("--show", choices=("ptx", "sass", "asm"), help="print the code too; asm is SASS on NVIDIA")
     add("--json", action="store_true", help="a line of JSON for each specialisation")
@@ -62,23 +62,23 @@ def main(argv: Sequence[str]) -> int:
         raise UsageError(f"--show {given.show} is NVIDIA's; for other architectures use --show asm")
     request = {"targets": targets, "kernels": given.kernel, "show": given.show}
     status, found = 0, set()
-    for variant in _variants(given):
-        entries, failure = _inspect(variant, request)
+    for experiment in _experiments(given):
+        entries, failure = _inspect(experiment, request)
         for entry in entries:
             found.add(entry["kernel"])
             status = max(status, entry.get("exit_code", 0))
         if given.json:
             context = {
-                "benchmark": variant.benchmark.name,
-                "input": variant.input,
-                "settings": variant.settings,
+                "benchmark": experiment.benchmark.name,
+                "input": experiment.input,
+                "settings": experiment.settings,
             }
             for entry in entries:
                 print(json.dumps({"format": FORMAT, **context, **entry}))
         else:
-            print(*_text(variant, targets, entries), sep="\n", flush=True)
+            print(*_text(experiment, targets, entries), sep="\n", flush=True)
         if failure:
-            print(f"kernelfold: error: {_title(variant)}: {failure}", file=sys.stderr)
+            print(f"kernelfold: error: {_title(experiment)}: {failure}", file=sys.stderr)
             status = max(status, 1)
     missing = [name for name in given.kernel if name not in found]
     if missing and not status:
@@ -95,8 +95,8 @@ def _target(arch: str) -> Target:
     return backends.compiler_for(Target(machine, arch)).target
 
 
-def _variants(given: argparse.Namespace) -> list[Variant]:
-    """One for each input and setting. The switches are the user's own, from the environment."""
+def _experiments(given: argparse.Namespace) -> list[Experiment]:
+    """Return one for each input and setting. The switches are the user's own, from the environment."""
     config = load_config(given.toml or default_toml())
     names = given.bench or [name for name, benchmark in config.benchmarks.items() if benchmark.is_python]
     for benchmark in map(config.benchmarks.get, names or config.benchmarks):
@@ -104,61 +104,56 @@ def _variants(given: argparse.Namespace) -> list[Variant]:
             raise UsageError(
                 f"{config.path}: {benchmark.name} is a command; inspect takes a `program` or a `script`"
             )
-    request = Request("cpu", ("jit",), benchmarks=tuple(names), inputs=tuple(given.input), baseline=False)
-    variants = {
-        _title(variant): variant
+    request = Request("cpu", (JIT.name,), benchmarks=tuple(names), inputs=tuple(given.input), baseline=False)
+    experiments = {
+        _title(experiment): experiment
         for comparison in Plan(config, request).comparisons()
-        for variant in comparison.variants
+        for experiment in comparison.experiments
     }
-    if not variants:
+    if not experiments:
         raise UsageError(
             f"{config.path} excludes these inputs on the CPU, where they would run; choose others with -i"
         )
-    return list(variants.values())
+    return list(experiments.values())
 
 
-def _title(variant: Variant) -> str:
-    settings = [f"{name}={value}" for name, value in variant.settings.items()]
-    return ", ".join([variant.benchmark.name, f"input {variant.input}", *settings])
+def _title(experiment: Experiment) -> str:
+    settings = [f"{name}={value}" for name, value in experiment.settings.items()]
+    return ", ".join([experiment.benchmark.name, f"input {experiment.input}", *settings])
 
 
-def _inspect(variant: Variant, request: dict[str, Any]) -> tuple[list[dict[str, Any]], str | None]:
-    """What was compiled before the program ended, and why it failed if it did."""
-    benchmark = variant.benchmark
-    launch = benchmark.launch("cpu", "jit")
-    assert launch
-    python, *program = variant.command(launch)
-    env = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
-    env |= {**variant.settings, **({TUNED: str(benchmark.tuned)} if benchmark.tuned else {})}
+def _inspect(experiment: Experiment, request: dict[str, Any]) -> tuple[list[dict[str, Any]], str | None]:
+    """Return what was compiled before the program ended, and why it failed if it did."""
+    benchmark = experiment.benchmark
+    invocation = experiment.invocation("cpu")
+    assert invocation
+    python, *program = experiment.command(invocation)
+    env = host.inherited_environment() | experiment.settings
+    if benchmark.tuned:
+        env[TUNED] = str(benchmark.tuned)
     env |= {
         variables.MACHINE: "cpu",
-        variables.MODE: "jit",
+        variables.MODE: JIT.name,
         variables.VERIFY: "0",
         variables.STORED_CACHE: "0",
     }
     with tempfile.NamedTemporaryFile("r", prefix="kernelfold-") as output:
         asked = json.dumps({**request, "output": output.name})
-        done = subprocess.run(
-            [python, "-P", "-m", "kernelfold.runtime.inspection", asked, *program],
-            cwd=launch.cwd,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-        )
+        command = [python, "-P", "-m", "kernelfold.runtime.inspector", asked, *program]
+        done = run_tool(command, env, invocation.cwd, timeout=None)
         entries = [json.loads(line) for line in output if line.endswith("\n")]
-    last_lines = done.stderr.decode(errors="replace").strip().splitlines()[-12:]
+    last_lines = done.stderr.strip().splitlines()[-12:]
     failure = "\n  ".join([f"the run on the CPU ended with code {done.returncode}", *last_lines])
     return entries, failure if done.returncode else None
 
 
-def _text(variant: Variant, targets: list[Target], entries: list[dict[str, Any]]) -> Iterator[str]:
+def _text(experiment: Experiment, targets: list[Target], entries: list[dict[str, Any]]) -> Iterator[str]:
     for target in targets:
         own = [entry for entry in entries if Target(*entry["target"]) == target]
         unlinked = next(
             (entry["generic"]["unlinked"] for entry in own if "unlinked" in entry.get("generic", {})), ""
         )
-        yield f"{_title(variant)}: compiled for {target.arch}{' (unlinked)' if unlinked else ''}"
+        yield f"{_title(experiment)}: compiled for {target.arch}{' (unlinked)' if unlinked else ''}"
         if unlinked:
             yield f"Math functions are calls here, so registers and instructions will differ: {unlinked}."
         yield ""
@@ -177,15 +172,14 @@ def _table(entry: dict[str, Any]) -> Iterator[str]:
     folded = " ".join(f"{name}={value}" for name, value in entry["folded"].items())
     yield f"{entry['kernel']}  grid {grid}  block {block}  {folded}".rstrip()
     generic, specialised = (entry[side] for side in _SIDES)
-    rows: list[tuple[str, ...]] = [("", *_SIDES, "change")]
+    rows: list[tuple[str, ...]] = []
     for name, label in _METRICS.items():
         before, after = generic[name], specialised[name]
         change = f"{after / before - 1:+.0%}" if before and after is not None and after != before else ""
         rows.append((label, *("-" if value is None else str(value) for value in (before, after)), change))
     if "path" in generic:
         rows.append(("path", generic["path"], specialised["path"], ""))
-    for label, before, after, change in rows:
-        yield f"  {label:<22}{before:>9}{after:>13}{change:>8}".rstrip()
+    yield from plain_lines(Table("", ["", *_SIDES, "change"], list(map(cells, rows)), labels=1))
     if "why" in specialised:
         yield f"  why: {specialised['why']}"
     reasons = generic["reasons"] | specialised["reasons"]

@@ -3,32 +3,19 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from kernelfold.analysis.catalogue import FIGURES, TABLES, Exhibit
+from kernelfold.analysis.figures.chart import Chart
+from kernelfold.analysis.folder import MissingRuns, Results
+from kernelfold.cli import common
 from kernelfold.errors import UsageError
-from kernelfold.results import safe_name, write_atomically
-from kernelfold.variables import MACHINES
+from kernelfold.files import write_text
+from kernelfold.results import safe_name
+from kernelfold.sweep.config.table import read_toml
+from kernelfold.tables import Table, latex, markdown
 
-if TYPE_CHECKING:
-    from kernelfold.analysis.figures.chart import Chart
-    from kernelfold.analysis.markup import Table
-
-_SUMMARIES = {
-    "bar-kernel-speedup": "kernel time of AOT over that of each mode",
-    "bar-end2end-speedup": "process time of AOT over that of each mode",
-    "break-even": "total time against launches, for each mode",
-    "bar-kernel-speedup-ablation": "kernel speedup with each kind of folding alone",
-    "bar-end2end-speedup-noopt": "end-to-end speedup with all folding off",
-    "bar-compilation-slowdown": "build time of each mode over that of AOT",
-    "barh-kernel-duration": "time per launch of each kernel",
-    "roofline": "FLOP/s against FLOP per byte, under the measured peaks",
-    "barh-metric": "a counter, for each kernel",
-    "table-speedups": "kernel and end-to-end speedup of every benchmark",
-    "table-run-time": "mean process time of each mode",
-    "table-throughput": "latency, TFLOP/s and bandwidth beside the library baseline",
-    "table-cache-size": "size of the stored cache",
-    "all": "every figure and table that the results allow",
-}
+_EXHIBITS: dict[str, Exhibit[Any]] = {**FIGURES, **TABLES}
 #: The figures that take --file, and the kind of file that each takes.
 _FILE_KINDS = {"barh-kernel-duration": "profiler", "barh-metric": "metrics"}
 
@@ -39,14 +26,17 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.set_defaults(file=None, prefix="", plot_title=None, format=None)
     commands = parser.add_subparsers(dest="name", metavar="NAME", required=True)
-    for name, summary in _SUMMARIES.items():
+    summaries = {name: exhibit.summary for name, exhibit in _EXHIBITS.items()}
+    for name, summary in (summaries | {"all": "every figure and table that the results allow"}).items():
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         add = command.add_argument
-        is_table = name.startswith("table-")
-        add("--dir", "--results-dir", type=Path, default=Path("results"), help="results (default: results)")
-        where = "where to write (default: plots)" + "; - only prints the Markdown" * is_table
+        is_table = name in TABLES
+        common.add_results_to_read(command)
+        where = "where to write (default: plots)"
+        if is_table:
+            where += "; - only prints the Markdown"
         add("--plot-dir", "--outdir", type=Path, default=Path("plots"), metavar="DIR", help=where)
-        add("-m", "--machine", choices=MACHINES, help="default: every machine found")
+        common.add_machine_to_show(command)
         if not is_table:
             formats = ("svg", "pdf", "png")
             add("-f", "--format", nargs="+", action="extend", choices=formats, help="default: png and pdf")
@@ -67,10 +57,6 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: list[str]) -> int:
     args = _parser().parse_args(argv)
 
-    from kernelfold.analysis.catalogue import FIGURES, TABLES
-    from kernelfold.analysis.folder import MissingRuns, Results
-    from kernelfold.analysis.markup import Table
-
     if args.file:
         results = Results.of_files(args.file, _FILE_KINDS[args.name], args.machine)
     else:
@@ -80,11 +66,10 @@ def main(argv: list[str]) -> int:
     if vars(args).get("remarks"):
         options["remarks"] = _read_remarks(args.remarks)
 
-    recipes: dict[str, Any] = {**FIGURES, **TABLES}
     missing: list[MissingRuns] = []
     made = 0
-    for name in recipes if args.name == "all" else [args.name]:
-        for pattern, item in recipes[name].make(results, **options):
+    for name in _EXHIBITS if args.name == "all" else [args.name]:
+        for pattern, item in _EXHIBITS[name].make(results, **options):
             if isinstance(item, MissingRuns):
                 missing.append(item)
                 continue
@@ -96,12 +81,12 @@ def main(argv: list[str]) -> int:
                 _write_chart(item, pattern.format(item.name), args)
     if not made:
         raise missing[0]
-    for each in missing:
-        print(f"kernelfold: {each}", file=sys.stderr)
+    for error in missing:
+        print(f"kernelfold: {error}", file=sys.stderr)
     return 0
 
 
-def _write_chart(chart: "Chart", name: str, args: argparse.Namespace) -> None:
+def _write_chart(chart: Chart, name: str, args: argparse.Namespace) -> None:
     prefix = f"{safe_name(args.prefix)}-" if args.prefix else ""
     paths = chart.save(args.plot_dir / f"{prefix}{name}", list(dict.fromkeys(args.format or ["png", "pdf"])))
     for note in chart.notes:
@@ -109,28 +94,18 @@ def _write_chart(chart: "Chart", name: str, args: argparse.Namespace) -> None:
     print(*paths, sep="\n", flush=True)
 
 
-def _write_table(table: "Table", name: str, args: argparse.Namespace) -> None:
-    from kernelfold.analysis.markup import latex, markdown
-
+def _write_table(table: Table, name: str, args: argparse.Namespace) -> None:
     if args.name != "all":
         print(markdown(table))
     if args.plot_dir != Path("-"):
         for ending, write in (("md", markdown), ("tex", latex)):
             path = args.plot_dir / f"{name}.{ending}"
-            with write_atomically(path) as file:
-                file.write(write(table))
+            write_text(path, write(table))
             print(path)
 
 
 def _read_remarks(path: Path) -> dict[str, str]:
-    import tomli
-
-    try:
-        remarks = tomli.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise UsageError(
-            f"--remarks: cannot read {path}: {getattr(error, 'strerror', None) or error}"
-        ) from None
+    remarks = read_toml(path).data
     for key, value in remarks.items():
         if not isinstance(value, str):
             raise UsageError(f'{path}: {key} must be a sentence in quotes, as in {key} = "..."')

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
+from kernelfold.cli import common
 from kernelfold.errors import UsageError
-from kernelfold.results import write_atomically
-from kernelfold.variables import MACHINES
+from kernelfold.files import write_text
 
 
 def main(argv: list[str]) -> int:
@@ -14,9 +14,9 @@ def main(argv: list[str]) -> int:
     )
     add = parser.add_argument
     add("folder", nargs="?", type=Path, metavar="DIR", help="the same as --dir")
-    add("--dir", "--results-dir", type=Path, default=Path("results"), help="results (default: results)")
+    common.add_results_to_read(parser)
     add("-o", "--output", type=Path, metavar="FILE", help="default: report.html in the results folder")
-    add("-m", "--machine", choices=MACHINES, help="default: every machine found")
+    common.add_machine_to_show(parser)
     add("--title", default="kernelfold report")
     args = parser.parse_args(argv)
 
@@ -30,7 +30,6 @@ def main(argv: list[str]) -> int:
     if output.exists() and not output.is_file():
         raise UsageError(f"-o: {output} is not a plain file; name one, such as report.html")
     page = build_report(Results(folder).narrow(args.machine), args.title)
-    with write_atomically(output) as file:
-        file.write(page)
+    write_text(output, page)
     print(output)
     return 0

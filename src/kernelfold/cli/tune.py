@@ -2,45 +2,45 @@
 
 import argparse
 import math
-import os
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from kernelfold.cli.run.options import machine_for
+from kernelfold import environment
+from kernelfold.cli import common
 from kernelfold.errors import UsageError
+from kernelfold.protocol.modes import JIT, SPELLINGS
 from kernelfold.results import write_views
-from kernelfold.runtime.parameters import TUNED
-from kernelfold.sweep.attempt import Seat
+from kernelfold.sweep.attempt import DeviceSlot
 from kernelfold.sweep.config import default_toml, load_config
-from kernelfold.sweep.manifest import open_sweep
 from kernelfold.sweep.plan import Request
+from kernelfold.sweep.resume import open_sweep
 from kernelfold.sweep.runner import Runner
-from kernelfold.sweep.tuning import output, tables
-from kernelfold.sweep.tuning.problem import Problem, read_problems
-from kernelfold.sweep.tuning.search import Search
-from kernelfold.sweep.tuning.space import MOST_LISTED
-from kernelfold.sweep.tuning.trials import Meter, Trials
-from kernelfold.variables import MACHINE, MACHINES, MODE_ALIASES, MODES
+from kernelfold.text import printable
+from kernelfold.tuning.search import output, tables
+from kernelfold.tuning.search.problem import Problem, read_problems
+from kernelfold.tuning.search.space import MOST_LISTED
+from kernelfold.tuning.search.strategy import Search
+from kernelfold.tuning.search.trials import CostLog, Trials
+from kernelfold.variables import TUNED
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="kernelfold tune", description="Search a kernel's compile-time parameters, and save the winner."
     )
-    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     add = parser.add_argument
     add("-t", "--toml", type=Path, metavar="FILE", help="default: tuning.toml here, else the bundled one")
-    add("-b", "--bench", metavar="NAME", help="default: all that have a `tune` table", **several)
-    add("-i", "--input", metavar="INPUT", help="the sub-benchmarks; default: the machine's", **several)
+    add("-b", "--bench", metavar="NAME", help="default: all that have a `tune` table", **common.SEVERAL)
+    add("-i", "--input", metavar="INPUT", help="the sub-benchmarks; default: the machine's", **common.SEVERAL)
     add("-a", "--args", action="append", default=[], metavar="AXIS=VALUE", help="only this value; repeatable")
-    add("-m", "--machine", choices=MACHINES, help="default: a GPU if one works, else cpu")
+    common.add_machine_to_run_on(parser)
     add(
         "-x",
         "--exemode",
-        choices=(*MODES, *MODE_ALIASES),
+        choices=tuple(SPELLINGS),
         help="default: jit, or the first of the TOML's modes",
     )
     add("-r", "--reps", type=int, metavar="N", help="rounds of the finals; default: the TOML's `reps`")
@@ -60,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", type=int, default=0, help="of the order in which variants are tried; default: 0")
     add("--timeout", type=float, metavar="S", help="the longest that one process may take")
     add("--results-dir", type=Path, default=Path("results"), metavar="DIR", help="default: results")
-    add("--resume", nargs="?", const=True, default=False, metavar="SWEEP", help="go on with a stopped search")
+    add("--resume", **common.A_SWEEP, help="go on with a stopped search")
     return parser
 
 
@@ -71,12 +71,8 @@ def main(argv: Sequence[str]) -> int:
         if value is not None and not 0 < value < math.inf:
             raise UsageError(f"--{name} {value}: give a number above 0")
     config = load_config(args.toml or default_toml("tuning.toml"))
-    args.machine = args.machine or os.environ.get(MACHINE) or machine_for(config, quiet=args.list)
-    if args.machine not in MACHINES:
-        raise UsageError(f"{MACHINE}={args.machine}: choose from {', '.join(MACHINES)}")
-    mode = MODE_ALIASES.get(args.exemode, args.exemode) or (
-        "jit" if "jit" in config.modes else config.modes[0]
-    )
+    args.machine = args.machine or environment.named_machine() or common.machine_for(config, quiet=args.list)
+    mode = SPELLINGS[args.exemode or (JIT.name if JIT.name in config.modes else config.modes[0])].name
     request = Request(
         args.machine, (mode,), (), tuple(args.bench), tuple(args.input), reps=args.reps, timeout=args.timeout
     )
@@ -108,12 +104,12 @@ def _tune(problems: list[Problem], args: argparse.Namespace) -> int:
     searches: dict[str, list[Search]] = {}
     written = {}
     code = 0
-    with Runner(sweep, _say, Seat(env={TUNED: ""})) as runner:
-        meter = Meter(runner)
+    with Runner(sweep, _say, DeviceSlot(env={TUNED: ""})) as runner:
+        costs = CostLog(runner)
         for done, problem in enumerate(problems):
             name = problem.benchmark.name
-            budget = max(0, (args.budget or math.inf) - meter.spent) / (len(problems) - done)
-            search = Search(Trials(problem, meter), budget, args.seed, _say)
+            budget = max(0, (args.budget or math.inf) - costs.spent) / (len(problems) - done)
+            search = Search(Trials(problem, costs), budget, args.seed, _say)
             searches.setdefault(name, []).append(search)
             _say("", tables.heading(problem))
             try:
@@ -132,8 +128,8 @@ def _tune(problems: list[Problem], args: argparse.Namespace) -> int:
     sweep.clean_up()
     write_views(sweep.results_dir, sweep.id)
 
-    if args.budget and meter.spent > 1.1 * args.budget:
-        _say(f"warning: this took {meter.spent:.0f} s: base, one variant and the finals always run")
+    if args.budget and costs.spent > 1.1 * args.budget:
+        _say(f"warning: this took {costs.spent:.0f} s: base, one variant and the finals always run")
     for name, path in written.items():
         _say("", f"samples: {path}", f"summary: {path.with_suffix('.json')}")
         if any(search.has_winner for search in searches[name]):
@@ -142,15 +138,15 @@ def _tune(problems: list[Problem], args: argparse.Namespace) -> int:
 
 
 def _asked(problems: list[Problem], args: argparse.Namespace) -> dict[str, Any]:
-    """What a resumed search must find unchanged. A time limit is not part of it."""
+    """Return what a resumed search must find unchanged. A time limit is not part of it."""
     asked = {"--budget": args.budget, "--seed": args.seed}
     for problem in problems:
-        facts = asdict(problem.benchmark) | {"timeout": None, "description": None}
-        asked[f"the benchmark {problem.benchmark.name}"] = repr(facts)
+        described = asdict(problem.benchmark) | {"timeout": None, "description": None}
+        asked[f"the benchmark {problem.benchmark.name}"] = repr(described)
         asked[f"the workloads or mode of {problem.title}"] = [base.id for base in problem.bases.values()]
     return asked
 
 
 def _say(*lines: str) -> None:
     for line in lines:
-        print("".join(each if each.isprintable() else " " for each in line), flush=True)
+        print(printable(line), flush=True)

@@ -5,7 +5,7 @@ import sys
 from typing import NamedTuple
 
 
-class Item(NamedTuple):
+class ReportLine(NamedTuple):
     name: str
     found: str
     #: A command that mends what is missing or wrong.

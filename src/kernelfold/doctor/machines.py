@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelfold import variables
-from kernelfold.doctor.item import Item
+from kernelfold.backends import detect
+from kernelfold.doctor.item import ReportLine
 from kernelfold.errors import KernelfoldError
-from kernelfold.runtime import detect
 from kernelfold.sweep import host
-from kernelfold.sweep.profilers import tool
+from kernelfold.tools import run_tool
 
 _SECONDS_FOR_THE_TRIAL = 300
 
 
 class Survey(NamedTuple):
     chosen: str
-    items: list[Item]
+    items: list[ReportLine]
 
 
 def survey(named: str | None) -> Survey:
@@ -33,30 +33,30 @@ def survey(named: str | None) -> Survey:
         why = "the GPU opens, and its compiler works"
     else:
         why = "the GPU cannot be used" if present else "no GPU was found"
-    items = [Item("chosen", f"{chosen}: {why}")]
+    items = [ReportLine("chosen", f"{chosen}: {why}")]
     for machine in variables.MACHINES:
         if machine in ("cpu", named, *present):
             items += _describe(machine, examine(machine))
         else:
-            items.append(Item(machine, "no GPU found"))
+            items.append(ReportLine(machine, "no GPU found"))
     return Survey(chosen, items)
 
 
-def _describe(machine: str, finding: detect.Finding) -> Iterator[Item]:
-    facts = [f"{finding.device} ({finding.arch})"] if finding.device else []
+def _describe(machine: str, finding: detect.Finding) -> Iterator[ReportLine]:
+    parts = [f"{finding.device} ({finding.arch})"] if finding.device else []
     if finding.problem:
-        facts.append(f"cannot be used: {finding.problem}")
-    yield Item(machine, "; ".join(facts))
-    yield from (Item(f"  {name}", version) for name, version in finding.versions.items())
+        parts.append(f"cannot be used: {finding.problem}")
+    yield ReportLine(machine, "; ".join(parts))
+    yield from (ReportLine(f"  {name}", version) for name, version in finding.versions.items())
 
 
 def try_a_kernel(machine: str) -> str | None:
-    """What went wrong, if anything. With caches of its own the kernel has to be compiled."""
+    """Return what went wrong, if anything. With caches of its own the kernel has to be compiled."""
     with tempfile.TemporaryDirectory(prefix="kernelfold-") as scratch:
         env = host.inherited_environment() | {variables.MACHINE: machine, "XDG_CACHE_HOME": scratch}
         command = [sys.executable, "-P", str(Path(__file__).with_name("trial.py"))]
         try:
-            done = tool.run(command, env, patience=_SECONDS_FOR_THE_TRIAL)
+            done = run_tool(command, env, timeout=_SECONDS_FOR_THE_TRIAL)
         except KernelfoldError as error:
             return str(error)
     return f"status {done.returncode}\n{done.stderr.strip()}".strip() if done.returncode else None

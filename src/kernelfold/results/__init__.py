@@ -1,7 +1,11 @@
 """Records of runs, and the CSV files that are views of them. All that sweeps and analysis share."""
 
-from kernelfold.results.files import plain_cell, safe_cell, safe_name, write_atomically
-from kernelfold.results.record import PROFMODES, STATUSES, Record
+from kernelfold.files import safe_name, write_atomically
+from kernelfold.protocol.columns import COLUMNS, RESERVED_COLUMNS
+from kernelfold.protocol.modes import PROFMODES
+from kernelfold.results.cells import plain_cell, safe_cell
+from kernelfold.results.csv_out import result_rows, write_views
+from kernelfold.results.record import STATUSES, Record
 from kernelfold.results.store import (
     iter_records,
     load_records,
@@ -12,7 +16,6 @@ from kernelfold.results.store import (
     sweep_dir,
     sweep_ids,
 )
-from kernelfold.results.views import COLUMNS, RESERVED_COLUMNS, result_rows, write_views
 
 __all__ = [
     "COLUMNS",

@@ -5,38 +5,48 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from kernelfold.errors import UsageError
+from kernelfold.protocol.report import Check, KernelTotals, SampleSet, Specialization
+from kernelfold.results.model import Case, SweepId, Variant
+from kernelfold.text import natural
 
 FORMAT = 1
 STATUSES = ("ok", "failed", "timeout", "wrong", "skipped")
-PROFMODES = ("direct", "profiler", "metrics")
+FAILURES = ("wrong", "failed", "timeout")
+
+#: A row maps each column to its value. None is an empty cell.
+CsvRow = dict[str, Any]
 
 
 @dataclass
 class Record:
-    """One process. Times are seconds; None is "not known", and every time of a run that is not ok is None."""
+    """One process, as the driver saved it, or as far as a row of a CSV file tells.
+
+    Times are seconds. None stands for "not known", as every time of a run that is not ok is.
+    """
 
     sweep: str
-    #: Names the run within its sweep. A resumed sweep gives the same run the same id.
+    #: This names the run within its sweep. A resumed sweep gives the same run the same id.
     id: str
     benchmark: str
     input: str
     mode: str
     machine: str
     profmode: str = "direct"
-    repeat: int = 0
-    #: False for the one untimed run that checks a variant's output.
+    #: This is None if a CSV file does not say.
+    repeat: int | None = 0
+    #: This is False for the one untimed run that checks a variant's output.
     timed: bool = True
-    #: The four switches, by their CSV column.
+    #: These are the four switches, by their CSV column.
     switches: dict[str, bool] = field(default_factory=dict)
-    #: The other variables that the plan set.
+    #: These are the other variables that the plan set.
     settings: dict[str, str] = field(default_factory=dict)
     suffix: str = ""
-    #: Whatever the author of the plan wants back, such as the name of a tuning variant.
+    #: The author of the plan gets these back. One may be the name of a tuning variant.
     labels: dict[str, str] = field(default_factory=dict)
 
     status: str = "ok"
     reason: str = ""
-    #: What the output was checked against: "reference", "aot", "pattern", or "" for nothing.
+    #: The output was checked against "reference", "aot" or "pattern", or if this is "" against nothing.
     verified: str = ""
     notes: list[str] = field(default_factory=list)
     device: str = ""
@@ -48,40 +58,59 @@ class Record:
     kernel_time: float | None = None
     jit_time: float | None = None
     launches: int | None = None
-    #: name -> {"launches", "time", "flops", "bytes"}
-    kernels: dict[str, dict[str, Any]] = field(default_factory=dict)
-    #: Each has "hash", "execs" and "hits"; the runtime's own have "kernel", "origin", "folded" and more.
-    specializations: list[dict[str, Any]] = field(default_factory=list)
+    kernels: dict[str, KernelTotals] = field(default_factory=dict)
+    specializations: list[Specialization] = field(default_factory=list)
     cache_size_obj: int | None = None
     cache_size_bc: int | None = None
-    #: name -> {"value", "rtol", "atol"}
-    checks: dict[str, dict[str, Any]] = field(default_factory=dict)
-    #: name -> {"times", "flops", "bytes", "library"}. Library baselines are sampled in the untimed run.
-    samples: dict[str, dict[str, Any]] = field(default_factory=dict)
-    #: The value that each `kf.parameter` took.
+    checks: dict[str, Check] = field(default_factory=dict)
+    #: Library baselines are sampled in the untimed run.
+    samples: dict[str, SampleSet] = field(default_factory=dict)
+    #: This has the value that each `kf.parameter` took.
     parameters: dict[str, int] = field(default_factory=dict)
-    #: The profiler's rows, one a launch.
-    profile: list[dict[str, Any]] = field(default_factory=list)
+    #: These are the profiler's rows, one for each launch.
+    profile: list[CsvRow] = field(default_factory=list)
 
     command: list[str] = field(default_factory=list)
-    #: The variables that the driver set, not the whole environment.
+    #: These are the variables that the driver set, not the whole environment.
     env: dict[str, str] = field(default_factory=dict)
     returncode: int | None = None
-    #: The start and end of the output. More is kept of a run that is not ok.
+    #: The start and end of the output are kept. More is kept of a run that is not ok.
     stdout: str = ""
     stderr: str = ""
-    #: Seconds since the epoch.
+    #: This is in seconds since the epoch.
     started: float = 0.0
-    #: "host", "platform", "cpu", "cores", "python", "versions" (by package), "commit", "dirty",
-    #: "architecture" (a digest) and "seat" (the device's number under --devices)
+    #: The keys are "host", "platform", "cpu", "cores", "python", "versions" (by package), "commit", "dirty",
+    #: "architecture" (a digest) and "seat" (the device's number under --devices). A row that names no sweep
+    #: has only "file_time", which is when its file was last changed.
     provenance: dict[str, Any] = field(default_factory=dict)
+
+    #: These are the settings of the baselines that the run is compared with. The first release named none.
+    baselines: list[dict[str, str]] | None = None
+    #: This tool timed the launches.
+    profiler: str = ""
+
+    @property
+    def case(self) -> Case:
+        return Case(
+            self.machine, self.device, self.benchmark, self.input, tuple(sorted(self.settings.items()))
+        )
+
+    @property
+    def variant(self) -> Variant:
+        return Variant.of(self.mode, self.switches, self.suffix)
+
+    @property
+    def sweep_id(self) -> SweepId:
+        if "file_time" in self.provenance:
+            return SweepId(False, natural(str(self.provenance["file_time"])), self.sweep)
+        return SweepId(True, natural(self.sweep), self.sweep)
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **vars(self)}, separators=(",", ":"))
 
     @classmethod
     def from_json(cls, text: str | bytes, source: object = "record") -> "Record":
-        """Raises ValueError if the text is damaged, and UsageError if a later release wrote it."""
+        """Raise ValueError if the text is damaged, and UsageError if a later release wrote it."""
         data = json.loads(text)
         if not isinstance(data, dict) or not isinstance(data.get("format"), int):
             raise ValueError("not a record")
@@ -98,4 +127,4 @@ class Record:
             raise ValueError("not a whole record") from error
 
 
-_FIELDS = frozenset(each.name for each in fields(Record))
+_FIELDS = frozenset(attribute.name for attribute in fields(Record))

@@ -5,17 +5,17 @@ Every run has a file of its own, so that writers never meet and need no lock.
 
 import functools
 import os
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from kernelfold.results.files import safe_name, write_atomically
+from kernelfold.files import safe_name, write_text
 from kernelfold.results.record import Record
+from kernelfold.text import warn
 
 
 def new_sweep_id() -> str:
-    """Sorts by start time (UTC), and no spreadsheet takes it for a number or a date."""
+    """The name sorts by start time (UTC), and no spreadsheet takes it for a number or a date."""
     seconds, nanoseconds = divmod(time.time_ns(), 10**9)
     stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(seconds))
     return f"s{stamp}-{nanoseconds // 10**6:03d}{os.urandom(2).hex()}"
@@ -26,7 +26,7 @@ def sweep_dir(results_dir: Path, sweep: str) -> Path:
 
 
 def sweep_ids(results_dir: Path) -> list[str]:
-    """Oldest first."""
+    """Return them oldest first."""
     return _folders(Path(results_dir, "records"))
 
 
@@ -43,12 +43,11 @@ def _stem_dir(results_dir: Path, sweep: str, *parts: str) -> Path:
 
 
 def save_record(results_dir: Path, record: Record) -> None:
-    with write_atomically(record_path(results_dir, record)) as file:
-        file.write(record.to_json())
+    write_text(record_path(results_dir, record), record.to_json())
 
 
 def stems(results_dir: Path, sweep: str) -> list[str]:
-    """The starts of the names of the CSV files to which this sweep contributes."""
+    """Return the starts of the names of the CSV files to which this sweep contributes."""
     return _folders(sweep_dir(results_dir, sweep))
 
 
@@ -62,29 +61,29 @@ def record_files(results_dir: Path, sweep: str, stem: str) -> list[str]:
 
 
 def read_record(path: str | Path) -> Record | None:
-    """None if there is no such record, or a power cut damaged it: that run counts as not made."""
+    """Return None if there is no such record, or a power cut damaged it: that run counts as not made."""
     try:
         with open(path, "rb") as file:
             return Record.from_json(file.read(), path)
     except FileNotFoundError:
         return None
     except (OSError, ValueError) as error:
-        print(f"kernelfold: warning: ignoring the damaged record {path} ({error})", file=sys.stderr)
+        warn(f"ignoring the damaged record {path} ({error})")
         return None
 
 
 def iter_records(results_dir: Path, sweep: str | None = None, *, untimed: bool = False) -> Iterator[Record]:
-    """The timed runs of one sweep or of all, one at a time; with `untimed`, the checking runs too."""
-    for each in sweep_ids(results_dir) if sweep is None else [sweep]:
-        for stem in stems(results_dir, each):
-            for path in record_files(results_dir, each, stem):
+    """Yield the timed runs of one sweep or of all, one at a time; with `untimed`, the checking runs too."""
+    for one in sweep_ids(results_dir) if sweep is None else [sweep]:
+        for stem in stems(results_dir, one):
+            for path in record_files(results_dir, one, stem):
                 record = read_record(path)
                 if record is not None and (record.timed or untimed):
                     yield record
 
 
 def load_records(results_dir: Path, sweep: str | None = None, *, untimed: bool = False) -> list[Record]:
-    """`iter_records` as a list, in the order in which the runs started."""
+    """Return `iter_records` as a list, in the order in which the runs started."""
     records = iter_records(results_dir, sweep, untimed=untimed)
     return sorted(records, key=lambda record: (record.sweep, record.started))
 

@@ -1,1 +1,1 @@
-"""What a benchmark process imports: from a kernel's source to its launch. See docs/architecture.md."""
+"""What runs in the user's program: kernels, arrays, and the way of a launch. See docs/architecture.md."""

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from kernelfold.backends.base import Direction
+from kernelfold.compiler.roles import ArgumentType
 from kernelfold.runtime import session
 
 
@@ -27,7 +29,7 @@ class DeviceArray:
         self._extent = np.lib.array_utils.byte_bounds(view) if view.size else None
         self._slots = (0, 0, view.size, view.itemsize, self._address, *view.shape, *view.strides)
         layout = "C" if view.flags.c_contiguous else "F" if view.flags.f_contiguous else "A"
-        self._argument_type: tuple[Any, ...] = ("array", view.dtype, view.ndim, layout)
+        self._argument_type: ArgumentType = ("array", view.dtype, view.ndim, layout)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -59,7 +61,9 @@ class DeviceArray:
         keys = key if isinstance(key, tuple) else (key,)
         basic = [k if k is None or k is ... or isinstance(k, slice) else operator.index(k) for k in keys]
         # With an ellipsis, even a single element is a view.
-        return self._like(self._view[(*basic, *[...] * (... not in basic))])
+        if ... not in basic:
+            basic.append(...)
+        return self._like(self._view[tuple(basic)])
 
     def _like(self, view: np.ndarray) -> "DeviceArray":
         return type(self)(view, self._owner)
@@ -72,7 +76,7 @@ class DeviceArray:
         return self._like(self._view.view(dtype))
 
     def reshape(self, *shape: Any, order: Any = "C") -> "DeviceArray":
-        """A view; raises ValueError where that would take a copy."""
+        """Return a view, or raise ValueError where that would take a copy."""
         return self._like(self._view.reshape(*shape, order=order, copy=False))
 
     def ravel(self, order: Any = "C") -> "DeviceArray":
@@ -103,7 +107,7 @@ class DeviceArray:
         if device.host_memory:
             np.copyto(self._view, source)
         elif self._same_dense_layout(source) and not (on_device and np.may_share_memory(source, self._view)):
-            direction = "on_device" if on_device else "to_device"
+            direction: Direction = "on_device" if on_device else "to_device"
             device.copy(self._address, source.ctypes.data, self.nbytes, direction, stream)
         elif self._extent:
             span, mine = self._download(stream)
@@ -120,7 +124,7 @@ class DeviceArray:
         return bool(self.size) and any(self._view.flags[f] and other.flags[f] for f in ("C", "F"))  # type: ignore[index]
 
     def _download(self, stream: Any) -> tuple[np.ndarray, np.ndarray]:
-        """All the bytes from this array's first to its last, and this array within them."""
+        """Return all the bytes from this array's first to its last, and this array within them."""
         assert self._extent
         low, high = self._extent
         span = np.empty(high - low, np.uint8)
@@ -137,7 +141,7 @@ class DeviceRecord(DeviceArray):
 
 
 def view_at(address: int, shape: tuple[int, ...], dtype: np.dtype, strides: Any = None) -> np.ndarray:
-    """A NumPy array over memory that it neither owns nor touches."""
+    """Return a NumPy array over memory that it neither owns nor touches."""
     raw = {
         "data": (address or 1, False),
         "shape": shape,
@@ -149,7 +153,7 @@ def view_at(address: int, shape: tuple[int, ...], dtype: np.dtype, strides: Any 
 
 
 def device_array(shape: Any, dtype: Any = np.float64, *, order: str = "C", stream: Any = 0) -> DeviceArray:
-    """An array on the device, like `numpy.empty`."""
+    """Return an array on the device, like `numpy.empty`."""
     shape = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
     dtype = np.dtype(dtype)
     if dtype.hasobject or min(shape, default=0) < 0:
@@ -161,13 +165,13 @@ def device_array(shape: Any, dtype: Any = np.float64, *, order: str = "C", strea
 
 
 def device_array_like(ary: Any, stream: Any = 0) -> DeviceArray:
-    """An array on the device with the shape, dtype and order of another."""
+    """Return an array on the device with the shape, dtype and order of another."""
     flags = (ary._view if isinstance(ary, DeviceArray) else ary).flags
     return device_array(ary.shape, ary.dtype, order="F" if flags.fnc else "C")
 
 
 def to_device(obj: Any, stream: Any = 0) -> DeviceArray:
-    """A copy of a host array on the device. An array that is there already is not copied."""
+    """Return a copy of a host array on the device. An array that is there already is not copied."""
     if isinstance(obj, DeviceArray) or hasattr(obj, "__cuda_array_interface__"):
         return as_device_array(obj)
     host = np.asarray(obj)
@@ -177,7 +181,7 @@ def to_device(obj: Any, stream: Any = 0) -> DeviceArray:
 
 
 def as_device_array(obj: Any, stream: Any = None) -> DeviceArray:
-    """A view of another library's device array, for use on one stream or, without one, on any."""
+    """Return a view of another library's device array, for use on one stream or, without one, on any."""
     if isinstance(obj, DeviceArray):
         return obj
     interface = obj.__cuda_array_interface__
@@ -202,7 +206,10 @@ def _foreign_dtype(name: str, typestr: str) -> np.dtype:
 
 
 def on_device(value: Any, stream: Any, afterwards: list[Callable[[], object]]) -> Any:
-    """An argument with its host arrays copied to the device. Adds to `afterwards` what copies them back."""
+    """Return an argument with its host arrays copied to the device.
+
+    Adds to `afterwards` what copies them back.
+    """
     if isinstance(value, tuple):
         members = [on_device(member, stream, afterwards) for member in value]
         return type(value)(*members) if hasattr(value, "_fields") else tuple(members)

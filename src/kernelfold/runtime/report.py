@@ -1,90 +1,87 @@
-"""What a program tells the driver: one line of JSON, appended at exit to a file of the driver's choosing."""
+"""The accounts that a process keeps as it runs, from which its report is made at exit."""
 
-import json
 import sys
-from dataclasses import dataclass, field
-from typing import Any
 
-from kernelfold.runtime.backends.base import Launch
-
-FORMAT = 1
+from kernelfold.backends.base import Launch
+from kernelfold.protocol.report import CodeMetrics, Origin, ProgramReport, Specialization, TracedLaunch
 
 
-@dataclass
-class Tally:
-    """One binary's account."""
+class BinaryStats:
+    """What one loaded binary cost, and how often and how long it ran."""
 
-    kernel: str
-    symbol: str
-    hash: str
-    #: "built", "stored" or "compiled"
-    origin: str
-    folded: dict[str, str]
-    #: The run's trace, if it keeps one.
-    trace: list[Any] | None
-    jit_time: float = 0.0
-    static: dict[str, Any] | None = None
-    launches: int = 0
-    nanoseconds: int = 0
+    def __init__(self, kernel: str, folded: dict[str, str], trace: list[TracedLaunch] | None) -> None:
+        """`trace` is the run's, if it keeps one."""
+        self.kernel, self.folded, self.trace = kernel, folded, trace
+        self.symbol = self.hash = ""
+        self.origin: Origin = "compiled"
+        self.jit_time = 0.0
+        self.metrics: CodeMetrics | None = None
+        self.launches = self.nanoseconds = 0
 
-    def record(self, launch: Launch, start: int, duration: int, *counts: dict[str, Any]) -> None:
+    def record(
+        self, launch: Launch, start: int, duration: int, counters: dict[str, int | None] | None = None
+    ) -> None:
         self.launches += 1
         self.nanoseconds += duration
         if self.trace is not None:
-            self.trace.append((self.kernel, start, duration, launch.grid, launch.block, self.hash, *counts))
+            self.trace.append(
+                TracedLaunch(self.kernel, start, duration, launch.grid, launch.block, self.hash, counters)
+            )
 
-    def summary(self) -> dict[str, Any]:
-        names = ("kernel", "symbol", "hash", "origin", "jit_time", "folded", *["static"] * bool(self.static))
-        hits = max(self.launches - (self.origin == "compiled"), 0)
-        return {name: getattr(self, name) for name in names} | {"execs": self.launches, "hits": hits}
+    def summary(self) -> Specialization:
+        misses = 1 if self.origin == "compiled" else 0
+        summary = Specialization(
+            kernel=self.kernel,
+            symbol=self.symbol,
+            hash=self.hash,
+            origin=self.origin,
+            jit_time=self.jit_time,
+            folded=self.folded,
+            execs=self.launches,
+            hits=max(self.launches - misses, 0),
+        )
+        if self.metrics:
+            summary["static"] = self.metrics
+        return summary
 
 
-@dataclass
-class Report:
-    tallies: list[Tally] = field(default_factory=list)
-    #: Seconds of compiling, with the imports that it takes.
-    compile_time: float = 0.0
-    #: kernel -> {"flops", "bytes"}
-    work: dict[str, dict[str, float]] = field(default_factory=dict)
-    checks: dict[str, dict[str, Any]] = field(default_factory=dict)
-    verified: bool = False
-    wrong: list[str] = field(default_factory=list)
-    skipped: str | None = None
-    notes: list[str] = field(default_factory=list)
-    samples: dict[str, dict[str, Any]] = field(default_factory=dict)
-    trace: list[Any] | None = None
+class LiveReport(ProgramReport):
+    """The report of a program that is still running."""
+
+    def __init__(self, is_traced: bool) -> None:
+        super().__init__(trace=[] if is_traced else None)
+        self.binaries: list[BinaryStats] = []
+        #: These are the seconds of the front end that belong to no one binary.
+        self.frontend_seconds = 0.0
+        #: For each kernel, these are the "flops" and "bytes" that `kf.work` has declared.
+        self.work: dict[str, dict[str, float]] = {}
 
     def note(self, text: str) -> None:
-        """Say it once."""
+        """Tell the user, once, and attach the remark to the results."""
         if text not in self.notes:
             self.notes.append(text)
             print(f"kernelfold: {text}", file=sys.stderr)
 
-    def kernel_nanoseconds(self) -> int:
-        return sum(tally.nanoseconds for tally in self.tallies)
+    @property
+    def compile_time(self) -> float:
+        return self.frontend_seconds + sum(stats.jit_time for stats in self.binaries)
 
-    def write(self, path: str, building: bool, **facts: Any) -> None:
-        kernels: dict[str, dict[str, Any]] = {}
-        for tally in self.tallies:
-            blank = {"launches": 0, "time": 0.0, "flops": None, "bytes": None}
-            total = kernels.setdefault(tally.kernel, blank | self.work.get(tally.kernel, {}))
-            total["launches"] += tally.launches
-            total["time"] += tally.nanoseconds / 1e9
-        line = {
-            "format": FORMAT,
-            **facts,
-            "kernel_time": self.kernel_nanoseconds() / 1e9,
-            "jit_time": 0.0 if building else self.compile_time,
-            "build_time": self.compile_time if building else 0.0,
-            "launches": sum(tally.launches for tally in self.tallies),
-            "kernels": kernels,
-            "specializations": [tally.summary() for tally in self.tallies],
-            **{
-                name: getattr(self, name)
-                for name in ("checks", "verified", "wrong", "skipped", "notes", "samples")
-            },
-            **({} if self.trace is None else {"trace": self.trace}),
-        }
-        # One unbuffered write, so that the lines of several processes do not mix.
-        with open(path, "ab", buffering=0) as file:
-            file.write(json.dumps(line).encode() + b"\n")
+    def kernel_nanoseconds(self) -> int:
+        return sum(stats.nanoseconds for stats in self.binaries)
+
+    def add_up(self, is_build_step: bool) -> None:
+        """Fill in the totals. Compiling is JitTime, but for the build step's, which is Ctime."""
+        self.kernel_time = self.kernel_nanoseconds() / 1e9
+        self.jit_time, self.build_time = (
+            (0.0, self.compile_time) if is_build_step else (self.compile_time, 0.0)
+        )
+        self.launches = sum(stats.launches for stats in self.binaries)
+        self.specializations = [stats.summary() for stats in self.binaries]
+        for name in dict.fromkeys(stats.kernel for stats in self.binaries):
+            own, work = [stats for stats in self.binaries if stats.kernel == name], self.work.get(name, {})
+            self.kernels[name] = {
+                "launches": sum(stats.launches for stats in own),
+                "time": sum(stats.nanoseconds for stats in own) / 1e9,
+                "flops": work.get("flops"),
+                "bytes": work.get("bytes"),
+            }

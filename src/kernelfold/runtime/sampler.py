@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kernelfold.protocol.report import SampleSet
 from kernelfold.runtime import session
 
 
 class Samples(NamedTuple):
-    #: Seconds, in the order taken.
+    #: These are seconds, in the order taken.
     times: list[float]
     #: How often the function was called, with the warm-up.
     calls: int
@@ -22,7 +23,7 @@ class Samples(NamedTuple):
 
     @property
     def noise(self) -> float:
-        """The standard deviation over the mean."""
+        """Return the standard deviation over the mean."""
         mean = np.mean(self.times)
         return float(np.std(self.times, ddof=1) / mean) if len(self.times) > 1 and mean else math.inf
 
@@ -67,8 +68,9 @@ def sample(
         enough = not fixed and len(samples.times) >= min_samples
         if enough and (time.perf_counter() > deadline or samples.noise <= noise):
             break
-    work = {"flops": flops and float(flops), "bytes": bytes and float(bytes)}
-    state.report.samples[name] = {"times": samples.times, **work, "library": library}
+    state.report.samples[name] = SampleSet(
+        times=samples.times, flops=flops and float(flops), bytes=bytes and float(bytes), library=library
+    )
     return Samples(samples.times, warmup + len(samples.times))
 
 

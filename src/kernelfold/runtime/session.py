@@ -1,35 +1,40 @@
 """The state of one process: its settings, its device and its report."""
 
 import atexit
-import contextlib
 import functools
 import os
 import sys
 import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from types import TracebackType
 from typing import Any
 
-from kernelfold import variables
+from kernelfold import backends, environment, variables
+from kernelfold.backends import detect
+from kernelfold.backends.base import Device, Launch, Stream
+from kernelfold.compiler.pipeline import Stores
+from kernelfold.compiler.roles import Signature, Target
+from kernelfold.environment import Settings, read_settings
 from kernelfold.errors import KernelfoldError
-from kernelfold.runtime import backends, detect
-from kernelfold.runtime.backends.base import Device, Target
-from kernelfold.runtime.report import Report
-from kernelfold.runtime.settings import Settings, read_settings
-from kernelfold.runtime.store import Store
+from kernelfold.frontends.numba_cuda import async_copy
+from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
+from kernelfold.runtime.report import LiveReport
+
+#: An observer hears of each launch that may need another binary, with its arguments.
+Observer = Callable[[NumbaFrontend, Signature, Launch, tuple[Any, ...]], None]
+
+#: These are the values that `kf.parameter` has given, which it may do before there is a session.
+tunables_used: dict[str, int] = {}
 
 
 class Session:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.report = Report(trace=[] if settings.trace else None)
-        self.builds = Store(settings.build_dir)
-        self.cache = Store(settings.cache_dir)
-        #: Held while code is looked up or compiled.
+        self.report = LiveReport(settings.trace)
+        self.stores = Stores(settings)
+        #: This is held while an overload is made, and while a binary is chosen, compiled and loaded.
         self.lock = threading.RLock()
-        #: Called with the overload, the launch and its arguments whenever a launch may need another binary.
-        self.observers: list[Callable[..., None]] = []
-        self._compiling = False
+        self.observers: list[Observer] = []
 
     @functools.cached_property
     def machine(self) -> str:
@@ -39,7 +44,7 @@ class Session:
         for notice in notices:
             self.report.note(notice)
             # Child processes need not find that out, and say it, again.
-            os.environ[variables.MACHINE] = machine
+            environment.export(variables.MACHINE, machine)
         return machine
 
     @functools.cached_property
@@ -53,46 +58,34 @@ class Session:
         device.notify = self.report.note
         return device
 
-    @contextlib.contextmanager
-    def compiling(self) -> Iterator[None]:
-        """Count the time inside as JitTime, or as Ctime in the build step."""
-        outermost, self._compiling = not self._compiling, True
-        start = time.perf_counter()
-        try:
-            yield
-        finally:
-            if outermost:
-                self._compiling = False
-                self.report.compile_time += time.perf_counter() - start
-
     def finish(self) -> None:
-        device = vars(self).get("device")
+        device: Device | None = vars(self).get("device")
         try:
             if device:
                 device.synchronize()
         except KernelfoldError as error:
             print(f"kernelfold: error: {error}", file=sys.stderr)
             self.report.wrong.append(str(error))
-        parameters = sys.modules.get("kernelfold.runtime.parameters")
-        if self.settings.report:
-            self.report.write(
-                self.settings.report,
-                self.settings.building,
-                mode=self.settings.mode,
-                machine=device and self.machine,
-                device=device and device.name,
-                arch=device and device.compiler.target.arch,
-                threads=self.settings.threads if device and self.machine == "cpu" else None,
-                counter_reasons=device.counters.reasons if device and device.counters else {},
-                parameters=parameters.used if parameters else {},
+        if not self.settings.report:
+            return
+        report = self.report
+        report.mode, report.parameters = self.settings.mode.name, tunables_used
+        if device:
+            report.machine, report.device, report.arch = (
+                self.machine,
+                device.name,
+                device.compiler.target.arch,
             )
+            report.threads, report.counter_reasons = device.threads, device.counter_reasons()
+        report.add_up(is_build_step=self.settings.building)
+        report.append_to(self.settings.report)
 
 
 _session: Session | None = None
 
 
 def current() -> Session:
-    return _session or start(read_settings(os.environ))
+    return _session or start(read_settings())
 
 
 def start(settings: Settings) -> Session:
@@ -107,19 +100,24 @@ def synchronize() -> None:
     current().device.synchronize()
 
 
-def stream() -> Any:
-    """A new stream, for `kernel[blocks, threads, stream]` and copies."""
+def stream() -> Stream:
+    """Return a new stream, for `kernel[blocks, threads, stream]` and copies."""
     return current().device.stream()
 
 
 def target() -> Target:
-    """The machine and the architecture that kernels run on, such as ("nvidia", "sm_90")."""
+    """Return the machine and the architecture that kernels run on, such as ("nvidia", "sm_90")."""
     return current().device.compiler.target
 
 
 def host_threads() -> int:
-    """How many threads the cpu back end uses. Give a library that is compared with it as many."""
+    """Return how many threads the cpu back end uses. Give a library that is compared with it as many."""
     return current().settings.threads
+
+
+def has_async_copy() -> bool:
+    """Whether `kf.async_copy` is asynchronous on the machine in use, rather than an ordinary loop."""
+    return async_copy.is_in_hardware(target())
 
 
 def _finish(process: int) -> None:
@@ -128,7 +126,9 @@ def _finish(process: int) -> None:
         _session.finish()
 
 
-def _explain(usual: Callable[..., object], kind: type, error: BaseException, traceback: Any) -> None:
+def _explain(
+    usual: Callable[..., object], kind: type, error: BaseException, traceback: TracebackType | None
+) -> None:
     if not isinstance(error, KernelfoldError):
         usual(kind, error, traceback)
         return
@@ -137,5 +137,6 @@ def _explain(usual: Callable[..., object], kind: type, error: BaseException, tra
         sys.exit(error.exit_code)
 
 
+# Both are set on import, since `kf.jit` can fail before there is a session.
 atexit.register(_finish, os.getpid())
 sys.excepthook = functools.partial(_explain, sys.excepthook)

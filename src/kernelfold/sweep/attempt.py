@@ -1,46 +1,38 @@
 """One process: its command and environment, its private cache, and the record of what it did."""
 
-import contextlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from kernelfold import variables
+from kernelfold import environment, profilers, variables
+from kernelfold.environment import Env
 from kernelfold.errors import KernelfoldError
+from kernelfold.protocol.report import ProgramReport, read_report
 from kernelfold.results import Record
-from kernelfold.sweep import builds, host, profilers, proteus, verdict, workspace
-from kernelfold.sweep.builds import Build
-from kernelfold.sweep.config.model import Launch
-from kernelfold.sweep.process import Launcher
-from kernelfold.sweep.report import Report, fill_in, read_report
-from kernelfold.sweep.variant import Variant
+from kernelfold.sweep import host, proteus, validity
+from kernelfold.sweep.builders.base import Attempt, Build, Builder
+from kernelfold.sweep.experiment import Experiment
+from kernelfold.sweep.launcher import Launcher, Outcome, RunFault
+from kernelfold.text import Notify
 
 _KEPT_OF_A_GOOD_RUN = 2000
 
 
 @dataclass(frozen=True)
-class Seat:
+class DeviceSlot:
     """A runner's share of a computer."""
 
-    #: The device's number, under --devices.
+    #: This is the device's number, under --devices.
     name: str = ""
-    #: Such as CUDA_VISIBLE_DEVICES.
+    #: An example is CUDA_VISIBLE_DEVICES.
     env: dict[str, str] = field(default_factory=dict)
     cores: Collection[int] = ()
     #: Other runners may be using the same working folders.
     shared: bool = False
     notes: tuple[str, ...] = ()
-
-
-def reject(record: Record, status: str, reason: str) -> Record:
-    """Mark a run as not ok, and take away everything that could be mistaken for a measurement."""
-    record.status, record.reason, record.verified = status, reason, ""
-    record.exe_time = record.kernel_time = record.jit_time = record.ctime = None
-    record.kernels, record.samples, record.profile = {}, {}, []
-    return record
 
 
 def shorten_logs(record: Record) -> None:
@@ -54,24 +46,27 @@ def shorten_logs(record: Record) -> None:
 class Attempts:
     """Makes runs one after another. `cache` holds what the latest left in its stored cache."""
 
-    def __init__(self, machine: str, seat: Seat, notify: Callable[[str], None]) -> None:
+    def __init__(self, machine: str, slot: DeviceSlot, notify: Notify) -> None:
         self.machine = machine
-        self.env = host.inherited_environment() | seat.env
-        self.launcher = Launcher(seat.cores)
+        self.env = host.inherited_environment() | slot.env
+        self.launcher = Launcher(slot.cores)
         self.cache = self.launcher.scratch / "cache"
-        self._seat = seat
+        self._report_file = self.launcher.scratch / "report.json"
+        self._profile_folder = self.launcher.scratch / "profile"
+        self._slot = slot
         self._notify = notify
-        self._steering = host.steering_variables() | seat.env
+        self._steering = environment.steering_variables() | slot.env
         self._profilers: dict[tuple[str, tuple[str, ...] | None], profilers.Profiler] = {}
-        self._mirrors: dict[Path, Path] = {}
         #: The benchmarks whose Proteus is too old to be asked for its statistics.
         self._not_to_ask: set[str] = set()
 
-    def profiler(self, variant: Variant) -> profilers.Profiler:
-        counters = variant.benchmark.counters.get(self.machine) if variant.profmode == "metrics" else None
-        key = variant.profmode, counters
+    def profiler(self, experiment: Experiment) -> profilers.Profiler:
+        counters = (
+            experiment.benchmark.counters.get(self.machine) if experiment.profmode == "metrics" else None
+        )
+        key = experiment.profmode, counters
         if key not in self._profilers:
-            chosen = profilers.choose(variant.profmode, self.machine, counters, self.env)
+            chosen = profilers.choose(experiment.profmode, self.machine, counters, self.env)
             for notice in chosen.preflight():
                 self._notify(notice)
             self._profilers[key] = chosen
@@ -79,97 +74,99 @@ class Attempts:
 
     def make(
         self,
-        record: Record,
-        variant: Variant,
+        blank: Record,
+        builder: Builder,
         build: Build | None,
         counts: dict[str, int],
         warm: Path | None = None,
-        building: bool = False,
-    ) -> Report | None:
-        """Run the variant, and fill in `record`. With `building`, the program fills `build`."""
-        benchmark, scratch = variant.benchmark, self.launcher.scratch
-        launch = benchmark.launch(self.machine, variant.mode)
-        assert launch
-        report_file = scratch / "report.json"
-        report_file.unlink(missing_ok=True)
+    ) -> Attempt:
+        """Run the builder's experiment, from the stored cache in `warm`, and fill in a copy of `blank`."""
+        experiment, benchmark = builder.experiment, builder.experiment.benchmark
+        self._report_file.unlink(missing_ok=True)
         _empty(self.cache)
         if warm:
             shutil.copytree(warm, self.cache, dirs_exist_ok=True)
 
-        ours = variant.environment(self.machine) | {
-            variables.CACHE_DIR: str(self.cache),
-            variables.REPORT: str(report_file),
-            variables.VERIFY: "0" if record.timed else "1",
-        }
-        if self.machine == "nvidia":
-            # The CUDA driver, NVRTC and nvJitLink cache here. Shared, it would be cold only once.
-            ours["CUDA_CACHE_PATH"] = variant.settings.get("CUDA_CACHE_PATH") or str(self.cache / "cuda")
-        if counts:
-            ours[variables.SAMPLE_COUNTS] = json.dumps(counts)
-        if benchmark.tuned:
-            ours[host.TUNED] = str(benchmark.tuned)
-        asks = variant.mode == "jit" and not benchmark.is_python and benchmark.name not in self._not_to_ask
+        ours = self._variables(experiment, blank.timed, counts)
+        may_be_proteus = experiment.mode.has_switches and not benchmark.is_python
+        asks = may_be_proteus and benchmark.name not in self._not_to_ask
         if asks:
             ours |= proteus.asking_for_statistics(self.env | ours)
-        if build and launch.recipe:
-            ours |= builds.library_path(build, self.env | ours)
-            launch = replace(launch, command=(str(builds.program(launch, build)),))
-        elif build:
-            ours |= {variables.BUILD_DIR: str(build.files), variables.BUILD: "1" if building else "0"}
-        record.command, record.env = variant.command(launch), self._steering | ours
+        ours |= builder.variables(build, self.env | ours)
+        record = replace(
+            blank, command=builder.command(build), env=self._steering | ours, notes=[*self._slot.notes]
+        )
 
         command, env = record.command, self.env | ours
-        profiler = self.profiler(variant) if record.profmode != "direct" else None
+        profiler = self.profiler(experiment) if record.profmode != "direct" else None
         if profiler:
-            command, env = profiler.wrap(command, env, _empty(scratch / "profile"))
+            command, env = profiler.wrap(command, env, _empty(self._profile_folder))
         patterns = [*benchmark.must_match, *benchmark.must_not_match]
-        patterns += [] if benchmark.is_python else [proteus.STATISTICS]
-        with self._working_folder(launch, build) as cwd:
-            links = {workspace.PROTEUS_CACHE: str(self.cache)} if launch.recipe and cwd.is_dir() else {}
-            outcome = self.launcher.run(command, env, cwd, benchmark.timeout, patterns, links)
+        if not benchmark.is_python:
+            patterns.append(proteus.STATISTICS)
+        with builder.working_folder(build, self.cache) as folder:
+            outcome = self.launcher.run(command, env, folder.path, benchmark.timeout, patterns, folder.links)
 
         if asks and proteus.refused_the_request(outcome):
             self._not_to_ask.add(benchmark.name)
-            return self.make(record, variant, build, counts, warm, building)
+            return self.make(blank, builder, build, counts, warm)
+        return self._gather(record, experiment, outcome, env, profiler)
 
-        record.notes += self._seat.notes
+    def _variables(self, experiment: Experiment, is_timed: bool, counts: dict[str, int]) -> Env:
+        ours = experiment.environment(self.machine) | {
+            variables.CACHE_DIR: str(self.cache),
+            variables.REPORT: str(self._report_file),
+            variables.VERIFY: "0" if is_timed else "1",
+        }
+        if self.machine == "nvidia":
+            # The CUDA driver, NVRTC and nvJitLink cache here. Shared, it would be cold only once.
+            ours["CUDA_CACHE_PATH"] = experiment.settings.get("CUDA_CACHE_PATH") or str(self.cache / "cuda")
+        if counts:
+            ours[variables.SAMPLE_COUNTS] = json.dumps(counts)
+        if experiment.benchmark.tuned:
+            ours[variables.TUNED] = str(experiment.benchmark.tuned)
+        return ours
+
+    def _gather(
+        self,
+        record: Record,
+        experiment: Experiment,
+        outcome: Outcome,
+        env: Env,
+        profiler: profilers.Profiler | None,
+    ) -> Attempt:
+        """Fill the record from what the process printed, reported and left in its folders."""
         record.started, record.returncode = outcome.started or record.started, outcome.returncode
         record.exe_time, record.stdout, record.stderr = outcome.seconds, outcome.stdout, outcome.stderr
         report = None
         try:
-            report = read_report(report_file)
-            fill_in(record, report, outcome.matches.get(proteus.STATISTICS, []))
-            if fault := verdict.fault(variant, env, outcome, report):
-                complaint = profiler.complaint(scratch / "profile") if profiler else ""
-                reject(record, fault[0], "; ".join(filter(None, (fault[1], complaint))))
+            report = read_report(self._report_file)
+            said = report or ProgramReport(specializations=proteus.specializations(outcome))
+            _copy_report(said, record)
+            if fault := validity.fault(experiment, env, outcome, said):
+                complaint = profiler.complaint(self._profile_folder) if profiler else ""
+                validity.reject(record, fault.status, "; ".join(filter(None, (fault.reason, complaint))))
             elif profiler:
-                profile = profiler.collect(scratch / "profile", report, env)
+                profile = profiler.collect(self._profile_folder, report or ProgramReport(), env)
                 record.profile, record.kernel_time = profile.rows, profile.kernel_time
-                record.launches = profile.launches
+                record.launches, record.profiler = profile.launches, profiler.name
                 record.notes += profile.notes
         except KernelfoldError as error:
-            reject(record, *(outcome.failure() or ("failed", str(error))))
-        if variant.mode == "jit":
+            validity.reject(record, *(outcome.fault() or RunFault("failed", str(error))))
+        if experiment.mode.has_switches:
             record.cache_size_obj = proteus.cached_bytes(self.cache, proteus.OBJECTS)
             record.cache_size_bc = proteus.cached_bytes(self.cache, proteus.BITCODE)
-        return report
+        return Attempt(record, report)
 
-    @contextlib.contextmanager
-    def _working_folder(self, launch: Launch, build: Build | None) -> Iterator[Path]:
-        """A Proteus program needs `.proteus` there to be its own. If it can't be, it gets a mirror."""
-        if not (launch.recipe and build and launch.cwd.is_dir()):
-            yield launch.cwd
-            return
-        with workspace.locked(launch.cwd, wait=False) as free:
-            taken = self._seat.shared or os.path.lexists(launch.cwd / workspace.PROTEUS_CACHE)
-            if free and not taken and os.access(launch.cwd, os.W_OK):
-                yield launch.cwd
-                return
-        key = build.folder / launch.cwd.relative_to(launch.cwd.anchor)
-        if key not in self._mirrors:
-            top = self.launcher.scratch / f"cwd{len(self._mirrors)}"
-            self._mirrors[key] = workspace.mirror(launch.cwd, top)
-        yield self._mirrors[key]
+
+def _copy_report(report: ProgramReport, record: Record) -> None:
+    record.device = report.device or record.device
+    record.threads, record.launches, record.jit_time = report.threads, report.launches, report.jit_time
+    # A program that launched nothing has no kernel time, which is not the same as a kernel time of zero.
+    record.kernel_time = report.kernel_time if report.launches != 0 else None
+    record.notes += dict.fromkeys(report.notes)
+    record.specializations, record.kernels = report.specializations, report.kernels
+    record.checks, record.samples, record.parameters = report.checks, report.samples, report.parameters
 
 
 def _empty(folder: Path) -> Path:

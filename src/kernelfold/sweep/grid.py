@@ -5,18 +5,19 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kernelfold.errors import UsageError
-from kernelfold.sweep.config.model import Benchmark, Env
+from kernelfold.protocol.modes import MODES
+from kernelfold.sweep.config.model import Benchmark, EnvAxes
 from kernelfold.variables import SWITCH_COLUMNS
 
 Setting = dict[str, str]
-#: Alternatives. Each sets one variable, or several that vary together.
+#: These are alternatives. Each sets one variable, or several that vary together.
 Axis = list[Setting]
 
 
-def axes(benchmark: Benchmark, mode: str, overrides: Env, listed: Axis | None = None) -> list[Axis]:
-    """The TOML's axes, under a runconfig's `listed` settings, under the command line's `overrides`."""
+def axes(benchmark: Benchmark, mode: str, overrides: EnvAxes, listed: Axis | None = None) -> list[Axis]:
+    """Return the TOML's axes, under a runconfig's `listed` settings, under the command line's `overrides`."""
     env = dict(benchmark.env.get(mode, {}))
-    overrides = {name: each for name, each in overrides.items() if _applies(name, benchmark, mode)}
+    overrides = {name: choices for name, choices in overrides.items() if _applies(name, benchmark, mode)}
     found: list[Axis] = []
     if listed is not None:
         for name in {name for setting in listed for name in setting} & env.keys():
@@ -36,9 +37,9 @@ def axes(benchmark: Benchmark, mode: str, overrides: Env, listed: Axis | None = 
             for name in overrides.keys() & names:
                 axis = _narrowed(axis, name, overrides.pop(name), benchmark)
             found.append(axis)
-    found += [[{name: value} for value in each] for name, each in (env | overrides).items()]
+    found += [[{name: value} for value in choices] for name, choices in (env | overrides).items()]
 
-    if mode != "jit":
+    if not MODES[mode].has_switches:
         found = [[_without(setting, SWITCH_COLUMNS) for setting in axis] for axis in found]
     return [axis for axis in map(_distinct, found) if axis != [{}]]
 
@@ -52,14 +53,18 @@ def cross(axes: Sequence[Axis]) -> Iterator[Setting]:
         yield {name: value for part in parts for name, value in part.items()}
 
 
-def excluded(benchmark: Benchmark, facts: Mapping[str, str]) -> bool:
-    return any(all(facts.get(name) in each for name, each in rule.items()) for rule in benchmark.exclude)
+def excluded(benchmark: Benchmark, described: Mapping[str, str]) -> bool:
+    return any(
+        all(described.get(name) in choices for name, choices in rule.items()) for rule in benchmark.exclude
+    )
 
 
 def _applies(name: str, benchmark: Benchmark, mode: str) -> bool:
     """An override goes to the modes for which the TOML sets it; else Proteus's go to jit, others to all."""
-    modes = [each for each, env in benchmark.env.items() if name in env]
-    return mode in modes if modes and name not in SWITCH_COLUMNS else mode == "jit" or "PROTEUS_" not in name
+    modes = [other for other, env in benchmark.env.items() if name in env]
+    if modes and name not in SWITCH_COLUMNS:
+        return mode in modes
+    return MODES[mode].has_switches or "PROTEUS_" not in name
 
 
 def _narrowed(axis: Axis, name: str, wanted: Sequence[str], benchmark: Benchmark) -> Axis:

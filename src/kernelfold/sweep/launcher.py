@@ -1,213 +1,134 @@
-"""The process that starts, times and reaps programs on the driver's behalf. It runs as a script.
-
-It is a process of its own for two reasons. It outlives the driver, even one killed by SIGKILL, long enough
-to kill what is running. And nothing else runs in it, so no progress bar or garbage collection of the
-driver's lands between a program's exit and the reading of the clock.
-
-Requests and replies are marshalled over standard input and output. End of input means "clean up and go".
-"""
+"""Running one program at a time, through a launcher process."""
 
 import contextlib
-import ctypes
-import functools
 import marshal
 import os
 import re
-import select
 import shutil
 import signal
+import subprocess
 import sys
-import time
-from typing import Any
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
-KEPT_BYTES = 16 * 1024
-_SCAN_BYTES = 4 * 1024 * 1024
-_OVERLAP = 64 * 1024
-_MOST_MATCHES = 100_000
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2)
-_PR_SET_CHILD_SUBREAPER = 36
+from kernelfold.errors import KernelfoldError
 
 
-class Stop(Exception):
-    """The driver has gone, or the job is being cancelled."""
+class Interrupted(KernelfoldError):
+    """Something outside stopped the launcher. The run that it was making counts as not made."""
 
 
-class Output:
-    """One stream in bounded memory: its start, its end, and where the patterns matched in all of it."""
+class RunFault(NamedTuple):
+    """Why a run is not ok."""
 
-    def __init__(self, patterns: list[str]) -> None:
-        self.matches: dict[str, dict[int, str]] = {pattern: {} for pattern in patterns}
-        self.size = 0
-        self.head = self.tail = b""
-        self.unscanned = bytearray()
-        self.overlap = ""
-        self.offset = 0
-
-    def add(self, data: bytes) -> None:
-        self.size += len(data)
-        room = KEPT_BYTES - len(self.head)
-        self.head += data[:room]
-        self.tail = (self.tail + data[room:])[-KEPT_BYTES:]
-        if self.matches:
-            self.unscanned += data
-            if len(self.unscanned) > _SCAN_BYTES:
-                self.scan(self.unscanned.rfind(b"\n") + 1 or len(self.unscanned))
-
-    def scan(self, end: int) -> None:
-        text = self.overlap + self.unscanned[:end].decode(errors="replace").replace("\r\n", "\n")
-        del self.unscanned[:end]
-        for pattern, found in self.matches.items():
-            for match in re.finditer(pattern, text, re.MULTILINE):
-                if len(found) >= _MOST_MATCHES:
-                    break
-                found[self.offset + match.start()] = match[0][:200]
-        # Whole lines are scanned again with what follows, so that a pattern may span several.
-        start = text.find("\n", max(len(text) - _OVERLAP, 0)) + 1 or max(len(text) - _OVERLAP, 0)
-        self.overlap, self.offset = text[start:], self.offset + start
-
-    def text(self) -> str:
-        dropped = self.size - len(self.head) - len(self.tail)
-        gap = f"\n[... {dropped} bytes left out ...]\n".encode() if dropped else b""
-        return (self.head + gap + self.tail).decode(errors="replace")
+    status: str
+    reason: str
 
 
-def _wait(wakeup: int, streams: dict[int, Output], seconds: float) -> None:
-    """Sleep until there is output or a signal, and take in the output."""
-    for fd in select.select([0, wakeup, *streams], [], [], min(max(seconds, 0), 3600))[0]:
-        data = os.read(fd, 1 << 16)
-        if fd == 0 or (fd == wakeup and any(number in data for number in _STOP_SIGNALS)):
-            raise Stop
-        if data and fd != wakeup:
-            streams[fd].add(data)
-        elif fd != wakeup:
-            del streams[fd]
+@dataclass
+class Outcome:
+    #: This is None if the program ran out of time or never started; minus the signal if one killed it.
+    returncode: int | None = None
+    #: This is why it never started.
+    error: str = ""
+    started: float = 0.0
+    seconds: float = 0.0
+    stdout: str = ""
+    stderr: str = ""
+    matches: dict[str, list[str]] = field(default_factory=dict)
+
+    def fault(self) -> RunFault | None:
+        """Return None if the program exited with 0."""
+        if self.error:
+            return RunFault("failed", self.error)
+        if self.returncode is None:
+            return RunFault("timeout", f"still running after {self.seconds:.1f} s")
+        if self.returncode == 0:
+            return None
+        how = f"exit code {self.returncode}"
+        if self.returncode < 0:
+            how = f"killed by signal {-self.returncode} ({signal.strsignal(-self.returncode)})"
+        return RunFault(
+            "failed", ": ".join(filter(None, [how, _last_words(self.stderr) or _last_words(self.stdout)]))
+        )
 
 
-def _kill_descendants(group: int) -> None:
-    """The process group, then whatever left it: orphans become this process's children."""
-    with contextlib.suppress(OSError):
-        os.killpg(group, signal.SIGKILL)
-    give_up = time.monotonic() + 10
-    while time.monotonic() < give_up:
+def _last_words(output: str) -> str:
+    """Return the last line, or after a traceback the exception's first paragraph.
+
+    Numba's run on for many lines.
+    """
+    _, traceback, rest = output.rpartition("Traceback (most recent call last):")
+    exception = re.search(r"^\S.*(\n.+)*", rest, re.MULTILINE) if traceback else None
+    words = " ".join((exception[0] if exception else output.strip().rpartition("\n")[2]).split())
+    words = re.sub(r"\x1b\[[0-9;]*m", "", words)
+    return words if len(words) <= 500 else f"{words[:300]} ... {words[-200:]}"
+
+
+class Launcher:
+    """When it closes, or the driver dies, no program is left running and `scratch` is gone."""
+
+    def __init__(self, cores: Collection[int] = ()) -> None:
         try:
-            if os.waitpid(-1, os.WNOHANG)[0]:
-                continue
-        except ChildProcessError:
-            return
-        for pid in filter(str.isdigit, os.listdir("/proc")):
-            with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
-                if int(file.read().rpartition(b")")[2].split()[1]) == os.getpid():
-                    os.kill(int(pid), signal.SIGKILL)
-        time.sleep(0.001)
+            self.scratch = Path(tempfile.mkdtemp(prefix="kernelfold-")).absolute()
+        except OSError as error:
+            raise KernelfoldError(f"cannot make a scratch folder: {error}; set TMPDIR") from None
+        script = Path(__file__).with_name("launcher_main.py")
+        # An ASCII locale says nothing of how to pass other letters on.
+        utf8 = sys.getfilesystemencoding() in ("utf-8", "ascii")
+        self._process = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-X", f"utf8={int(utf8)}", str(script), str(self.scratch)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        if cores:
+            os.sched_setaffinity(self._process.pid, cores)
 
+    def run(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        cwd: Path,
+        timeout: float,
+        patterns: Sequence[str] = (),
+        links: Mapping[str, str] | None = None,
+    ) -> Outcome:
+        """`patterns` are sought in the whole output. The symbolic `links` last as long as the run."""
+        request = {
+            "argv": list(argv),
+            "env": {**env, "PWD": str(cwd)},
+            "cwd": str(cwd),
+            "timeout": float(timeout),
+            "patterns": list(patterns),
+            "links": dict(links or {}),
+        }
+        requests, replies = self._process.stdin, self._process.stdout
+        assert requests and replies
+        reply = None
+        try:
+            # Twice, because marshal reads one string from a pipe much faster than it reads many.
+            marshal.dump(marshal.dumps(request), requests)
+            requests.flush()
+            reply = marshal.load(replies)
+            return Outcome(**(marshal.load(replies) if isinstance(reply, int) else reply))
+        except (EOFError, BrokenPipeError):
+            if isinstance(reply, int) and self._process.wait() != 0:
+                with contextlib.suppress(OSError):
+                    os.killpg(reply, signal.SIGKILL)
+            raise Interrupted("the sweep was stopped from outside") from None
 
-@functools.cache
-def _find(program: str, path: str | None, _cwd: str) -> str | None:
-    return shutil.which(program, path=path)
+    def interrupt(self) -> None:
+        """Any thread may call this. `run` then raises Interrupted, now or when it is next called."""
+        self._process.terminate()
 
-
-def _run(request: dict[str, Any], wakeup: int, cleanup: contextlib.ExitStack) -> dict[str, Any]:
-    argv, env = request["argv"], request["env"]
-    os.chdir(request["cwd"])
-    program = argv[0] if "/" in argv[0] else _find(argv[0], env.get("PATH"), request["cwd"])
-    if program is None:
-        return {"error": f"there is no program {argv[0]!r} on PATH"}
-    for name, target in request["links"].items():
-        os.symlink(target, name)
-        cleanup.callback(_unlink, name)
-
-    outputs = [Output(request["patterns"]), Output(request["patterns"])]
-    streams = {}
-    actions: list[Any] = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)]
-    with contextlib.ExitStack() as write_ends:
-        for number, output in enumerate(outputs, 1):
-            read, write = os.pipe()
-            cleanup.callback(os.close, read)
-            write_ends.callback(os.close, write)
-            streams[read] = output
-            actions.append((os.POSIX_SPAWN_DUP2, write, number))
-        defaults = (signal.SIGPIPE, signal.SIGXFSZ)
-        started, start = time.time(), time.perf_counter()
-        # A group of its own, in this process's session, which has no terminal. conda's Python lacks `setsid`.
-        pid = os.posix_spawn(program, argv, env, file_actions=actions, setpgroup=0, setsigdef=defaults)
-
-    returncode = None
-    try:
-        _send(pid)
-        while returncode is None and (left := start + request["timeout"] - time.perf_counter()) > 0:
-            _wait(wakeup, streams, left)
-            ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-            if ended:
-                returncode = ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
-        seconds = time.perf_counter() - start
-    finally:
-        _kill_descendants(pid)
-
-    # A scheduler that cancels a job signals its processes one by one. If ours is about to come,
-    # the program did not fail, and must not be recorded as if it had.
-    signalled = any(returncode in (-number, 128 + number) for number in (*_STOP_SIGNALS, signal.SIGKILL))
-    give_up = time.monotonic() + 0.5
-    while (streams or signalled) and (left := give_up - time.monotonic()) > 0:
-        _wait(wakeup, streams, left)
-    for output in outputs:
-        output.scan(len(output.unscanned))
-    return {
-        "returncode": returncode,
-        "started": started,
-        "seconds": seconds,
-        "stdout": outputs[0].text(),
-        "stderr": outputs[1].text(),
-        "matches": {
-            pattern: [text for output in outputs for text in output.matches[pattern].values()]
-            for pattern in request["patterns"]
-        },
-    }
-
-
-def _unlink(name: str) -> None:
-    with contextlib.suppress(OSError):
-        os.unlink(name)
-
-
-def _send(message: Any) -> None:
-    data = memoryview(marshal.dumps(message))
-    try:
-        while data:
-            data = data[os.write(1, data) :]
-    except BrokenPipeError:
-        raise Stop from None
-
-
-def _serve(wakeup: int) -> None:
-    while True:
-        ready = select.select([0, wakeup], [], [])[0]
-        if wakeup in ready and set(os.read(wakeup, 1 << 16)) & set(_STOP_SIGNALS):
-            return
-        if 0 in ready:
-            request = marshal.loads(marshal.load(sys.stdin.buffer))
-            with contextlib.ExitStack() as cleanup:
-                try:
-                    reply = _run(request, wakeup, cleanup)
-                except OSError as error:
-                    reply = {
-                        "error": f"cannot start {error.filename or request['argv'][0]}: {error.strerror}"
-                    }
-            _send(reply)
-
-
-def main(scratch: str) -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    wakeup, alarm = os.pipe()
-    os.set_blocking(alarm, False)
-    signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
-    for number in (signal.SIGCHLD, *_STOP_SIGNALS):
-        signal.signal(number, lambda *_: None)
-    try:
-        with contextlib.suppress(Stop, EOFError):
-            _serve(wakeup)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])
+    def close(self) -> None:
+        for pipe in (self._process.stdin, self._process.stdout):
+            with contextlib.suppress(OSError):
+                assert pipe
+                pipe.close()
+        self._process.wait()
+        shutil.rmtree(self.scratch, ignore_errors=True)

@@ -7,14 +7,14 @@ from functools import cached_property
 from typing import Any
 
 from kernelfold.errors import UsageError
+from kernelfold.protocol.baselines import closest_baselines, settings_agree
+from kernelfold.protocol.modes import AOT, MODES
 from kernelfold.sweep import grid
-from kernelfold.sweep.config.model import Benchmark, Config, Env
+from kernelfold.sweep.config.model import Benchmark, Config, EnvAxes
 from kernelfold.sweep.config.presets import Runconfig
-from kernelfold.sweep.config.table import suggest
-from kernelfold.sweep.variant import Comparison, Run, Variant, interleave
-from kernelfold.variables import MODES, SWITCH_COLUMNS
-
-__all__ = ["MAX_RUNS", "Comparison", "Plan", "Request", "Run", "Variant", "interleave"]
+from kernelfold.sweep.experiment import Comparison, Experiment
+from kernelfold.text import suggest
+from kernelfold.variables import SWITCH_COLUMNS
 
 MAX_RUNS = 1_000_000
 
@@ -30,24 +30,24 @@ class Request:
     inputs: tuple[str, ...] = ()
     reps: int | None = None
     timeout: float | None = None
-    overrides: Env = field(default_factory=dict)
+    overrides: EnvAxes = field(default_factory=dict)
     runconfig: Runconfig | None = None
     baseline: bool = True
     #: CC and PROTEUS_PATH, for programs that have a recipe.
     build_env: dict[str, str] = field(default_factory=dict)
-    #: Part i, counted from 1, of n.
+    #: This is part i, counted from 1, of n.
     shard: tuple[int, int] = (1, 1)
 
 
 @dataclass(frozen=True)
-class Part:
+class BenchmarkPlan:
     """One benchmark's share of a plan. There is a comparison for each input and each shared setting."""
 
     benchmark: Benchmark
-    #: By profiling mode.
+    #: These are by profiling mode.
     inputs_of: dict[str, list[str]]
     shared: list[grid.Axis]
-    #: What varies within a comparison, by mode and profiling mode. The baseline comes first.
+    #: This is what varies within a comparison, by mode and profiling mode. The baseline comes first.
     own: dict[tuple[str, str], list[grid.Axis]]
 
     @property
@@ -56,7 +56,7 @@ class Part:
 
     @property
     def most_runs(self) -> int:
-        """Exact, but for exclusions."""
+        """This is exact, but for exclusions."""
         sizes = (len(self.inputs_of[profmode]) * grid.size(axes) for (_, profmode), axes in self.own.items())
         return sum(sizes) * grid.size(self.shared) * self.benchmark.reps
 
@@ -85,42 +85,44 @@ class Plan:
 
     @cached_property
     def runs(self) -> dict[str, int]:
-        """The number of timed runs of each benchmark."""
+        """Return the number of timed runs of each benchmark."""
         if self.request.shard[1] == 1 and not any(benchmark.exclude for benchmark in self.benchmarks):
             return {part.benchmark.name: part.most_runs for part in self.parts}
         runs = {benchmark.name: 0 for benchmark in self.benchmarks}
-        for variants, reps in self.comparisons():
-            runs[variants[0].benchmark.name] += len(variants) * reps
+        for experiments, reps in self.comparisons():
+            runs[experiments[0].benchmark.name] += len(experiments) * reps
         return runs
 
     def comparisons(self) -> Iterator[Comparison]:
         every = (
-            Comparison(variants, part.benchmark.reps)
+            Comparison(experiments, part.benchmark.reps)
             for part in self.parts
             for name in part.inputs
             for shared in grid.cross(part.shared)
-            if (variants := self._variants(part, name, shared))
+            if (experiments := self._experiments(part, name, shared))
         )
         index, count = self.request.shard
         return itertools.islice(every, index - 1, None, count)
 
     def asked(self) -> dict[str, Any]:
-        """All that decides which runs are made and how. A time limit decides neither."""
+        """Return all that decides which runs are made and how. A time limit decides neither."""
         asked: dict[str, Any] = {"the benchmarks": sorted(part.benchmark.name for part in self.parts)}
-        unimportant = ["timeout", "description", "env", "tune", "launches"]
+        unimportant = ["timeout", "description", "env", "tune", "invocations"]
         unimportant += ["inputs", "default_inputs", "metrics_inputs"]
         for part in self.parts:
             benchmark = part.benchmark
-            facts = {key: value for key, value in asdict(benchmark).items() if key not in unimportant}
-            facts |= {
+            described = {key: value for key, value in asdict(benchmark).items() if key not in unimportant}
+            described |= {
                 "modes": sorted(part.own),
                 "inputs": {name: benchmark.inputs[name] for name in part.inputs},
                 "settings": [part.shared, [part.own[key] for key in sorted(part.own)]],
+                # Sweeps of the first release have a digest of the class's name there.
                 "paths or build": [
-                    repr(benchmark.launch(self.machine, mode)) for mode, _ in sorted(part.own)
+                    repr(benchmark.invocation(self.machine, mode)).replace("Invocation", "Launch", 1)
+                    for mode, _ in sorted(part.own)
                 ],
             }
-            asked |= {f"the {key} of {benchmark.name}": value for key, value in facts.items()}
+            asked |= {f"the {key} of {benchmark.name}": value for key, value in described.items()}
         return asked
 
     def _benchmarks(self) -> list[Benchmark]:
@@ -142,25 +144,25 @@ class Plan:
             for benchmark in chosen
         ]
 
-    def _part(self, benchmark: Benchmark) -> Part:
+    def _part(self, benchmark: Benchmark) -> BenchmarkPlan:
         listed = self._listed()
-        if self.request.baseline and benchmark.launch(self.machine, "aot"):
-            presets = (self.request.runconfig or {}).get("aot", {})
+        if self.request.baseline and benchmark.invocation(self.machine, AOT.name):
+            presets = (self.request.runconfig or {}).get(AOT.name, {})
             for _, profmode in list(listed):
-                listed.setdefault(("aot", profmode), presets.get(profmode))
-        keys = sorted(listed, key=lambda key: MODES.index(key[0]))
+                listed.setdefault((AOT.name, profmode), presets.get(profmode))
+        keys = sorted(listed, key=lambda key: list(MODES).index(key[0]))
         axes = {key: grid.axes(benchmark, key[0], self.request.overrides, listed[key]) for key in keys}
         shared = [
             axis
             for axis in axes[keys[0]]
             if all(axis in others for others in axes.values()) and not axis[0].keys() & SWITCH_COLUMNS.keys()
         ]
-        own = {key: [axis for axis in each if axis not in shared] for key, each in axes.items()}
+        own = {key: [axis for axis in all_axes if axis not in shared] for key, all_axes in axes.items()}
         inputs = {how: benchmark.choose_inputs(self.machine, self.request.inputs, how) for _, how in keys}
-        return Part(benchmark, inputs, shared, own)
+        return BenchmarkPlan(benchmark, inputs, shared, own)
 
     def _listed(self) -> dict[tuple[str, str], grid.Axis | None]:
-        """Each mode and profiling mode asked for, with the runconfig's settings if there is one."""
+        """Return each mode and profiling mode asked for, with the runconfig's settings if there is one."""
         modes, profmodes, runconfig = self.request.modes, self.request.profmodes, self.request.runconfig
         if runconfig is None:
             return dict.fromkeys(itertools.product(modes or self.config.modes, profmodes or ("direct",)))
@@ -171,7 +173,7 @@ class Plan:
                 for profmode, settings in runconfig.get(mode, {}).items()
                 if not profmodes or profmode in profmodes
             }
-            if not blocks and mode == "aot" and len(modes) > 1:
+            if not blocks and mode == AOT.name and len(modes) > 1:
                 continue
             if not blocks and modes:
                 raise UsageError(f"--runconfig: it has no block for {' '.join([mode, *profmodes])}; add one")
@@ -180,28 +182,38 @@ class Plan:
             raise UsageError(f"--runconfig: it has no block for {' '.join(profmodes)}; add one, or drop -p")
         return listed
 
-    def _variants(self, part: Part, name: str, shared: grid.Setting) -> list[Variant]:
-        variants: list[Variant] = []
-        baselines: list[Variant] = []
+    def _experiments(self, part: BenchmarkPlan, name: str, shared: grid.Setting) -> list[Experiment]:
+        experiments: list[Experiment] = []
+        leaders: list[Experiment] = []
+        baselines: dict[str, list[grid.Setting]] = {}
         for (mode, profmode), axes in part.own.items():
             if name not in part.inputs_of[profmode]:
                 continue
+            is_baseline, offered = MODES[mode].is_baseline, baselines.setdefault(profmode, [])
             for own in grid.cross(axes):
                 settings = shared | own
                 switches = {key: settings.pop(key) for key in SWITCH_COLUMNS if key in settings}
-                baseline = next((each for each in baselines if _agree(each.settings, settings)), None)
-                variant = Variant(part.benchmark, name, mode, profmode, switches, settings, baseline=baseline)
+                experiment = Experiment(
+                    part.benchmark,
+                    name,
+                    MODES[mode],
+                    profmode,
+                    switches,
+                    settings,
+                    leader=next(
+                        (other for other in leaders if settings_agree(other.settings, settings)), None
+                    ),
+                    baselines=[] if is_baseline else closest_baselines(settings, offered),
+                )
                 if part.benchmark.exclude:
-                    facts = {"input": name, "mode": mode, "machine": self.machine}
-                    if grid.excluded(part.benchmark, facts | variant.all_switches | settings):
+                    described = {"input": name, "mode": mode, "machine": self.machine}
+                    if grid.excluded(part.benchmark, described | experiment.all_switches | settings):
                         continue
-                if baseline is None and (mode == "aot" or not baselines):
-                    baselines.append(variant)
-                variants.append(variant)
-        only_a_baseline = variants and all(variant.mode == "aot" for variant in variants)
+                if experiment.leader is None and (is_baseline or not leaders):
+                    leaders.append(experiment)
+                if is_baseline:
+                    offered.append(settings)
+                experiments.append(experiment)
+        only_baselines = all(experiment.mode.is_baseline for experiment in experiments)
         asked_for = self.request.modes or self.request.runconfig or self.config.modes
-        return [] if only_a_baseline and "aot" not in asked_for else variants
-
-
-def _agree(one: grid.Setting, other: grid.Setting) -> bool:
-    return all(other.get(name, value) == value for name, value in one.items())
+        return [] if only_baselines and AOT.name not in asked_for else experiments

@@ -4,7 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from kernelfold.sweep.process import Outcome
+from kernelfold.protocol.report import Specialization
+from kernelfold.sweep.launcher import Outcome
 
 STATISTICS = r"HashValue (\d+) NumExecs (\d+) NumHits (\d+)"
 TRACE_OUTPUT = "PROTEUS_TRACE_OUTPUT"
@@ -17,7 +18,7 @@ OBJECTS, BITCODE = (".o", ".so"), (".bc",)
 
 
 def asking_for_statistics(env: dict[str, str]) -> dict[str, str]:
-    """The variable that adds the statistics to what `env` traces already."""
+    """Return the variable that adds the statistics to what `env` traces already."""
     tokens = list(filter(None, env.get(TRACE_OUTPUT, "").split(";")))
     if any(token.isdigit() for token in tokens):
         return {}
@@ -26,6 +27,12 @@ def asking_for_statistics(env: dict[str, str]) -> dict[str, str]:
 
 def refused_the_request(outcome: Outcome) -> bool:
     return bool(outcome.returncode and _REFUSAL.search(outcome.stderr + outcome.stdout))
+
+
+def specializations(outcome: Outcome) -> list[Specialization]:
+    """Return what the statistics say, if they were among the patterns sought in the output."""
+    lines = (re.fullmatch(STATISTICS, line) for line in outcome.matches.get(STATISTICS, []))
+    return [Specialization(hash=line[1], execs=int(line[2]), hits=int(line[3])) for line in lines if line]
 
 
 def cached_bytes(cache: Path, suffixes: tuple[str, ...]) -> int:

@@ -9,43 +9,63 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from kernelfold import environment
+from kernelfold.layout import PACKAGE
+from kernelfold.protocol.modes import MODES
 from kernelfold.sweep.config.model import Benchmark
-from kernelfold.sweep.host import PACKAGE, TUNED
 
 _SOURCE_SUFFIXES = {
-    *(".py", ".sh", ".bash", ".pl", ".jl", ".mk", ".cmake", ".f", ".f90", ".cl"),
-    *(".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".h", ".hh", ".hpp", ".cuh", ".inc"),
-}
+    ".py", ".sh", ".bash", ".pl", ".jl", ".mk", ".cmake", ".f", ".f90", ".cl", ".ll",
+    ".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".h", ".hh", ".hpp", ".cuh", ".inc",
+}  # fmt: skip
+#: No program imports these parts of kernelfold, so an edit of them changes no run.
+_ONLY_FOR_THE_DRIVER = (
+    "analysis",
+    "doctor",
+    "profilers",
+    "results",
+    "sweep",
+    "tuning",
+    "cli",
+    "tables.py",
+    "_suite",
+)
 _INTERPRETER = re.compile(r"(ba|da|z)?sh|perl|python[\d.]*")
 _BUILD_FILES = {"makefile", "gnumakefile", "cmakelists.txt"}
 
 
 def of_benchmark(benchmark: Benchmark, machine: str) -> dict[str, str]:
-    """The digest of each file."""
-    named = [*benchmark.sources, *filter(None, [benchmark.tuned or os.environ.get(TUNED)])]
-    for mode in ("aot", "jit", "numba"):
-        launch = benchmark.launch(machine, mode)
-        if launch and launch.recipe:
-            named += [launch.recipe.folder, launch.cwd]
-        elif launch and not benchmark.is_python:
-            named += _named_by(launch.command, launch.cwd)
+    """Return the digest of each file."""
+    named = [*benchmark.sources, *filter(None, [benchmark.tuned or environment.winners_file()])]
+    for mode in MODES:
+        invocation = benchmark.invocation(machine, mode)
+        if invocation and invocation.recipe:
+            named += [invocation.recipe.folder, invocation.cwd]
+        elif invocation and not benchmark.is_python:
+            named += _named_by(invocation.command, invocation.cwd)
     files = {file for path in set(named) for file in _files_in(Path(path).absolute())}
-    roots = [benchmark.cwd, *map(Path, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))]
-    if benchmark.kind != "built":
+    roots = [benchmark.cwd, *map(Path, environment.search_path("PYTHONPATH"))]
+    if not benchmark.has_recipes:
         files = _with_imports(files, roots)
-    return {str(file): _digest(str(file)) for file in sorted(files)}
+    return {str(file): _file_digest(str(file)) for file in sorted(files)}
 
 
 def of_runtime() -> dict[str, str]:
-    return {str(file): _digest(str(file)) for file in _files_in(PACKAGE / "runtime")}
+    parts = [part for part in PACKAGE.iterdir() if part.name not in _ONLY_FOR_THE_DRIVER]
+    return {
+        str(file): _file_digest(str(file))
+        for part in parts
+        for file in _files_in(part)
+        if _is_source(file.name)
+    }
 
 
 def first_changed(digests: Mapping[str, str]) -> str | None:
-    return next((path for path, known in digests.items() if _digest(path) != known), None)
+    return next((path for path, known in digests.items() if _file_digest(path) != known), None)
 
 
 def _named_by(command: Sequence[str], cwd: Path) -> Iterator[Path]:
-    """The program, and the scripts among its arguments. Other files there may well be its output."""
+    """Yield the program, and the scripts among its arguments. Other files there may well be its output."""
     program = command[0] if "/" in command[0] else shutil.which(command[0]) or ""
     scripts = command[1:2] if _INTERPRETER.fullmatch(os.path.basename(command[0])) else ()
     executables = [word for word in command[1:] if os.access(os.path.join(cwd, word), os.X_OK)]
@@ -72,7 +92,7 @@ def _files_in(path: Path) -> Iterator[Path]:
 
 
 def _with_imports(files: set[Path], roots: list[Path]) -> set[Path]:
-    """Follows imports that lead to files beside the importer, one folder up, or in `roots`."""
+    """Follow imports that lead to files beside the importer, one folder up, or in `roots`."""
     waiting = [file for file in files if file.suffix == ".py"]
     while waiting:
         file = waiting.pop()
@@ -101,7 +121,7 @@ def _imports(file: Path) -> set[tuple[str, ...]]:
     return {module[:length] for module in modules for length in range(1, len(module) + 1)}
 
 
-def _digest(path: str) -> str:
+def _file_digest(path: str) -> str:
     try:
         status = os.stat(path)
         return _digest_of(path, status.st_size, status.st_ctime_ns, status.st_ino)

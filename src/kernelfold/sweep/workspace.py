@@ -1,4 +1,4 @@
-"""Folders that runs share: made whole or not at all, locked where the file system can, and mirrored."""
+"""Folders that runs share: locked where the file system can, and mirrored."""
 
 import contextlib
 import fcntl
@@ -13,22 +13,6 @@ from kernelfold.errors import KernelfoldError
 PROTEUS_CACHE = ".proteus"
 _MIRRORED_PARENTS = 3
 _NEARLY_FULL = 256 * 1024
-
-
-@contextlib.contextmanager
-def making(folder: Path) -> Iterator[Path]:
-    """Fill a folder aside, then rename it into place. If another process was first, its folder stays."""
-    aside = folder.with_name(f".{os.urandom(8).hex()}.tmp")
-    try:
-        aside.mkdir(parents=True)
-        yield aside
-        try:
-            aside.rename(folder)
-        except OSError:
-            if not folder.is_dir():
-                raise
-    finally:
-        shutil.rmtree(aside, ignore_errors=True)
 
 
 @contextlib.contextmanager
@@ -47,7 +31,7 @@ def locked(path: Path, wait: bool = True) -> Iterator[bool]:
 
 
 def mirror(folder: Path, top: Path) -> Path:
-    """A private stand-in for a working folder, where relative paths, `../` too, find the same files."""
+    """Return a private stand-in for a working folder, where relative paths, `../` too, still work."""
     folder = folder.resolve()
     for real in [folder, *folder.parents][: _MIRRORED_PARENTS + 1]:
         private = top / real.relative_to(real.anchor)

@@ -125,9 +125,9 @@ def read_code_object(image):
     assert not [symbol.name for symbol in symbols if symbol.name and not symbol.section]
     # One note: its sizes and type, the name "AMDGPU" in eight bytes, and the metadata.
     (size,) = struct.unpack_from("<I", file.data[".note"], 4)
-    facts = msgpack.unpackb(file.data[".note"][20 : 20 + size])
+    metadata = msgpack.unpackb(file.data[".note"][20 : 20 + size])
     variables, kernels = _variables(symbols), {}
-    for each in facts["amdhsa.kernels"]:
+    for each in metadata["amdhsa.kernels"]:
         assert each[".symbol"] in variables, "the kernel's descriptor is not exported"
         arguments = each.get(".args", [])
         kernels[each[".name"]] = Kernel(
@@ -142,4 +142,4 @@ def read_code_object(image):
             each[".group_segment_fixed_size"],
             each,
         )
-    return Binary(facts["amdhsa.target"].rpartition("-")[2], kernels, variables)
+    return Binary(metadata["amdhsa.target"].rpartition("-")[2], kernels, variables)

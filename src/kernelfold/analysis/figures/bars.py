@@ -12,22 +12,22 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from kernelfold.analysis.figures.chart import (
-    FONT,
     MARGIN,
-    SMALL,
     WIDTH,
     Chart,
-    Number,
     Page,
+    PlottedValue,
     label_ticks,
     looks,
     qualified,
     text_width,
     wrap,
 )
+from kernelfold.analysis.figures.style import FONT, SMALL
 from kernelfold.analysis.groups import partition
 from kernelfold.analysis.statistics import Estimate, geometric_mean
-from kernelfold.analysis.wording import figures, multiple, shorten
+from kernelfold.analysis.wording import figures, multiple
+from kernelfold.text import shorten
 
 GEOMETRIC_MEAN = "Geometric mean"
 
@@ -42,7 +42,7 @@ _HATCHES = ("", "/////", "xxxxx", ".....", "\\\\\\\\\\")
 _LINEAR_SPAN = 30
 
 
-class Row(NamedTuple):
+class BarLabel(NamedTuple):
     benchmark: str
     input: str
     #: The settings and the kernel, where those tell rows apart.
@@ -51,12 +51,12 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Bar:
-    row: Row
+    row: BarLabel
     series: str
     estimate: Estimate | None
     #: Why there is no estimate, or what is amiss with it.
     problem: str = ""
-    #: Footnote signs.
+    #: These are footnote signs.
     marks: str = ""
 
 
@@ -69,20 +69,20 @@ class BarChart(Chart):
     ratios: bool = False
     words: Callable[[float], str] = figures
 
-    def rows(self) -> dict[Row, list[Bar]]:
-        """Every row with a bar of every series."""
+    def rows(self) -> dict[BarLabel, list[Bar]]:
+        """Return every row with a bar of every series."""
         rows = {}
         for row, bars in partition(self.bars, lambda bar: bar.row).items():
             present = {bar.series: bar for bar in bars}
             rows[row] = [present.get(series) or Bar(row, series, None, "not run") for series in self.series]
         if self.ratios and len(rows) > 1:
-            overall = Row(GEOMETRIC_MEAN, "")
+            overall = BarLabel(GEOMETRIC_MEAN, "")
             rows[overall] = [_overall(overall, list(column)) for column in zip(*rows.values(), strict=True)]
         return rows
 
-    def numbers(self) -> list[Number]:
+    def numbers(self) -> list[PlottedValue]:
         return [
-            Number.of(row.benchmark, row.input, qualified(bar.series, row.detail), bar.estimate)
+            PlottedValue.of(row.benchmark, row.input, qualified(bar.series, row.detail), bar.estimate)
             for row, bars in self.rows().items()
             for bar in bars
         ]
@@ -92,7 +92,8 @@ class BarChart(Chart):
         one_input = len({bar.row.input for bar in self.bars}) == 1
         labels = {row: _label(row, one_input) for row in rows}
         left = MARGIN + 4 + max(text_width(line, FONT) for lines in labels.values() for line in lines)
-        left += 8 * (self.ratios and len(rows) > 1)  # the geometric mean is in bold
+        if self.ratios and len(rows) > 1:
+            left += 8  # The geometric mean is in bold.
         heights = {row: max(len(self.series) * _BAR, len(labels[row]) * _LINE) + _GAP for row in rows}
         scale = _Scale(self, [bar for bars in rows.values() for bar in bars], WIDTH - left - MARGIN)
         fills: dict[str, dict] = {
@@ -100,14 +101,15 @@ class BarChart(Chart):
             for series, look in looks(self.series).items()
         }
         legend: dict[str, Artist] = {series: Patch(**fill) for series, fill in fills.items()}
-        notes = [f"Input: {self.bars[0].row.input}."] * (one_input and bool(self.bars[0].row.input))
-        if any(bar.estimate and bar.estimate.freedom for bar in self.bars):
+        notes = [f"Input: {self.bars[0].row.input}."] if one_input and self.bars[0].row.input else []
+        if any(bar.estimate and bar.estimate.degrees_of_freedom for bar in self.bars):
             notes.append("Error bars are 95% intervals.")
-        notes += ["Logarithmic axis."] * scale.log
+        if scale.log:
+            notes.append("Logarithmic axis.")
 
         for part in _paginate(heights):
             height = sum(heights[row] for row in part)
-            page = Page(self, legend, height + _AXIS, [" ".join(notes)] * bool(notes))
+            page = Page(self, legend, height + _AXIS, [" ".join(notes)] if notes else [])
             axes = page.axes(left, 0, scale.width, height)
             scale.apply(axes)
             axes.set_ylim(height, 0)
@@ -162,8 +164,10 @@ class _Scale:
     def __init__(self, chart: BarChart, bars: list[Bar], width: float) -> None:
         self.width, self.chart = width, chart
         estimates = [bar.estimate for bar in bars if bar.estimate]
-        values = [each.value for each in estimates] + [1.0] * (chart.ratios or not estimates)
-        ends = values + [end for each in estimates for end in (each.low, each.high) if end]
+        values = [estimate.value for estimate in estimates]
+        if chart.ratios or not estimates:
+            values.append(1.0)
+        ends = values + [end for estimate in estimates for end in (estimate.low, estimate.high) if end]
         self.log = chart.ratios or (min(values) > 0 and max(values) > _LINEAR_SPAN * min(values))
         # One wild interval must not flatten every bar. It is cut short, and drawn without its cap.
         self._lowest = max(min(ends), min(values) / 3) if self.log else min(ends)
@@ -187,7 +191,7 @@ class _Scale:
         return min(max(value, self._lowest), self._highest)
 
     def end(self, bar: Bar) -> float:
-        """Where the caption starts."""
+        """Return where the caption starts."""
         if bar.estimate is None:
             return self.origin
         return max(self.origin, bar.estimate.value, self.clip(bar.estimate.high or bar.estimate.value))
@@ -208,7 +212,7 @@ class _Scale:
         return f"{number.rstrip('0').rstrip('.') if plain else number} {unit}".strip()
 
     def _ticks(self, words: Callable[[float], str]) -> list[float]:
-        """The finest set of round numbers whose labels neither touch nor leave the page."""
+        """Return the finest set of round numbers whose labels neither touch nor leave the page."""
         forward = math.log if self.log else float
         points = self.width / (forward(self.right) - forward(self.left))
         choices: list[list[float]] = []
@@ -234,27 +238,27 @@ class _Scale:
         return ticks
 
 
-def _overall(row: Row, bars: list[Bar]) -> Bar:
+def _overall(row: BarLabel, bars: list[Bar]) -> Bar:
     known = [bar.estimate for bar in bars if bar.estimate]
     if not known:
         return Bar(row, bars[0].series, None)
-    share = f"{len(known)} of {len(bars)}" * (len(known) < len(bars))
+    share = f"{len(known)} of {len(bars)}" if len(known) < len(bars) else ""
     marks = "".join(dict.fromkeys("".join(bar.marks for bar in bars if bar.estimate)))
     return Bar(row, bars[0].series, geometric_mean(known), share, marks)
 
 
-def _label(row: Row, one_input: bool) -> list[str]:
+def _label(row: BarLabel, one_input: bool) -> list[str]:
     parts = [row.benchmark, "" if one_input else row.input, row.detail]
     return wrap(", ".join(shorten(part, 80) for part in parts if part), FONT, _LABEL_WIDTH)
 
 
-def _paginate(heights: dict[Row, float]) -> list[list[Row]]:
-    """Pages of about equal height."""
+def _paginate(heights: dict[BarLabel, float]) -> list[list[BarLabel]]:
+    """Return pages of about equal height."""
     total = sum(heights.values())
-    each = total / math.ceil(total / _TALLEST_BODY)
-    pages: dict[int, list[Row]] = {}
+    page_height = total / math.ceil(total / _TALLEST_BODY)
+    pages: dict[int, list[BarLabel]] = {}
     top = 0.0
     for row, height in heights.items():
-        pages.setdefault(int((top + height / 2) // each), []).append(row)
+        pages.setdefault(int((top + height / 2) // page_height), []).append(row)
         top += height
     return list(pages.values())

@@ -12,31 +12,37 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from kernelfold.analysis.figures.chart import (
-    FONT,
-    SMALL,
     WIDTH,
     Chart,
-    Number,
     Page,
+    PlottedValue,
     label_ticks,
     looks,
     qualified,
     wrap,
 )
 from kernelfold.analysis.figures.speedups import headline
+from kernelfold.analysis.figures.style import FONT, SMALL
 from kernelfold.analysis.folder import Results
 from kernelfold.analysis.groups import Pair, partition
-from kernelfold.analysis.runs import Case
 from kernelfold.analysis.statistics import Estimate
 from kernelfold.analysis.verdicts import Payback, payback, per_launch
-from kernelfold.analysis.wording import NOT_INTERLEAVED, NOT_INTERLEAVED_NOTE, Names, duration, shorten
+from kernelfold.analysis.wording import (
+    NOT_INTERLEAVED,
+    NOT_INTERLEAVED_NOTE,
+    Names,
+    duration,
+    interleaving_mark,
+)
+from kernelfold.results.model import Case
+from kernelfold.text import shorten
 
 _PANELS_A_PAGE = 12
 _PLOT = 52.0
 _DASHES = ("-", (0, (4, 1.5)), (0, (4, 1, 1, 1)), (0, (1, 1)))
 
 
-class Line(NamedTuple):
+class CostLine(NamedTuple):
     series: str
     pair: Pair
     payback: Payback | None
@@ -51,19 +57,19 @@ class Line(NamedTuple):
             words = "never" if self.payback.soonest == math.inf else "inconclusive"
         else:
             words = f"{self.payback.launches:,.0f}"
-        return words + NOT_INTERLEAVED * (not self.pair.interleaved)
+        return words + interleaving_mark(self.pair)
 
 
 @dataclass(kw_only=True)
 class BreakEven(Chart):
-    cases: dict[Case, list[Line]]
+    cases: dict[Case, list[CostLine]]
     names: Names
 
-    def numbers(self) -> list[Number]:
+    def numbers(self) -> list[PlottedValue]:
         numbers = []
         for case, lines in self.cases.items():
             rows: list[tuple[str, tuple]] = [
-                ("AOT: seconds per launch", _three(each)) for each in _baselines(lines)
+                ("AOT: seconds per launch", _three(estimate)) for estimate in _baselines(lines)
             ]
             for series, _, cost in lines:
                 rows += [
@@ -76,7 +82,8 @@ class BreakEven(Chart):
                 ]
             settings = self.names.settings(case)
             numbers += [
-                Number(case.benchmark, case.input, qualified(name, settings), *row) for name, row in rows
+                PlottedValue(case.benchmark, case.input, qualified(name, settings), *row)
+                for name, row in rows
             ]
         return numbers
 
@@ -117,11 +124,11 @@ class BreakEven(Chart):
 
 
 def break_even(results: Results) -> BreakEven:
-    comparisons = {(each.case, each.variant): each for each in results.comparisons()}
-    pairs = headline(each.kernels for each in comparisons.values())
+    contrasts = {(contrast.case, contrast.variant): contrast for contrast in results.contrasts()}
+    pairs = headline(contrast.kernels for contrast in contrasts.values())
     names = Names((pair.case, pair.variant) for pair in pairs)
     lines = [
-        Line(names.variant(pair.variant), pair, payback(comparisons[pair.case, pair.variant]))
+        CostLine(names.variant(pair.variant), pair, payback(contrasts[pair.case, pair.variant]))
         for pair in pairs
     ]
     if not any(line.payback or line.pair.group.failed for line in lines):
@@ -132,7 +139,8 @@ def break_even(results: Results) -> BreakEven:
         "Total time is run-time compiling plus kernel time; bands are 95% intervals. Above each panel: the "
         "launches after which a mode beats AOT. The upright line is the launches that were run."
     ]
-    notes += [f"{NOT_INTERLEAVED_NOTE}."] * any(NOT_INTERLEAVED in line.outcome for line in lines)
+    if any(NOT_INTERLEAVED in line.outcome for line in lines):
+        notes.append(f"{NOT_INTERLEAVED_NOTE}.")
     cases = partition(lines, lambda line: line.pair.case)
     return BreakEven(
         name="break-even", title="Total time against launches", notes=notes, cases=cases, names=names
@@ -143,13 +151,13 @@ def _three(estimate: Estimate | None) -> tuple:
     return (estimate.value, estimate.low, estimate.high) if estimate else (None,)
 
 
-def _baselines(lines: list[Line]) -> list[Estimate]:
-    """One, unless the modes come from different sweeps."""
+def _baselines(lines: list[CostLine]) -> list[Estimate]:
+    """Return AOT's time per launch: one, unless the modes come from different sweeps."""
     groups = {line.pair.baseline.sweep: line.pair.baseline for line in lines if line.pair.baseline}
     return list(filter(None, map(per_launch, groups.values())))
 
 
-def _panel(axes: Axes, lines: list[Line], pens: dict[str, dict]) -> None:
+def _panel(axes: Axes, lines: list[CostLine], pens: dict[str, dict]) -> None:
     costs = [(line, line.payback) for line in lines if line.payback]
     if not costs:
         axes.set(xticks=[], yticks=[])
@@ -159,20 +167,20 @@ def _panel(axes: Axes, lines: list[Line], pens: dict[str, dict]) -> None:
     crossings = [(line, cost) for line, cost in costs if cost.latest not in (None, math.inf)]
     decades = math.ceil(math.log10(max([made, *(cost.launches for _, cost in crossings)]) * 5))
     launches = np.logspace(0, decades, 60)
-    curves = [("AOT", Estimate(0.0), each) for each in _baselines(lines)]
+    curves = [("AOT", Estimate(0.0), estimate) for estimate in _baselines(lines)]
     curves += [(line.series, cost.compiling, cost.per_launch) for line, cost in costs]
-    for series, fixed, each in curves:
-        axes.plot(launches, fixed.value + launches * each.value, **pens[series])
-        if each.low and each.high:
-            low = (fixed.low or fixed.value) + launches * each.low
-            high = (fixed.high or fixed.value) + launches * each.high
+    for series, fixed, rate in curves:
+        axes.plot(launches, fixed.value + launches * rate.value, **pens[series])
+        if rate.low and rate.high:
+            low = (fixed.low or fixed.value) + launches * rate.low
+            high = (fixed.high or fixed.value) + launches * rate.high
             axes.fill_between(launches, low, high, color=pens[series]["color"], alpha=0.2, linewidth=0)
     for line, cost in crossings:
         total = cost.compiling.value + cost.launches * cost.per_launch.value
         axes.plot(cost.launches, total, "o", markersize=3, color=pens[line.series]["color"], clip_on=False)
     axes.axvline(made, color="black", linewidth=0.4)
 
-    totals = [fixed.value + count * each.value for _, fixed, each in curves for count in (1, launches[-1])]
+    totals = [fixed.value + count * rate.value for _, fixed, rate in curves for count in (1, launches[-1])]
     first, last = math.floor(math.log10(min(totals))), math.ceil(math.log10(max(totals) * 1.01))
     axes.set(xscale="log", yscale="log", xlim=(1, launches[-1]), ylim=(10.0**first, 10.0**last))
     label_ticks(axes.xaxis, [10**n for n in range(0, decades + 1, math.ceil(decades / 4))], _short_count)
@@ -185,7 +193,7 @@ def _panel(axes: Axes, lines: list[Line], pens: dict[str, dict]) -> None:
     axes.grid()
 
 
-def _heading(axes: Axes, title: list[str], lines: list[Line]) -> None:
+def _heading(axes: Axes, title: list[str], lines: list[CostLine]) -> None:
     texts = [(text, FONT) for text in title]
     texts += [(shorten(f"{line.series}: {line.outcome}", 36), SMALL) for line in lines]
     rise = 5.0

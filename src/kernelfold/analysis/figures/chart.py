@@ -1,18 +1,14 @@
-"""What every figure has in common: its numbers, its look, and how it is saved."""
+"""What every figure has in common: its numbers, its page, and how it is saved."""
 
-import contextlib
 import csv
 import glob
-import io
 import re
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-import matplotlib.style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -21,53 +17,26 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
+from kernelfold.analysis.figures.style import FONT, GREY, PALETTE, SMALL, render, style
 from kernelfold.analysis.statistics import Estimate
-from kernelfold.analysis.wording import printable
 from kernelfold.errors import KernelfoldError
+from kernelfold.files import write_bytes
 from kernelfold.results import safe_cell, write_atomically
+from kernelfold.text import printable
 
 # All lengths are in points.
-#: One column of a two-column paper.
+#: This is one column of a two-column paper.
 WIDTH = 252.0
 MARGIN = 3.0
-FONT = 7.0
-SMALL = 6.0
 LEADING = 1.25
 
-#: Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
-PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
-GREY = "#777777"
 _USUAL_COLOURS = {
-    **{"AOT": GREY, "JIT": PALETTE[0], "Proteus": PALETTE[0], "JIT+cache": PALETTE[1]},
-    **{"Proteus+cache": PALETTE[1], "Numba": PALETTE[2], "Jitify": PALETTE[2]},
-}
-
-_STYLE = {
-    "font.size": FONT,
-    "text.parse_math": False,
-    "axes.linewidth": 0.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "grid.color": "#e4e4e4",
-    "grid.linewidth": 0.4,
-    "hatch.linewidth": 0.4,
-    "xtick.labelsize": SMALL,
-    "ytick.labelsize": SMALL,
-    **{
-        f"{axis}tick.major.{key}": value
-        for axis in "xy"
-        for key, value in (("width", 0.5), ("size", 2), ("pad", 2))
-    },
-    "savefig.dpi": 300,
-    # Publishers refuse the default, Type 3 fonts.
-    "pdf.fonttype": 42,
-    "svg.hashsalt": "kernelfold",
-}
-_UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+    "AOT": GREY, "JIT": PALETTE[0], "Proteus": PALETTE[0], "JIT+cache": PALETTE[1],
+    "Proteus+cache": PALETTE[1], "Numba": PALETTE[2], "Jitify": PALETTE[2],
+}  # fmt: skip
 
 
-class Number(NamedTuple):
+class PlottedValue(NamedTuple):
     """A row of the CSV file beside a figure. What is missing is None."""
 
     benchmark: str
@@ -78,14 +47,14 @@ class Number(NamedTuple):
     high: float | None = None
 
     @classmethod
-    def of(cls, benchmark: str, input: str, series: str, estimate: Estimate | None) -> "Number":
+    def of(cls, benchmark: str, input: str, series: str, estimate: Estimate | None) -> "PlottedValue":
         if estimate is None:
             return cls(benchmark, input, series, None)
         return cls(benchmark, input, series, estimate.value, estimate.low, estimate.high)
 
 
 def qualified(series: str, *details: str) -> str:
-    """Such as "JIT [BLOCK=128]"."""
+    """Return a name such as "JIT [BLOCK=128]"."""
     detail = " ".join(filter(None, details))
     return f"{series} [{detail}]" if detail else series
 
@@ -114,15 +83,15 @@ class Chart(ABC):
     title: str
     #: The device, which is the title's second line.
     place: str = ""
-    #: Printed under the figure, and by the command.
+    #: These are printed under the figure, and by the command.
     notes: list[str] = field(default_factory=list)
 
     @abstractmethod
-    def numbers(self) -> list[Number]: ...
+    def numbers(self) -> list[PlottedValue]: ...
 
     @abstractmethod
     def pages(self) -> Iterator[Figure]:
-        """One figure, or several where one would be taller than a page. Call it inside `style()`."""
+        """Yield one figure, or several where one would be taller than a page. Call it inside `style()`."""
 
     def save(self, stem: Path, formats: Sequence[str]) -> list[Path]:
         """Write `<stem>.<format>`, any further pages as `<stem>-part2.<format>`, and `<stem>.csv`."""
@@ -135,9 +104,10 @@ class Chart(ABC):
         try:
             with style():
                 for number, page in enumerate(self.pages(), 1):
+                    name = stem.name if number == 1 else f"{stem.name}-part{number}"
                     for ending in formats:
-                        paths.append(stem.with_name(f"{stem.name}{f'-part{number}' * (number > 1)}.{ending}"))
-                        paths[-1].write_bytes(render(page, ending))
+                        paths.append(stem.with_name(f"{name}.{ending}"))
+                        write_bytes(paths[-1], render(page, ending))
             for path in stem.parent.glob(f"{glob.escape(stem.name)}-part*"):
                 ours = re.fullmatch(rf"-part\d+\.({'|'.join(formats)})", path.name.removeprefix(stem.name))
                 if ours and path not in paths:
@@ -145,20 +115,6 @@ class Chart(ABC):
         except OSError as error:
             raise KernelfoldError(f"cannot write {error.filename or stem}: {error.strerror}") from None
         return [*paths, table]
-
-
-@contextlib.contextmanager
-def style() -> Iterator[None]:
-    """Ours alone: a user's matplotlibrc may ask for TeX, or for sizes that break the layout."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        yield
-
-
-def render(page: Figure, ending: str) -> bytes:
-    buffer = io.BytesIO()
-    page.savefig(buffer, format=ending, metadata=_UNDATED.get(ending))
-    return buffer.getvalue()
 
 
 def text_width(text: str, size: float) -> float:
@@ -219,8 +175,12 @@ class Page:
                 bbox_to_anchor=(MARGIN / WIDTH, 1 - heading / self._height),
                 ncols=columns,
                 frameon=False,
-                **{"borderpad": 0, "borderaxespad": 0, "labelspacing": 0.35},
-                **{"handlelength": 1.5, "handletextpad": 0.4, "columnspacing": 1.0},
+                borderpad=0,
+                borderaxespad=0,
+                labelspacing=0.35,
+                handlelength=1.5,
+                handletextpad=0.4,
+                columnspacing=1.0,
             )
 
     def axes(self, left: float, top: float, width: float, height: float) -> Axes:

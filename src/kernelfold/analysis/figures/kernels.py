@@ -1,19 +1,19 @@
 """The figures with a row for each kernel."""
 
-import difflib
 from collections.abc import Callable, Iterator, Sequence
 
 from kernelfold.analysis import statistics
-from kernelfold.analysis.figures.bars import Bar, BarChart, Row
+from kernelfold.analysis.figures.bars import Bar, BarChart, BarLabel
 from kernelfold.analysis.folder import Results
 from kernelfold.analysis.groups import Group, partition
-from kernelfold.analysis.runs import Kernel
 from kernelfold.analysis.statistics import Estimate
 from kernelfold.analysis.wording import Names, duration, figures
 from kernelfold.errors import UsageError
+from kernelfold.protocol.report import KernelTotals
 from kernelfold.results import safe_name
+from kernelfold.text import nearest
 
-#: Columns that describe the device or the workload. They are drawn only when asked for.
+#: These are columns that describe the device or the workload. They are drawn only when asked for.
 _NOT_OF_THE_CODE = ("Flops", "Bytes", "PeakFlopsPerSecond", "PeakFlopsPerSecond64", "PeakBytesPerSecond")
 
 
@@ -21,8 +21,9 @@ def durations(results: Results) -> BarChart:
     groups = results.groups("profiler")
     if not groups:
         raise results.missing("profiler runs", "-x jit -p profiler")
-    bars, series = _bars(groups, lambda kernel: kernel.seconds and kernel.seconds / kernel.launches)
-    tools = sorted({group.conditions[1] for group in groups} - {""})
+    bars, series = _bars(groups, lambda kernel: kernel["time"] and kernel["time"] / kernel["launches"])
+    tools = sorted({group.conditions.profiler for group in groups} - {""})
+    timed_by = [f"Timed by: {', '.join(tools)}."] if tools else []
     return BarChart(
         name="barh-kernel-duration",
         title="Kernel duration",
@@ -30,29 +31,25 @@ def durations(results: Results) -> BarChart:
         bars=bars,
         series=series,
         words=duration,
-        notes=[f"Timed by: {', '.join(tools)}."] * bool(tools) + _across_sweeps(groups),
+        notes=timed_by + _across_sweeps(groups),
     )
 
 
 def metrics(results: Results, counters: Sequence[str] = ()) -> Iterator[BarChart]:
-    """A chart for each of the `counters`, or for every counter that has a value."""
+    """Yield a chart for each of the `counters`, or for every counter that has a value."""
     groups = results.groups("metrics")
     kernels = [kernel for group in groups for run in group.good for kernel in run.kernels.values()]
-    known = list(dict.fromkeys(name for kernel in kernels for name in kernel.counters))
-    measured = [name for name in known if any(kernel.counter(name) is not None for kernel in kernels)]
+    known = list(dict.fromkeys(name for kernel in kernels for name in kernel["counters"]))
+    measured = [name for name in known if any(kernel["counters"].get(name) is not None for kernel in kernels)]
     if not measured:
         raise results.missing("runs with counters", "-x jit -p metrics")
     for name in counters:
         if name not in measured:
             state = "no run could measure" if name in known else "there is no counter"
-            nearest = "".join(
-                f" Did you mean {each}?" for each in difflib.get_close_matches(name, measured, 1)
-            )
-            raise UsageError(
-                f"-c: {state} {name!r} in {results.folder}.{nearest} It has: {', '.join(measured)}"
-            )
+            hint = f" Did you mean {meant}?" if (meant := nearest(name, measured)) else ""
+            raise UsageError(f"-c: {state} {name!r} in {results.folder}.{hint} It has: {', '.join(measured)}")
     for name in counters or [name for name in measured if name not in _NOT_OF_THE_CODE]:
-        bars, series = _bars(groups, lambda kernel: kernel.counter(name))  # noqa: B023 (used at once)
+        bars, series = _bars(groups, lambda kernel: kernel["counters"].get(name))  # noqa: B023 (used at once)
         yield BarChart(
             name=f"barh-metric-{safe_name(name)}",
             title=name,
@@ -64,28 +61,33 @@ def metrics(results: Results, counters: Sequence[str] = ()) -> Iterator[BarChart
         )
 
 
-def kernel_mean(group: Group, name: str, value: Callable[[Kernel], float | None]) -> Estimate | None:
+def kernel_mean(group: Group, name: str, value: Callable[[KernelTotals], float | None]) -> Estimate | None:
     """Each process gives one sample, however often it launched the kernel."""
     values = [value(run.kernels[name]) for run in group.good if name in run.kernels]
-    known = [each for each in values if each is not None]
+    known = [value for value in values if value is not None]
     if not known:
         return None
     estimate = statistics.mean(known)
     return estimate if min(known) >= 0 else Estimate(estimate.value)
 
 
-def _bars(groups: list[Group], value: Callable[[Kernel], float | None]) -> tuple[list[Bar], list[str]]:
+def _bars(groups: list[Group], value: Callable[[KernelTotals], float | None]) -> tuple[list[Bar], list[str]]:
     names = Names((group.case, group.variant) for group in groups)
     bars = []
     for case, members in partition(groups, lambda group: group.case).items():
         launched = {id(group): {name for run in group.good for name in run.kernels} for group in members}
         for name in sorted(set().union(*launched.values())) or [""]:
-            row = Row(case.benchmark, case.input, f"{names.settings(case)} {name}".strip())
+            row = BarLabel(case.benchmark, case.input, f"{names.settings(case)} {name}".strip())
             for group in members:
                 estimate = kernel_mean(group, name, value)
                 absent = "unavailable" if name in launched[id(group)] else "not launched"
                 bars.append(
-                    Bar(row, names.variant(group.variant), estimate, group.problem or absent * (not estimate))
+                    Bar(
+                        row,
+                        names.variant(group.variant),
+                        estimate,
+                        group.problem or ("" if estimate else absent),
+                    )
                 )
     variants = sorted((group.variant for group in groups), key=lambda variant: variant.order())
     return bars, list(dict.fromkeys(map(names.variant, variants)))
@@ -94,7 +96,7 @@ def _bars(groups: list[Group], value: Callable[[Kernel], float | None]) -> tuple
 def _across_sweeps(groups: list[Group]) -> list[str]:
     cases = partition(groups, lambda group: group.case).values()
     mixed = any(len({group.sweep for group in members}) > 1 for members in cases)
-    return ["Not interleaved: each bar is its variant's latest sweep."] * mixed
+    return ["Not interleaved: each bar is its variant's latest sweep."] if mixed else []
 
 
 def _count(value: float) -> str:

@@ -12,13 +12,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from kernelfold.analysis.figures.bars import Row
-from kernelfold.analysis.figures.chart import SMALL, WIDTH, Chart, Number, Page, label_ticks, looks, qualified
+from kernelfold.analysis.figures.bars import BarLabel
+from kernelfold.analysis.figures.chart import WIDTH, Chart, Page, PlottedValue, label_ticks, looks, qualified
 from kernelfold.analysis.figures.kernels import kernel_mean
+from kernelfold.analysis.figures.style import SMALL
 from kernelfold.analysis.folder import Results
 from kernelfold.analysis.groups import Group, partition
 from kernelfold.analysis.statistics import Estimate
-from kernelfold.analysis.wording import Names, figures, shorten
+from kernelfold.analysis.wording import Names, figures
+from kernelfold.text import counted, shorten
 
 _MEMORY = "PeakBytesPerSecond"
 _COMPUTE = {"PeakFlopsPerSecond": ("float32", (1, 0)), "PeakFlopsPerSecond64": ("float64", (3, 1.5))}
@@ -27,8 +29,8 @@ _KERNELS_A_PAGE = 15
 _PLOT = 160.0
 
 
-class Point(NamedTuple):
-    row: Row
+class RooflinePoint(NamedTuple):
+    row: BarLabel
     series: str
     intensity: float | None
     rate: Estimate | None
@@ -37,18 +39,20 @@ class Point(NamedTuple):
 
 @dataclass(kw_only=True)
 class Roofline(Chart):
-    points: list[Point]
+    points: list[RooflinePoint]
     series: list[str]
     peaks: dict[str, float]
 
-    def numbers(self) -> list[Number]:
+    def numbers(self) -> list[PlottedValue]:
         numbers = []
         for (benchmark, input_name, detail), series, intensity, rate, _ in self.points:
-            numbers.append(Number.of(benchmark, input_name, qualified(f"{series}: FLOP/s", detail), rate))
             numbers.append(
-                Number(benchmark, input_name, qualified(f"{series}: FLOP/byte", detail), intensity)
+                PlottedValue.of(benchmark, input_name, qualified(f"{series}: FLOP/s", detail), rate)
             )
-        return numbers + [Number("Roof", "", name, peak) for name, peak in self.peaks.items()]
+            numbers.append(
+                PlottedValue(benchmark, input_name, qualified(f"{series}: FLOP/byte", detail), intensity)
+            )
+        return numbers + [PlottedValue("Roof", "", name, peak) for name, peak in self.peaks.items()]
 
     def pages(self) -> Iterator[Figure]:
         pens: dict[str, dict] = {
@@ -117,10 +121,10 @@ class Roofline(Chart):
 
 
 def roofline(results: Results) -> Iterator[Roofline]:
-    """A figure for each number of CPU threads, since each has its own roofs."""
+    """Yield a figure for each number of CPU threads, since each has its own roofs."""
     groups = results.groups("metrics")
     working = [group for group in groups if group.good]
-    by_threads = partition(working, lambda group: group.conditions[0])
+    by_threads = partition(working, lambda group: group.conditions.threads)
     charts = [_chart(same + [group for group in groups if not group.good]) for same in by_threads.values()]
     if not any(point.rate for chart in charts for point in chart.points):
         raise results.missing(
@@ -128,8 +132,9 @@ def roofline(results: Results) -> Iterator[Roofline]:
         )
     for threads, chart in zip(by_threads, charts, strict=True):
         if threads:
-            chart.title += f", {threads:.0f} thread{'s' * (threads > 1)}"
-            chart.name += f"-{threads:.0f}-threads" * (len(charts) > 1)
+            chart.title += f", {counted(round(threads), 'thread')}"
+            if len(charts) > 1:
+                chart.name += f"-{threads:.0f}-threads"
         if any(point.rate for point in chart.points):
             yield chart
 
@@ -139,7 +144,7 @@ def _chart(groups: list[Group]) -> Roofline:
     points = []
     for case, members in partition(groups, lambda group: group.case).items():
         for name in sorted({name for group in members for run in group.good for name in run.kernels}) or [""]:
-            row = Row(case.benchmark, case.input, f"{names.settings(case)} {name}".strip())
+            row = BarLabel(case.benchmark, case.input, f"{names.settings(case)} {name}".strip())
             points += [_point(row, names.variant(group.variant), group, name) for group in members]
 
     # Peaks are measured again in each sweep. The latest are drawn.
@@ -147,7 +152,7 @@ def _chart(groups: list[Group]) -> Roofline:
     for _, same in sorted(partition(groups, lambda group: group.sweep).items()):
         kernels = [kernel for group in same for run in group.good for kernel in run.kernels.values()]
         for column in (*_COMPUTE, _MEMORY):
-            if values := list(filter(None, (kernel.counter(column) for kernel in kernels))):
+            if values := list(filter(None, (kernel["counters"].get(column) for kernel in kernels))):
                 peaks[column] = statistics.median(values)
     note = "FLOPs and bytes are those that the programs declare. Error bars are 95% intervals. "
     if _MEMORY in peaks:
@@ -163,14 +168,14 @@ def _chart(groups: list[Group]) -> Roofline:
     )
 
 
-def _point(row: Row, series: str, group: Group, name: str) -> Point:
+def _point(row: BarLabel, series: str, group: Group, name: str) -> RooflinePoint:
     flops, moved, rate = (
-        kernel_mean(group, name, lambda kernel: kernel.counter(column) or None)  # noqa: B023 (used at once)
+        kernel_mean(group, name, lambda kernel: kernel["counters"].get(column) or None)  # noqa: B023 (used at once)
         for column in ("Flops", "Bytes", "FlopsPerSecond")
     )
     if flops and moved and rate:
-        return Point(row, series, flops.value / moved.value, rate, group.problem)
-    return Point(
+        return RooflinePoint(row, series, flops.value / moved.value, rate, group.problem)
+    return RooflinePoint(
         row,
         series,
         None,
@@ -179,14 +184,14 @@ def _point(row: Row, series: str, group: Group, name: str) -> Point:
     )
 
 
-def _key(number: int, row: Row, points: list[Point]) -> str:
+def _key(number: int, row: BarLabel, points: list[RooflinePoint]) -> str:
     name = ", ".join(shorten(part, 60) for part in row if part)
     problems = partition((point for point in points if point.problem), lambda point: point.problem)
     remarks = [
         problem if len(same) == len(points) else f"{', '.join(point.series for point in same)}: {problem}"
         for problem, same in problems.items()
     ]
-    return f"{number}. {name}" + f" ({'; '.join(remarks)})" * bool(remarks)
+    return f"{number}. {name} ({'; '.join(remarks)})" if remarks else f"{number}. {name}"
 
 
 def _tag(axes: Axes, text: str, at: tuple[float, float], taken: list[np.ndarray]) -> None:

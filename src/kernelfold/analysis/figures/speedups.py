@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from kernelfold.analysis.figures.bars import Bar, BarChart, Row
+from kernelfold.analysis.figures.bars import Bar, BarChart, BarLabel
 from kernelfold.analysis.folder import Results, preset
 from kernelfold.analysis.groups import Pair, partition
-from kernelfold.analysis.runs import ALL_FOLDS, Metric, Variant
 from kernelfold.analysis.statistics import Estimate
-from kernelfold.analysis.wording import NOT_INTERLEAVED, NOT_INTERLEAVED_NOTE, Names
+from kernelfold.analysis.wording import NOT_INTERLEAVED, NOT_INTERLEAVED_NOTE, Names, interleaving_mark
+from kernelfold.results.model import ALL_FOLDS, Metric, Variant
 
 _SPEEDUP = "Speedup over AOT (higher is better)"
 _DIRECT = "*"
@@ -23,7 +23,7 @@ def end_to_end(results: Results) -> BarChart:
 
 def end_to_end_unfolded(results: Results) -> BarChart:
     pairs = [
-        pair for pair in results.pairs("direct") if pair.variant.mode == "jit" and not pair.variant.folds
+        pair for pair in results.pairs("direct") if pair.variant.mode.has_switches and not pair.variant.folds
     ]
     chart = _chart("bar-end2end-speedup-noopt", "End-to-end speedup with no folding", pairs, "exe_time")
     return _checked(chart, results, "direct runs with every kind of folding off", preset("noopt"))
@@ -38,7 +38,7 @@ def compilation(results: Results) -> BarChart:
     chart = _chart("bar-compilation-time-slowdown", "Build time relative to AOT", pairs, "ctime")
     chart.axis = "Slowdown (lower is better)"
     chart.bars = [replace(bar, estimate=bar.estimate and bar.estimate.inverse()) for bar in chart.bars]
-    if any(bar.estimate and not bar.estimate.freedom for bar in chart.bars):
+    if any(bar.estimate and not bar.estimate.degrees_of_freedom for bar in chart.bars):
         chart.notes.append("A build that was timed once has no interval.")
     if any(
         pair.baseline and pair.group.values("ctime") == pair.baseline.values("ctime") != [] for pair in pairs
@@ -48,14 +48,14 @@ def compilation(results: Results) -> BarChart:
 
 
 def kernel(results: Results, source: str | None = None) -> BarChart:
-    pairs = headline(each.kernels for each in results.comparisons(source))
+    pairs = headline(contrast.kernels for contrast in results.contrasts(source))
     chart = _kernel_chart("bar-kernel-speedup", "Kernel speedup", pairs, results)
     options = f"-x jit -p {source or ('profiler' if pairs else 'direct')}"
     return _checked(chart, results, "kernel times of a JIT and its AOT baseline", options)
 
 
 def ablation(results: Results, source: str | None = None) -> BarChart:
-    every = [each.kernels for each in results.comparisons(source) if each.variant.mode == "jit"]
+    every = [contrast.kernels for contrast in results.contrasts(source) if contrast.variant.mode.has_switches]
     ablated = {pair.case for pair in every if not pair.variant.all_on}
     pairs = _one_cache_setting([pair for pair in every if pair.case in ablated], stored=False)
     # A combination that was never run still gets its place, and is marked.
@@ -73,18 +73,21 @@ def ablation(results: Results, source: str | None = None) -> BarChart:
 
 
 def headline(pairs: Iterable[Pair]) -> list[Pair]:
-    """Numba, and the JIT with all folding on. A case that has no such JIT shows those that it has."""
+    """Return Numba, and the JIT with all folding on. A case that has no such JIT shows those that it has."""
     pairs = list(pairs)
     complete = {pair.case for pair in pairs if pair.variant.all_on}
     return [
         pair
         for pair in pairs
-        if pair.variant.mode != "jit" or pair.variant.all_on or pair.case not in complete
+        if not pair.variant.mode.has_switches or pair.variant.all_on or pair.case not in complete
     ]
 
 
 def _one_cache_setting(pairs: list[Pair], *, stored: bool) -> list[Pair]:
-    """For what the stored cache doesn't change. Where both settings were run, `stored` says which to keep."""
+    """Keep one setting of the stored cache, for figures that it doesn't change.
+
+    Where both settings were run, `stored` says which to keep.
+    """
     same = partition(pairs, lambda pair: (pair.case, replace(pair.variant, stored=False)))
     return [max(both, key=lambda pair: pair.variant.stored == stored) for both in same.values()]
 
@@ -100,13 +103,13 @@ def _kernel_chart(
     profiled = [pair for pair in pairs if not is_direct(pair)]
     mixed = 0 < len(profiled) < len(pairs)
     chart = _chart(
-        name, title, pairs, "kernel_time", expected, lambda pair: _DIRECT * (mixed and is_direct(pair))
+        name, title, pairs, "kernel_time", expected, lambda pair: _DIRECT if mixed and is_direct(pair) else ""
     )
-    tools = ", ".join(sorted({pair.group.conditions[1] for pair in profiled} - {""}))
+    tools = ", ".join(sorted({pair.group.conditions.profiler for pair in profiled} - {""}))
     source = f"profiler results{tools and f' ({tools})'}" if profiled else "direct mode's own timers"
-    chart.notes.insert(
-        0, f"Kernel times are from {source}" + f", or {_DIRECT} from direct mode" * mixed + "."
-    )
+    if mixed:
+        source += f", or {_DIRECT} from direct mode"
+    chart.notes.insert(0, f"Kernel times are from {source}.")
     if any(
         direct.get((pair.case, pair.variant), pair.group).sweep > pair.group.sweep and pair.group.sweep.named
         for pair in profiled
@@ -127,11 +130,12 @@ def _chart(
     bars = []
     for pair in sorted(pairs, key=lambda pair: pair.case.order()):
         estimate = pair.speedup(metric)
-        row = Row(pair.case.benchmark, pair.case.input, names.settings(pair.case))
-        marks = mark(pair) + NOT_INTERLEAVED * (not pair.interleaved)
+        row = BarLabel(pair.case.benchmark, pair.case.input, names.settings(pair.case))
+        marks = mark(pair) + interleaving_mark(pair)
         bars.append(Bar(row, names.variant(pair.variant), estimate, _problem(pair, estimate, metric), marks))
     variants = sorted([*(pair.variant for pair in pairs), *expected], key=lambda variant: variant.order())
-    notes = [f"{NOT_INTERLEAVED_NOTE}."] * any(bar.estimate and NOT_INTERLEAVED in bar.marks for bar in bars)
+    is_marked = any(bar.estimate and NOT_INTERLEAVED in bar.marks for bar in bars)
+    notes = [f"{NOT_INTERLEAVED_NOTE}."] if is_marked else []
     series = list(dict.fromkeys(map(names.variant, variants)))
     return BarChart(name=name, title=title, notes=notes, bars=bars, series=series, axis=_SPEEDUP, ratios=True)
 

@@ -10,6 +10,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
+from kernelfold.text import printable
+
 _SECONDS_BETWEEN_LINES = 0.2
 
 
@@ -67,8 +69,3 @@ class Display:
             elif elapsed - self._last_line >= _SECONDS_BETWEEN_LINES or self._done == self._total:
                 self._last_line = elapsed
                 print(f"[{self._done}/{self._total}{left and ', '}{left}] {printable(text)}", flush=True)
-
-
-def printable(text: str) -> str:
-    """A program's last words may hold escape sequences, which must not reach the terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)

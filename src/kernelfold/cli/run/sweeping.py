@@ -14,15 +14,19 @@ from collections.abc import Iterator
 from rich.console import Console
 
 from kernelfold import results
-from kernelfold.cli.run.listing import count, headline
-from kernelfold.cli.run.progress import Display, printable
+from kernelfold.cli.run.listing import headline
+from kernelfold.cli.run.progress import Display
 from kernelfold.errors import KernelfoldError, UsageError
 from kernelfold.results import Record
+from kernelfold.results.record import FAILURES
+from kernelfold.results.sweep import Sweep, find_sweeps
 from kernelfold.sweep import workspace
-from kernelfold.sweep.manifest import Sweep, find_sweeps, open_sweep
-from kernelfold.sweep.plan import Plan, Variant
+from kernelfold.sweep.experiment import Experiment
+from kernelfold.sweep.plan import Plan
+from kernelfold.sweep.resume import open_sweep
 from kernelfold.sweep.runner import Runner
 from kernelfold.sweep.schedulers import devices, local, slurm
+from kernelfold.text import counted, printable
 
 _MOST_PROBLEMS_SHOWN = 20
 _MOST_UNANSWERED_POLLS = 20
@@ -41,7 +45,7 @@ def run(plan: Plan, args: argparse.Namespace, argv: list[str]) -> int:
         return 0
     if total == 0:
         raise UsageError(f"{plan.config.path}: `exclude` leaves nothing to run; --list shows the rules")
-    seats = devices.seats(plan.machine, args.devices) if args.devices else None
+    slots = devices.slots(plan.machine, args.devices) if args.devices else None
     if args.scheduler == "slurm":
         slurm.require()
     if os.path.exists(args.results_dir) and not os.path.isdir(args.results_dir):
@@ -65,12 +69,12 @@ def run(plan: Plan, args: argparse.Namespace, argv: list[str]) -> int:
             with _signals_raise(), Display(console, total) as display:
                 if args.scheduler == "slurm":
                     _on_slurm(sweep, plan, args, display)
-                elif seats:
-                    devices.make(sweep, plan, seats, _Listener(sweep, display), display.notify, args.seed)
+                elif slots:
+                    devices.make(sweep, plan, slots, _Narrator(sweep, display), display.notify, args.seed)
                 else:
                     with Runner(sweep, display.notify) as runner:
                         local.prepare(runner, plan.comparisons(), build=False)
-                        local.make(runner, plan.comparisons(), _Listener(sweep, display), args.seed)
+                        local.make(runner, plan.comparisons(), _Narrator(sweep, display), args.seed)
         except (KeyboardInterrupt, _Signalled, KernelfoldError, OSError) as error:
             return _stopped(sweep, error)
     return 0 if args.detach else _close(sweep, console)
@@ -88,7 +92,7 @@ def collect(args: argparse.Namespace) -> int:
     return _close(sweeps[0], console)
 
 
-class _Listener:
+class _Narrator:
     def __init__(self, sweep: Sweep, display: Display) -> None:
         self._sweep = sweep
         self._display = display
@@ -96,14 +100,14 @@ class _Listener:
         self._next_views = time.monotonic() + 10
         self._writing = threading.Lock()
 
-    def __call__(self, variant: Variant, record: Record, fresh: bool) -> None:
+    def __call__(self, experiment: Experiment, record: Record, fresh: bool) -> None:
         if not fresh:
             self._display.skip(1)
             return
-        name = f"{record.benchmark} {record.input} {variant.describe()}"
+        name = f"{record.benchmark} {record.input} {experiment.describe()}"
         outcome = f"{record.exe_time:.3f} s" if record.status == "ok" else record.status
-        if record.status not in ("ok", "skipped") and variant.id not in self._told:
-            self._told.add(variant.id)
+        if record.status not in ("ok", "skipped") and experiment.id not in self._told:
+            self._told.add(experiment.id)
             self._display.notify(f"{name}: {record.status}: {record.reason}")
         self._display.advance(1, f"{name}: {outcome}")
         with self._writing:
@@ -114,7 +118,9 @@ class _Listener:
 
 def _on_slurm(sweep: Sweep, plan: Plan, args: argparse.Namespace, display: Display) -> None:
     if tasks := slurm.submit(sweep, plan, args.seed):
-        print(f"Submitted job {sweep.jobs[-1]} with {count(tasks, 'task')}; logs are in {slurm.logs(sweep)}")
+        print(
+            f"Submitted job {sweep.jobs[-1]} with {counted(tasks, 'task')}; logs are in {slurm.logs(sweep)}"
+        )
         print(
             f"To collect later: kernelfold run --collect {sweep.id} --results-dir {_quoted(sweep)}",
             flush=True,
@@ -179,7 +185,7 @@ def _stopped(sweep: Sweep, error: BaseException) -> int:
     if isinstance(error, UsageError) and not saved:
         sweep.discard()
         raise error
-    way_on = f"{saved} of {count(sweep.runs, 'run')} saved; add --resume to the same command for the rest"
+    way_on = f"{saved} of {counted(sweep.runs, 'run')} saved; add --resume to the same command for the rest"
     if isinstance(error, KernelfoldError | OSError):
         raise (type(error) if isinstance(error, UsageError) else KernelfoldError)(
             f"{error}\n{way_on}"
@@ -207,8 +213,8 @@ def _close(sweep: Sweep, console: Console) -> int:
     if missing <= 0:
         sweep.clean_up()
 
-    tally = ", ".join(f"{statuses[status]} {status}" for status in results.STATUSES if statuses[status])
-    print(f"{tally or 'No runs'}; results are in {sweep.results_dir}")
+    counts = ", ".join(f"{statuses[status]} {status}" for status in results.STATUSES if statuses[status])
+    print(f"{counts or 'No runs'}; results are in {sweep.results_dir}")
     for (name, status), reason in list(problems.items())[:_MOST_PROBLEMS_SHOWN]:
         print(f"  {printable(name)}: {status}: {reason}")
     if len(problems) > _MOST_PROBLEMS_SHOWN:
@@ -221,6 +227,6 @@ def _close(sweep: Sweep, console: Console) -> int:
         again = shlex.join([word for word in sweep.argv if word not in ("--resume", sweep.id)])
         for line in slurm.errors(sweep)[:_MOST_PROBLEMS_SHOWN]:
             print(printable(line), file=sys.stderr)
-        print(f"kernelfold: {count(missing, 'run')} missing; to make them:", file=sys.stderr)
+        print(f"kernelfold: {counted(missing, 'run')} missing; to make them:", file=sys.stderr)
         print(f"  kernelfold run {again} --resume {sweep.id}", file=sys.stderr)
-    return int(missing > 0 or any(statuses[status] for status in ("failed", "timeout", "wrong")))
+    return int(missing > 0 or any(statuses[status] for status in FAILURES))

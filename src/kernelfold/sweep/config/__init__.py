@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from kernelfold.errors import UsageError
+from kernelfold.layout import bundled
 from kernelfold.sweep.config import native, upstream
 from kernelfold.sweep.config.model import Benchmark, Config, Recipe
-from kernelfold.sweep.config.table import Table, read_toml
+from kernelfold.sweep.config.table import read_toml
 
-__all__ = ["Benchmark", "Config", "Recipe", "Table", "default_toml", "load_config"]
+__all__ = ["Benchmark", "Config", "Recipe", "default_toml", "load_config"]
 
 
 def load_config(path: str | Path) -> Config:
@@ -16,13 +17,8 @@ def load_config(path: str | Path) -> Config:
     return schema(root)
 
 
-def default_toml(name: str | Path = "benchmark.toml") -> Path:
-    """The file of this name in the working folder, else in the suite that comes with kernelfold."""
-    package = Path(__file__).resolve().parents[2]
-    folders = [Path(), package / "_suite"]
-    if package.parent.name == "src":
-        folders.append(package.parents[1])
-    for folder in folders:
-        if (folder / name).exists():
-            return folder / name
-    raise UsageError(f"{name}: there is no such file; name a TOML file of benchmarks with -t")
+def default_toml(name: str = "benchmark.toml") -> Path:
+    """Return the file of this name in the working folder, else in the suite that comes with kernelfold."""
+    if not (path := bundled(name)).exists():
+        raise UsageError(f"{name}: there is no such file; name a TOML file of benchmarks with -t")
+    return path

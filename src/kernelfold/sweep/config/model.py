@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from kernelfold.protocol.modes import JIT
+
 Argv = tuple[str, ...]
 #: Each variable and the values that it takes.
-Env = dict[str, tuple[str, ...]]
+EnvAxes = dict[str, tuple[str, ...]]
 
 REPS = 5
 TIMEOUT = 3600.0
@@ -26,7 +28,7 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Launch:
+class Invocation:
     """How to start a benchmark in one mode."""
 
     command: Argv
@@ -41,25 +43,25 @@ class Benchmark:
     name: str
     #: "program" and "script" are Python; "command" is anything; "built" has a recipe.
     kind: str
-    #: What comes before an input's arguments. Empty if only `launches` say.
+    #: What comes before an input's arguments. Empty if only `invocations` say.
     command: Argv
     cwd: Path
     #: For a "built" benchmark, each input is one piece of shell text.
     inputs: dict[str, Argv]
-    #: Takes the place of `command` and `cwd`, by machine and mode.
-    launches: dict[tuple[str, str], Launch] = field(default_factory=dict)
+    #: This takes the place of `command` and `cwd`, by machine and mode.
+    invocations: dict[tuple[str, str], Invocation] = field(default_factory=dict)
     description: str = ""
     reps: int = REPS
     timeout: float = TIMEOUT
-    #: By machine.
+    #: These are by machine.
     default_inputs: dict[str, tuple[str, ...]] = field(default_factory=dict)
     metrics_inputs: dict[str, tuple[str, ...]] = field(default_factory=dict)
     counters: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    #: By mode.
-    env: dict[str, Env] = field(default_factory=dict)
+    #: These are by mode.
+    env: dict[str, EnvAxes] = field(default_factory=dict)
     together: tuple[tuple[str, ...], ...] = ()
     #: Besides variables, a rule may name `input`, `mode` and `machine`.
-    exclude: tuple[Env, ...] = ()
+    exclude: tuple[EnvAxes, ...] = ()
     must_match: tuple[str, ...] = ()
     must_not_match: tuple[str, ...] = ()
     #: The files and folders known to hold the benchmark's code.
@@ -71,12 +73,16 @@ class Benchmark:
     def is_python(self) -> bool:
         return self.kind in ("program", "script")
 
-    def launch(self, machine: str, mode: str) -> Launch | None:
-        default = Launch(self.command, self.cwd) if self.command else None
-        return self.launches.get((machine, mode), default)
+    @property
+    def has_recipes(self) -> bool:
+        return self.kind == "built"
+
+    def invocation(self, machine: str, mode: str) -> Invocation | None:
+        default = Invocation(self.command, self.cwd) if self.command else None
+        return self.invocations.get((machine, mode), default)
 
     def choose_inputs(self, machine: str, wanted: Sequence[str] = (), profmode: str = "direct") -> list[str]:
-        """Those wanted, else the machine's default, else the one named `default`, else all."""
+        """Return those wanted, else the machine's default, else the one named `default`, else all."""
         if wanted:
             return [name for name in dict.fromkeys(wanted) if name in self.inputs]
         for_counters = self.metrics_inputs.get(machine, ()) if profmode == "metrics" else ()
@@ -86,13 +92,13 @@ class Benchmark:
         return list(self.inputs)
 
     def with_build_env(self, env: Mapping[str, str]) -> "Benchmark":
-        launches = {
-            key: replace(launch, recipe=replace(launch.recipe, env={**launch.recipe.env, **env}))
-            if launch.recipe
-            else launch
-            for key, launch in self.launches.items()
+        invocations = {
+            key: replace(invocation, recipe=replace(invocation.recipe, env={**invocation.recipe.env, **env}))
+            if invocation.recipe
+            else invocation
+            for key, invocation in self.invocations.items()
         }
-        return replace(self, launches=launches)
+        return replace(self, invocations=invocations)
 
 
 @dataclass(frozen=True)
@@ -104,11 +110,11 @@ class Slurm:
     cpus: int | None = None
     #: None leaves the limit to SBATCH_TIMELIMIT, or else asks for an hour.
     minutes: int | None = None
-    #: The most tasks in the job array.
+    #: This is the most tasks in the job array.
     jobs: int = 256
-    #: Shell commands that run in each job first.
+    #: These are shell commands that run in each job first.
     setup: tuple[str, ...] = ()
-    #: Further sbatch options.
+    #: These are further sbatch options.
     options: dict[str, str | bool] = field(default_factory=dict)
 
 
@@ -117,7 +123,7 @@ class Config:
     path: Path
     benchmarks: dict[str, Benchmark]
     #: What runs when no mode is asked for.
-    modes: tuple[str, ...] = ("jit",)
+    modes: tuple[str, ...] = (JIT.name,)
     slurm: Slurm = field(default_factory=Slurm)
-    #: The only machines that the file describes; empty if it serves all.
+    #: These are the only machines that the file describes; empty if it serves all.
     machines: tuple[str, ...] = ()

@@ -6,20 +6,23 @@ import re
 import sys
 from pathlib import Path
 
+from kernelfold.protocol.modes import JIT, MODES
+from kernelfold.protocol.specialize import parse_specialize, spell_specialize
 from kernelfold.sweep.config import values
-from kernelfold.sweep.config.model import REPS, TIMEOUT, Argv, Benchmark, Config, Env, Launch, Slurm
-from kernelfold.sweep.config.table import Table, suggest
-from kernelfold.variables import MACHINES, MODES, OLD_SWITCH_NAMES, SWITCH_COLUMNS
+from kernelfold.sweep.config.model import REPS, TIMEOUT, Argv, Benchmark, Config, EnvAxes, Invocation, Slurm
+from kernelfold.sweep.config.table import TomlTable
+from kernelfold.text import nearest, suggest
+from kernelfold.variables import MACHINES, OLD_SWITCH_NAMES, SWITCH_COLUMNS
 
 _KINDS = ("program", "script", "command")
 _SHARED_KEYS = (
-    *("reps", "timeout", "default_input", "metrics_input", "counters", "env", "together", "exclude"),
-    *("must_match", "must_not_match", *values.MODE_NAMES),
-)
+    "reps", "timeout", "default_input", "metrics_input", "counters", "env", "together", "exclude",
+    "must_match", "must_not_match", *values.MODE_NAMES,
+)  # fmt: skip
 _BENCHMARK_KEYS = (*_KINDS, "specialize", "description", "inputs", "sources", "tuned", "tune")
 
 
-def read(root: Table) -> Config:
+def read(root: TomlTable) -> Config:
     root.only("defaults", "benchmark", "slurm")
     defaults = root.table("defaults").only("modes", *_SHARED_KEYS)
     tables = root.table("benchmark")
@@ -29,10 +32,10 @@ def read(root: Table) -> Config:
     benchmarks = {name: _benchmark(name, tables, defaults, path.parent) for name in tables}
     _check_names(defaults, list(benchmarks.values()))
     modes = tuple(values.mode_named(defaults, "modes", name) for name in defaults.texts("modes"))
-    return Config(path, benchmarks, modes or ("jit",), read_slurm(root.table("slurm")))
+    return Config(path, benchmarks, modes or (JIT.name,), read_slurm(root.table("slurm")))
 
 
-def _benchmark(name: str, tables: Table, defaults: Table, folder: Path) -> Benchmark:
+def _benchmark(name: str, tables: TomlTable, defaults: TomlTable, folder: Path) -> Benchmark:
     if name in _BENCHMARK_KEYS and not isinstance(tables.data[name], dict):
         tables.fail(name, "a benchmark needs a name; write its header as [benchmark.NAME]")
     table = tables.table(name).only(*_BENCHMARK_KEYS, *_SHARED_KEYS)
@@ -45,7 +48,7 @@ def _benchmark(name: str, tables: Table, defaults: Table, folder: Path) -> Bench
     if "specialize" in table and kind != "script":
         table.fail("specialize", "this goes with `script`; a program says @kf.jit(specialize=...) itself")
 
-    sources = [_existing(table, "sources", folder, each) for each in table.texts("sources")]
+    sources = [_existing(table, "sources", folder, text) for text in table.texts("sources")]
     if kind == "command":
         command = _command(table)
     else:
@@ -53,10 +56,13 @@ def _benchmark(name: str, tables: Table, defaults: Table, folder: Path) -> Bench
         options = ["-m", "kernelfold", "exec", *_specialize(table)] if kind == "script" else []
         command = (sys.executable, *options, str(sources[-1]))
 
-    launches: dict[tuple[str, str], Launch] = {}
+    invocations: dict[tuple[str, str], Invocation] = {}
+    keys_of_a_mode = ("env", "command") if kind == "command" else ("env",)
     for mode, key in values.mode_keys(table).items():
-        if "command" in table.table(key).only("env", *(["command"] if kind == "command" else [])):
-            launches |= {(machine, mode): Launch(_command(table.table(key)), folder) for machine in MACHINES}
+        if "command" in table.table(key).only(*keys_of_a_mode):
+            invocations |= {
+                (machine, mode): Invocation(_command(table.table(key)), folder) for machine in MACHINES
+            }
 
     inputs = table.table("inputs")
     benchmark = Benchmark(
@@ -65,7 +71,7 @@ def _benchmark(name: str, tables: Table, defaults: Table, folder: Path) -> Bench
         command,
         folder,
         inputs={key: values.read_argv(inputs, key) for key in inputs} or {"default": ()},
-        launches=launches,
+        invocations=invocations,
         description=table.text("description"),
         reps=table.integer("reps", defaults.integer("reps", REPS)),
         timeout=table.seconds("timeout", defaults.seconds("timeout", TIMEOUT)),
@@ -74,7 +80,7 @@ def _benchmark(name: str, tables: Table, defaults: Table, folder: Path) -> Bench
         counters=_by_machine(defaults, "counters") | _by_machine(table, "counters"),
         env={mode: _env(defaults, mode) | _env(table, mode) for mode in MODES},
         together=_together(defaults) + _together(table),
-        exclude=tuple(_rule(rule) for each in (defaults, table) for rule in each.tables("exclude")),
+        exclude=tuple(_rule(rule) for owner in (defaults, table) for rule in owner.tables("exclude")),
         must_match=values.read_patterns("must_match", (table, defaults)),
         must_not_match=values.read_patterns("must_not_match", (table, defaults)),
         sources=tuple(sources),
@@ -86,17 +92,18 @@ def _benchmark(name: str, tables: Table, defaults: Table, folder: Path) -> Bench
     return benchmark
 
 
-def _existing(table: Table, key: str, folder: Path, text: str) -> Path:
+def _existing(table: TomlTable, key: str, folder: Path, text: str) -> Path:
     path = Path(os.path.abspath(folder / os.path.expanduser(text.strip())))
     if not text.strip() or not os.path.exists(path):
         beside = os.listdir(path.parent) if os.path.isdir(path.parent) else []
-        hint = suggest(path.name, beside)
-        remedy = hint if hint.endswith("?") else "paths are relative to this file, and use forward slashes"
+        remedy = "paths are relative to this file, and use forward slashes"
+        if nearest(path.name, beside):
+            remedy = suggest(path.name, beside)
         table.fail(key, f"there is no file {str(path) if text.strip() else text!r}; {remedy}")
     return path
 
 
-def _command(table: Table) -> Argv:
+def _command(table: TomlTable) -> Argv:
     command = values.read_argv(table, "command")
     if not command or not command[0]:
         table.fail("command", 'name a program, as in ["sh", "run.sh"]')
@@ -105,23 +112,21 @@ def _command(table: Table) -> Argv:
     return command
 
 
-def _specialize(table: Table) -> list[str]:
-    """Either "kernel:a,b", a list of those, or { kernel = ["a", "b"] }."""
+def _specialize(table: TomlTable) -> list[str]:
+    """Read "kernel:a,b", a list of those, or { kernel = ["a", "b"] }."""
     if isinstance(table.data.get("specialize"), dict):
         kernels = table.table("specialize")
         specs = [f"{kernel}:{','.join(kernels.texts(kernel))}" for kernel in kernels]
     else:
         specs = list(table.texts("specialize"))
-    options = []
-    for spec in specs:
-        spec = re.sub(r"\s", "", spec)
-        if not re.fullmatch(r"[\w.]+:\w+(,\w+)*", spec):
-            table.fail("specialize", f'expected "KERNEL:ARG,ARG", not {spec!r}')
-        options += ["--specialize", spec]
-    return options
+    try:
+        wanted = parse_specialize(specs)
+    except ValueError as error:
+        table.fail("specialize", str(error))
+    return [word for spec in spell_specialize(wanted) for word in ("--specialize", spec)]
 
 
-def _by_machine(table: Table, key: str) -> dict[str, tuple[str, ...]]:
+def _by_machine(table: TomlTable, key: str) -> dict[str, tuple[str, ...]]:
     if key not in table:
         return {}
     if not isinstance(table.data[key], dict):
@@ -130,19 +135,19 @@ def _by_machine(table: Table, key: str) -> dict[str, tuple[str, ...]]:
     return {machine: machines.texts(machine) for machine in machines}
 
 
-def _env(table: Table, mode: str) -> Env:
+def _env(table: TomlTable, mode: str) -> EnvAxes:
     own = table.table(values.mode_keys(table).get(mode, mode))
     if table.name == "defaults":
         own.only("env")
     own_env = values.read_env(own.table("env"))
-    if mode != "jit":
+    if not MODES[mode].has_switches:
         for name in own_env.keys() & SWITCH_COLUMNS.keys():
             if "1" in own_env[name]:
                 own.table("env").fail(name, f"switches are always off in {mode} mode; move this to jit.env")
     return values.read_env(table.table("env")) | own_env
 
 
-def _together(table: Table) -> tuple[tuple[str, ...], ...]:
+def _together(table: TomlTable) -> tuple[tuple[str, ...], ...]:
     groups = table.values("together")
     if groups and not any(isinstance(group, list) for group in groups):
         groups = [groups]
@@ -152,7 +157,7 @@ def _together(table: Table) -> tuple[tuple[str, ...], ...]:
     return tuple(tuple(OLD_SWITCH_NAMES.get(name, name) for name in group) for group in names)
 
 
-def _rule(table: Table) -> Env:
+def _rule(table: TomlTable) -> EnvAxes:
     if not table.data:
         table.fail(
             "", "an empty rule would exclude everything; name a variable, `input`, `mode` or `machine`"
@@ -163,14 +168,14 @@ def _rule(table: Table) -> Env:
     return rule
 
 
-def _check_names(table: Table, benchmarks: list[Benchmark]) -> None:
+def _check_names(table: TomlTable, benchmarks: list[Benchmark]) -> None:
     """A misspelt name in these keys would pass in silence, so each must mean something to a benchmark."""
     inputs = dict.fromkeys(name for benchmark in benchmarks for name in benchmark.inputs)
     known: dict[str, dict[str, None]] = {name: dict.fromkeys("01") for name in SWITCH_COLUMNS}
     for benchmark in benchmarks:
         for env in benchmark.env.values():
-            for name, each in env.items():
-                known.setdefault(name, {}).update(dict.fromkeys(each))
+            for name, choices in env.items():
+                known.setdefault(name, {}).update(dict.fromkeys(choices))
     for name in (name for group in _together(table) for name in group):
         if name not in known:
             table.fail("together", f"no `env` sets {name!r}; {suggest(name, known)}")
@@ -185,15 +190,15 @@ def _check_names(table: Table, benchmarks: list[Benchmark]) -> None:
 
     known |= {"input": inputs, "mode": dict.fromkeys(MODES), "machine": dict.fromkeys(MACHINES)}
     for rule in table.tables("exclude"):
-        for name, each in _rule(rule).items():
+        for name, choices in _rule(rule).items():
             if name not in known:
                 rule.fail(name, f"no `env` sets this; {suggest(name, known)}")
-            for value in each:
+            for value in choices:
                 if value not in known[name]:
                     rule.fail(name, f"it is never {value!r}; {suggest(value, known[name])}")
 
 
-def _check_groups(table: Table, benchmark: Benchmark) -> None:
+def _check_groups(table: TomlTable, benchmark: Benchmark) -> None:
     names = [name for group in dict.fromkeys(benchmark.together) for name in group]
     for name in names:
         if names.count(name) > 1:
@@ -206,13 +211,13 @@ def _check_groups(table: Table, benchmark: Benchmark) -> None:
                 table.fail("together", f"variables that vary together need equally many values: {counts}")
 
 
-def read_slurm(table: Table) -> Slurm:
+def read_slurm(table: TomlTable) -> Slurm:
     table.only("partition", "account", "gpus", "cpus", "time", "jobs", "setup", "options")
     options = table.table("options")
-    for each, keys in ((table, ("partition", "account")), (options, options)):
+    for owner, keys in ((table, ("partition", "account")), (options, options)):
         for key in keys:
-            if "\n" in f"{key}{each.data.get(key)}":
-                each.fail(key, "an sbatch option has to fit on one line")
+            if "\n" in f"{key}{owner.data.get(key)}":
+                owner.fail(key, "an sbatch option has to fit on one line")
     return Slurm(
         partition=table.text("partition"),
         account=table.text("account"),
@@ -229,8 +234,8 @@ def read_slurm(table: Table) -> Slurm:
     )
 
 
-def _minutes(table: Table) -> int:
-    """Minutes, or a time as sbatch reads it. TOML takes an unquoted 01:30:00 for a time of day."""
+def _minutes(table: TomlTable) -> int:
+    """Return minutes, or a time as sbatch reads it. TOML takes an unquoted 01:30:00 for a time of day."""
     text = str(table.data["time"]).strip()
     if re.fullmatch(r"\d+:\d+", text):
         table.fail("time", f'{text!r} could be hours or minutes; write "HH:MM:SS", or a number of minutes')

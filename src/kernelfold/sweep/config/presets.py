@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from kernelfold.errors import UsageError
-from kernelfold.results import PROFMODES
+from kernelfold.protocol.modes import PROFMODES
 from kernelfold.sweep.config import values
-from kernelfold.sweep.config.model import Env
-from kernelfold.sweep.config.table import Number, Table, read_toml, suggest
+from kernelfold.sweep.config.model import EnvAxes
+from kernelfold.sweep.config.table import SpeltFloat, TomlTable, read_toml
+from kernelfold.text import suggest
 from kernelfold.variables import SWITCH_COLUMNS
 
 #: For each mode and profiling mode, the settings to run. They are listed, not crossed.
@@ -30,25 +31,25 @@ def read_runconfig(path: Path) -> Runconfig:
     return runconfig
 
 
-def _setting(table: Table) -> dict[str, str]:
+def _setting(table: TomlTable) -> dict[str, str]:
     """A switch that a runconfig leaves out is off, as upstream records it."""
     setting = dict.fromkeys(SWITCH_COLUMNS, "0")
-    for name, each in values.read_env(table).items():
-        if len(each) > 1:
+    for name, choices in values.read_env(table).items():
+        if len(choices) > 1:
             table.fail(name, "each env table of a runconfig is one setting; give each value its own table")
-        setting[name] = each[0]
+        setting[name] = choices[0]
     return setting
 
 
-def read_proteus_config(text: str) -> Env:
+def read_proteus_config(text: str) -> EnvAxes:
     example = """'{"PROTEUS_USE_STORED_CACHE": ["0", "1"]}'"""
     try:
-        data = json.loads(text.lstrip("\ufeff"), parse_float=Number.parse, object_pairs_hook=_unique)
+        data = json.loads(text.lstrip("\ufeff"), parse_float=SpeltFloat.parse, object_pairs_hook=_unique)
     except ValueError as error:
         raise UsageError(f"--proteus-config: {error}; expected JSON such as {example}") from None
     if not isinstance(data, dict):
         raise UsageError(f"--proteus-config: expected a JSON object, such as {example}")
-    return values.read_env(Table(data, "--proteus-config"))
+    return values.read_env(TomlTable(data, "--proteus-config"))
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,18 +1,17 @@
 """TOML as editors save it, and a strict reader whose errors name the file, the key and the remedy."""
 
-import codecs
-import difflib
 import functools
 import json
 import math
 import re
-import sys
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from kernelfold.errors import UsageError
+from kernelfold.files import decode
+from kernelfold.text import nearest, suggest, warn
 
 try:
     import tomli as toml
@@ -20,6 +19,7 @@ except ImportError:  # `./driver.py --list` works before anything is installed
     import tomllib as toml  # type: ignore[no-redef]
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_warn_once = functools.cache(warn)
 _MISTAKES = (
     ("[“”„‘’]", "it has curly quotes; type straight ones"),
     (r"\b(True|False|TRUE|FALSE)\b", "true and false are written in lower case"),
@@ -29,53 +29,35 @@ _MISTAKES = (
 )
 
 
-class Number(float):
+class SpeltFloat(float):
     """A float that remembers its spelling, so that 1e-3 or 0.10 reaches a program as it was typed."""
 
     text: str
 
     @classmethod
-    def parse(cls, text: str) -> "Number":
+    def parse(cls, text: str) -> "SpeltFloat":
         number = cls(text)
         number.text = text.replace("_", "")
         return number
 
 
-def suggest(word: str, valid: Iterable[str]) -> str:
-    """The end of a message: the nearest valid spelling, or else all of them."""
-    by_lower = {name.lower(): name for name in valid}
-    nearest = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=0.6)
-    if nearest:
-        return f"did you mean {by_lower[nearest[0]]!r}?"
-    return f"choose from {', '.join(by_lower.values())}" if by_lower else "there are none to choose from"
-
-
-def read_toml(path: Path) -> "Table":
+def read_toml(path: Path) -> "TomlTable":
     try:
-        text = _decode(path.read_bytes())
+        raw = path.read_bytes()
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{path}: this is not text; save the file as UTF-8") from None
+    # TOML is Unicode by definition, so no code page is guessed at. A zero byte shows a wider form than UTF-8.
+    text = decode(raw, path).text if b"\0" in raw else raw.decode("utf-8", "surrogateescape").lstrip("\ufeff")
+    text = re.sub("\r+\n|\r", "\n", text.rstrip("\x1a"))
     try:
-        data = toml.loads(text, parse_float=Number.parse)
+        data = toml.loads(text, parse_float=SpeltFloat.parse)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path}: not valid TOML: {error}{_explain(text, str(error))}") from None
     # A stray byte in a comment does no harm. In a value, nobody can tell which letter it meant.
     if _UNDECODED.search(json.dumps(data, default=str, ensure_ascii=False)):
         lines = (n for n, line in enumerate(text.split("\n"), 1) if _UNDECODED.search(line.split("#")[0]))
         raise UsageError(f"{path}: line {next(lines, '?')} is not UTF-8; save the file as UTF-8")
-    return Table(data, path)
-
-
-def _decode(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = raw.decode("utf-16")
-    elif b"\0" in raw[:2]:
-        text = raw.decode("utf-16-be" if raw[0] == 0 else "utf-16-le")
-    else:
-        text = raw.decode("utf-8", "surrogateescape")
-    return re.sub("\r+\n|\r", "\n", text.lstrip("\ufeff").rstrip("\x1a"))
+    return TomlTable(data, path)
 
 
 def _explain(text: str, message: str) -> str:
@@ -93,12 +75,7 @@ def _explain(text: str, message: str) -> str:
     return "".join(f"\n    {part}" for part in [line.strip()[:200], *causes[:1]])
 
 
-@functools.cache
-def _say_once(warning: str) -> None:
-    print(f"kernelfold: warning: {warning}", file=sys.stderr)
-
-
-class Table:
+class TomlTable:
     """A TOML table that knows where it is. Wherever a list is wanted, a single value will do."""
 
     def __init__(self, data: dict[str, Any], file: object, name: str = "") -> None:
@@ -118,39 +95,39 @@ class Table:
     def fail(self, key: str, message: str) -> NoReturn:
         raise UsageError(": ".join(filter(None, (str(self.file), self.where(key), message))))
 
-    def only(self, *keys: str) -> "Table":
+    def only(self, *keys: str) -> "TomlTable":
         for key in self.data:
             if key not in keys:
                 self.fail(key, f"unknown key; {suggest(key, keys)}")
         return self
 
-    def modes(self, names: Sequence[str], kind: type, *other_keys: str) -> "Table":
-        """As `only`, for a table whose modes have values of this kind. Forks of upstream add their own.
+    def modes(self, names: Sequence[str], kind: type, *other_keys: str) -> "TomlTable":
+        """Check as `only` does a table whose modes have values of this kind. Forks of upstream add their own.
 
         Such a mode is left out with a warning, unless it looks like a misspelling.
         """
         known = {}
         for key, value in self.data.items():
             as_long = [name for name in (*names, *other_keys) if abs(len(name) - len(key)) <= 1]
-            if not isinstance(value, kind) or difflib.get_close_matches(key.lower(), as_long):
+            if not isinstance(value, kind) or nearest(key, as_long):
                 known[key] = value
             else:
-                _say_once(f"{self.file}: {key!r} is not one of kernelfold's modes, and is left out")
-        return Table(known, self.file, self.name).only(*names, *other_keys)
+                _warn_once(f"{self.file}: {key!r} is not one of kernelfold's modes, and is left out")
+        return TomlTable(known, self.file, self.name).only(*names, *other_keys)
 
-    def table(self, key: str) -> "Table":
+    def table(self, key: str) -> "TomlTable":
         """An absent table is an empty one."""
         value = self.data.get(key, {})
         if not isinstance(value, dict):
             self._wrong(key, value, f"a table, as in [{self.where(key)}]")
-        return Table(value, self.file, self.where(key))
+        return TomlTable(value, self.file, self.where(key))
 
-    def tables(self, key: str) -> list["Table"]:
+    def tables(self, key: str) -> list["TomlTable"]:
         tables = []
         for index, value in enumerate(self.values(key), 1):
             if not isinstance(value, dict):
                 self._wrong(key, value, "a table, as in { NAME = 1 }")
-            tables.append(Table(value, self.file, f"{self.where(key)}[{index}]"))
+            tables.append(TomlTable(value, self.file, f"{self.where(key)}[{index}]"))
         return tables
 
     def values(self, key: str) -> list[Any]:

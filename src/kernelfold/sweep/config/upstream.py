@@ -5,20 +5,20 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
+from kernelfold.protocol.modes import MODES
 from kernelfold.sweep.config import values
-from kernelfold.sweep.config.model import Benchmark, Config, Launch, Recipe
+from kernelfold.sweep.config.model import Benchmark, Config, Invocation, Recipe
 from kernelfold.sweep.config.native import read_slurm
-from kernelfold.sweep.config.table import Table
+from kernelfold.sweep.config.table import TomlTable
 from kernelfold.variables import MACHINES
 
 _PATTERNS = ("must_match", "must_not_match")
-_THEIR_MODE = {"aot": "aot", "jit": "proteus", "numba": "jitify"}
 
-Launches = dict[tuple[str, str], Launch]
+Invocations = dict[tuple[str, str], Invocation]
 
 
-def schema_of(root: Table) -> Callable[[Table], Config] | None:
-    """The reader for this file, if it is one of upstream's."""
+def schema_of(root: TomlTable) -> Callable[[TomlTable], Config] | None:
+    """Return the reader for this file, if it is one of upstream's."""
     if "defaults" in root:
         return None
     tops = [table for key, table in root.data.items() if key != "slurm" and isinstance(table, dict)]
@@ -34,28 +34,28 @@ def schema_of(root: Table) -> Callable[[Table], Config] | None:
     return None
 
 
-def _read_flat(root: Table) -> Config:
-    """January 2025: [BENCH.MACHINE] maps each mode to a folder with a Makefile."""
+def _read_flat(root: TomlTable) -> Config:
+    """Read the schema of January 2025, where [BENCH.MACHINE] maps each mode to a folder with a Makefile."""
     benchmarks = {}
     for name in root:
         if name == "slurm":
             continue
         table = root.table(name).only(*MACHINES, "inputs", *_PATTERNS)
-        launches: Launches = {}
+        invocations: Invocations = {}
         for machine in MACHINES:
             folders = table.table(machine).modes(values.MODE_NAMES, str)
             for mode, key in values.mode_keys(folders).items():
                 folder = _folder(folders, key)
-                env = {"ENABLE_PROTEUS": "no" if mode == "aot" else "yes"}
+                env = {"ENABLE_PROTEUS": "no" if MODES[mode].is_baseline else "yes"}
                 recipe = Recipe(folder, ("make clean",), ("make",), env, owner=name)
-                program = folder / f"{name}-{_THEIR_MODE[mode]}.x"
-                launches[machine, mode] = Launch((str(program),), folder, recipe=recipe)
-        benchmarks[name] = _benchmark(name, launches, table)
+                program = folder / f"{name}-{MODES[mode].upstream_name}.x"
+                invocations[machine, mode] = Invocation((str(program),), folder, recipe=recipe)
+        benchmarks[name] = _benchmark(name, invocations, table)
     return _config(root, benchmarks)
 
 
-def _read_grouped(root: Table) -> Config:
-    """September 2025: one group, with [GROUP.config] and [GROUP.BENCH]."""
+def _read_grouped(root: TomlTable) -> Config:
+    """Read the schema of September 2025, which has one group, with [GROUP.config] and [GROUP.BENCH]."""
     names = [name for name in root if name != "slurm"]
     if len(names) != 1:
         root.fail(names[1], f"this schema has one top-level table, and {names[0]!r} is already it")
@@ -67,25 +67,25 @@ def _read_grouped(root: Table) -> Config:
         if name == "config":
             continue
         table = group.table(name).only("args", "path", "exe", "inputs", *MACHINES, *_PATTERNS)
-        launches = {
-            (machine, mode): launch
+        invocations = {
+            (machine, mode): invocation
             for machine in MACHINES
-            for mode in _THEIR_MODE
-            if (launch := _launch(name, table, config, machine, mode))
+            for mode in MODES
+            if (invocation := _invocation(name, table, config, machine, mode))
         }
-        if not launches:
+        if not invocations:
             table.fail("", f"it needs a `path`, an `exe`, and a `command` in [{config.name}.build.MACHINE]")
-        benchmarks[name] = _benchmark(name, launches, table, config)
+        benchmarks[name] = _benchmark(name, invocations, table, config)
     return _config(root, benchmarks)
 
 
-def _launch(name: str, table: Table, config: Table, machine: str, mode: str) -> Launch | None:
-    def for_mode(parent: Table, *other_keys: str) -> Table:
+def _invocation(name: str, table: TomlTable, config: TomlTable, machine: str, mode: str) -> Invocation | None:
+    def for_mode(parent: TomlTable, *other_keys: str) -> TomlTable:
         modes = parent.table(machine).modes(values.MODE_NAMES, dict, *other_keys)
         return modes.table(values.mode_keys(modes).get(mode, mode))
 
-    def first(key: str, *tables: Table) -> Table | None:
-        return next((each for each in tables if key in each), None)
+    def first(key: str, *tables: TomlTable) -> TomlTable | None:
+        return next((table for table in tables if key in table), None)
 
     own = for_mode(table).only("path", "exe")
     shared = for_mode(config).only("args")
@@ -102,15 +102,15 @@ def _launch(name: str, table: Table, config: Table, machine: str, mode: str) -> 
         folder,
         clean=builds.table("clean").only("command").texts("command"),
         commands=commands.texts("command"),
-        env={"ENABLE_PROTEUS": "yes" if mode == "jit" else "no"},
+        env={"ENABLE_PROTEUS": "yes" if MODES[mode].has_switches else "no"},
         owner="" if config.flag("build_once") else name,
     )
     args = " ".join(filter(None, (_shell_text(table, "args"), _shell_text(shared, "args"))))
-    return Launch((os.path.abspath(folder / exe.text("exe")),), _folder(run_in, "path"), args, recipe)
+    return Invocation((os.path.abspath(folder / exe.text("exe")),), _folder(run_in, "path"), args, recipe)
 
 
-def _folder(table: Table, key: str) -> Path:
-    """Relative to the working folder, as upstream has it; or to the file, if it is only found there."""
+def _folder(table: TomlTable, key: str) -> Path:
+    """It is relative to the working folder, as upstream has it; or to the file, if it is only found there."""
     text = table.text(key)
     if not text.strip():
         table.fail(key, 'name a folder; "." is the working folder')
@@ -120,12 +120,12 @@ def _folder(table: Table, key: str) -> Path:
     return Path(os.path.abspath(here if found_here else beside))
 
 
-def _shell_text(table: Table, key: str) -> str:
+def _shell_text(table: TomlTable, key: str) -> str:
     words = values.read_argv(table, key) if key in table else ()
     return shlex.join(words) if isinstance(table.data.get(key), list) else table.text(key).strip()
 
 
-def _benchmark(name: str, launches: Launches, table: Table, *fallbacks: Table) -> Benchmark:
+def _benchmark(name: str, invocations: Invocations, table: TomlTable, *fallbacks: TomlTable) -> Benchmark:
     inputs = table.table("inputs")
     return Benchmark(
         name,
@@ -133,14 +133,14 @@ def _benchmark(name: str, launches: Launches, table: Table, *fallbacks: Table) -
         command=(),
         cwd=Path.cwd(),
         inputs={key: (_shell_text(inputs, key),) for key in inputs} or {"default": ("",)},
-        launches=launches,
+        invocations=invocations,
         must_match=values.read_patterns("must_match", (table, *fallbacks)),
         must_not_match=values.read_patterns("must_not_match", (table, *fallbacks)),
     )
 
 
-def _config(root: Table, benchmarks: dict[str, Benchmark]) -> Config:
-    machines = {machine for benchmark in benchmarks.values() for machine, _ in benchmark.launches}
+def _config(root: TomlTable, benchmarks: dict[str, Benchmark]) -> Config:
+    machines = {machine for benchmark in benchmarks.values() for machine, _ in benchmark.invocations}
     if not machines:
         root.fail("", "there are no benchmarks with a folder for some machine and mode")
     return Config(

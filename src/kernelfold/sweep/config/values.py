@@ -1,43 +1,38 @@
 """The kinds of value that several schemas share: modes, variables, arguments and patterns."""
 
-import difflib
 import re
 import shlex
 from collections.abc import Iterable
 
 from kernelfold import variables
-from kernelfold.results import RESERVED_COLUMNS
-from kernelfold.sweep.config.model import Argv, Env
-from kernelfold.sweep.config.table import Table, suggest
-from kernelfold.variables import MODE_ALIASES, MODES, OLD_SWITCH_NAMES, SWITCH_COLUMNS
+from kernelfold.protocol.columns import RESERVED_COLUMNS
+from kernelfold.protocol.modes import SPELLINGS
+from kernelfold.sweep.config.model import Argv, EnvAxes
+from kernelfold.sweep.config.table import TomlTable
+from kernelfold.text import nearest, suggest
+from kernelfold.variables import OLD_SWITCH_NAMES, SWITCH_COLUMNS
 
-MODE_NAMES = (*MODES, *MODE_ALIASES)
-#: The variables that the driver sets for each run, and so that no configuration or shell may.
-DRIVER_VARIABLES = (
-    *(variables.MODE, variables.MACHINE, variables.CACHE_DIR, variables.BUILD, variables.BUILD_DIR),
-    *(variables.REPORT, variables.VERIFY, variables.TRACE, variables.SAMPLE_COUNTS),
-    *(variables.COUNTERS, variables.SERIALIZED),
-)
+MODE_NAMES = tuple(SPELLINGS)
 
 
-def mode_named(table: Table, key: str, name: str) -> str:
+def mode_named(table: TomlTable, key: str, name: str) -> str:
     if name not in MODE_NAMES:
         table.fail(key, f"there is no mode {name!r}; {suggest(name, MODE_NAMES)}")
-    return MODE_ALIASES.get(name, name)
+    return SPELLINGS[name].name
 
 
-def mode_keys(table: Table) -> dict[str, str]:
-    """Each mode that the table has, and its spelling there."""
+def mode_keys(table: TomlTable) -> dict[str, str]:
+    """Return each mode that the table has, and its spelling there."""
     keys: dict[str, str] = {}
     for key in table:
-        if key in MODE_NAMES and keys.setdefault(mode := MODE_ALIASES.get(key, key), key) != key:
+        if key in MODE_NAMES and keys.setdefault(mode := SPELLINGS[key].name, key) != key:
             table.fail(key, f"this is another name for {keys[mode]!r}; keep one of them")
     return keys
 
 
-def read_env(table: Table) -> Env:
+def read_env(table: TomlTable) -> EnvAxes:
     """Switches come back under their present names, with the values "0" and "1"."""
-    env: Env = {}
+    env: EnvAxes = {}
     for key in table:
         name = OLD_SWITCH_NAMES.get(key, key)
         if name in env:
@@ -47,30 +42,29 @@ def read_env(table: Table) -> Env:
     return env
 
 
-def read_values(table: Table, key: str) -> tuple[str, ...]:
+def read_values(table: TomlTable, key: str) -> tuple[str, ...]:
     if not table.values(key):
         table.fail(key, "an empty list would leave nothing to run; give a value, or remove the key")
     if OLD_SWITCH_NAMES.get(key, key) in SWITCH_COLUMNS:
-        return tuple("01"[table.as_flag(key, value)] for value in table.values(key))
+        return tuple("1" if table.as_flag(key, value) else "0" for value in table.values(key))
     return table.texts(key)
 
 
-def _check_name(table: Table, key: str, name: str) -> None:
+def _check_name(table: TomlTable, key: str, name: str) -> None:
     if name in SWITCH_COLUMNS:
         return
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         table.fail(key, "a variable's name is letters, digits and underscores")
-    if name in DRIVER_VARIABLES:
+    if name in variables.SET_BY_THE_DRIVER:
         table.fail(key, "the driver sets this variable for each run; choose modes with -x, machines with -m")
     by_column = {column: switch for switch, column in SWITCH_COLUMNS.items()}
-    nearest = difflib.get_close_matches(name.upper(), [*SWITCH_COLUMNS, *OLD_SWITCH_NAMES], n=1, cutoff=0.9)
-    if nearest or name in by_column:
-        table.fail(key, f"this is not a switch; did you mean {by_column.get(name) or nearest[0]!r}?")
+    if meant := by_column.get(name) or nearest(name, [*SWITCH_COLUMNS, *OLD_SWITCH_NAMES], likeness=0.9):
+        table.fail(key, f"this is not a switch; did you mean {meant!r}?")
     if name in RESERVED_COLUMNS or name in ("input", "mode", "machine"):
         table.fail(key, "each variable becomes a column, and the results already use this name; rename it")
 
 
-def read_argv(table: Table, key: str) -> Argv:
+def read_argv(table: TomlTable, key: str) -> Argv:
     """A list is taken word for word. Text is split as a shell would split it, and nothing is expanded."""
     if isinstance(table.data[key], list):
         return table.texts(key)
@@ -80,8 +74,8 @@ def read_argv(table: Table, key: str) -> Argv:
         table.fail(key, f"{str(error).lower()}; or give the arguments as a list")
 
 
-def read_patterns(key: str, tables: Iterable[Table]) -> tuple[str, ...]:
-    """From the first of the tables that has the key."""
+def read_patterns(key: str, tables: Iterable[TomlTable]) -> tuple[str, ...]:
+    """Read them from the first of the tables that has the key."""
     for table in tables:
         if key in table:
             for pattern in table.texts(key):

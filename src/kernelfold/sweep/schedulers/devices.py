@@ -3,26 +3,27 @@
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
+from kernelfold import environment
 from kernelfold.errors import UsageError
-from kernelfold.sweep.attempt import Seat
-from kernelfold.sweep.manifest import Sweep
-from kernelfold.sweep.plan import Comparison, Plan
+from kernelfold.results.sweep import Sweep
+from kernelfold.sweep.attempt import DeviceSlot
+from kernelfold.sweep.experiment import Comparison
+from kernelfold.sweep.plan import Plan
 from kernelfold.sweep.runner import Runner
 from kernelfold.sweep.schedulers import local
+from kernelfold.text import Notify
 
 
-def seats(machine: str, devices: Sequence[int]) -> list[Seat]:
+def slots(machine: str, devices: Sequence[int]) -> list[DeviceSlot]:
     """Numbers count within the devices that the shell makes visible, so an allocation is never left."""
-    names = ["CUDA_VISIBLE_DEVICES"]
+    env, names = environment.current(), ["CUDA_VISIBLE_DEVICES"]
     if machine == "amd":
-        names = [name for name in ("HIP_VISIBLE_DEVICES", *names) if name in os.environ] or [
-            "ROCR_VISIBLE_DEVICES"
-        ]
-    visible = os.environ.get(names[0]) if machine != "cpu" else None
-    ids = None if visible is None else [each.strip() for each in visible.split(",") if each.strip()]
+        names = [name for name in ("HIP_VISIBLE_DEVICES", *names) if name in env] or ["ROCR_VISIBLE_DEVICES"]
+    visible = env.get(names[0]) if machine != "cpu" else None
+    ids = None if visible is None else [number.strip() for number in visible.split(",") if number.strip()]
     if ids is not None and max(devices) >= len(ids):
         raise UsageError(
             f"--devices: there is no device {max(devices)}; they count from 0 within {names[0]}={visible}"
@@ -34,7 +35,7 @@ def seats(machine: str, devices: Sequence[int]) -> list[Seat]:
     if share == 0:
         raise UsageError(f"--devices: {len(devices)} devices cannot share {len(cores)} cores; name fewer")
     return [
-        Seat(
+        DeviceSlot(
             name=str(device),
             env=dict.fromkeys(names, str(device) if ids is None else ids[device]),
             cores=cores[index * share : (index + 1) * share] if share else (),
@@ -48,23 +49,23 @@ def seats(machine: str, devices: Sequence[int]) -> list[Seat]:
 def make(
     sweep: Sweep,
     plan: Plan,
-    seats: Sequence[Seat],
+    slots: Sequence[DeviceSlot],
     listen: local.Listener,
-    notify: Callable[[str], None],
+    notify: Notify,
     seed: int,
 ) -> None:
     """Threads will do: each only waits for its launcher, which is a process and does the timing."""
     # A comparison that was interrupted is finished on the device that began it.
-    begun: dict[str, dict[int, Comparison]] = {seat.name: {} for seat in seats}
+    begun: dict[str, dict[int, Comparison]] = {slot.name: {} for slot in slots}
     for index, comparison in enumerate(plan.comparisons()):
         if (earlier := local.begun_at(sweep, comparison)) and earlier.provenance.get("seat") in begun:
             begun[earlier.provenance["seat"]][index] = comparison
-    taken = {index for each in begun.values() for index in each}
-    others = (each for index, each in enumerate(plan.comparisons()) if index not in taken)
+    taken = {index for own in begun.values() for index in own}
+    others = (comparison for index, comparison in enumerate(plan.comparisons()) if index not in taken)
     lock = threading.Lock()
 
-    def share_of(seat: Seat) -> Iterator[Comparison]:
-        yield from begun[seat.name].values()
+    def share_of(slot: DeviceSlot) -> Iterator[Comparison]:
+        yield from begun[slot.name].values()
         while True:
             with lock:
                 comparison = next(others, None)
@@ -72,19 +73,19 @@ def make(
                 return
             yield comparison
 
-    def work(runner: Runner, seat: Seat) -> None:
-        for comparison in share_of(seat):
+    def work(runner: Runner, slot: DeviceSlot) -> None:
+        for comparison in share_of(slot):
             local.make(runner, [comparison], listen, seed)
 
     with contextlib.ExitStack() as stack:
-        runners = [stack.enter_context(Runner(sweep, notify, seat)) for seat in seats]
+        runners = [stack.enter_context(Runner(sweep, notify, slot)) for slot in slots]
         for runner in runners:
             notify(f"device {runner.place['seat']} is {runner.device}")
         # A compiler would disturb the runs on other devices.
         local.prepare(runners[0], plan.comparisons())
-        pool = stack.enter_context(ThreadPoolExecutor(len(seats)))
+        pool = stack.enter_context(ThreadPoolExecutor(len(slots)))
         for runner in runners:
             stack.callback(runner.interrupt)
-        futures = [pool.submit(work, *pair) for pair in zip(runners, seats, strict=True)]
+        futures = [pool.submit(work, *pair) for pair in zip(runners, slots, strict=True)]
         for future in wait(futures, return_when=FIRST_EXCEPTION).done:
             future.result()

@@ -4,12 +4,13 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 
 from kernelfold.results import Record
-from kernelfold.sweep.manifest import Sweep
-from kernelfold.sweep.plan import Comparison, Variant, interleave
+from kernelfold.results.sweep import Sweep
+from kernelfold.sweep.experiment import Comparison, Experiment, PlannedRun, interleave
+from kernelfold.sweep.resume import path_of, saved_record
 from kernelfold.sweep.runner import Runner
 
-#: Hears of each run: its variant, its record, and whether it was made just now.
-Listener = Callable[[Variant, Record, bool], None]
+#: This hears of each run: its experiment, its record, and whether it was made just now.
+Listener = Callable[[Experiment, Record, bool], None]
 
 _MOST_INTERLEAVED = 64
 
@@ -18,34 +19,35 @@ def make(runner: Runner, comparisons: Iterable[Comparison], listen: Listener, se
     for batch in _batches(comparisons):
         for comparison in batch:
             _keep_in_one_place(runner, comparison)
-        variants = [variant for comparison in batch for variant in comparison.variants]
-        for run in interleave(variants, range(batch[0].reps), f"{seed}-{variants[0].id}"):
-            saved = runner.sweep.saved(*run)
-            listen(run.variant, saved or runner.make(run), saved is None)
+        experiments = [experiment for comparison in batch for experiment in comparison.experiments]
+        for run in interleave(experiments, range(batch[0].reps), f"{seed}-{experiments[0].id}"):
+            saved = saved_record(runner.sweep, run)
+            listen(run.experiment, saved or runner.make(run), saved is None)
         runner.forget()
 
 
 def prepare(runner: Runner, comparisons: Iterable[Comparison], build: bool = True) -> None:
     """Find out at the start whether the profilers work, and make the builds that recipes describe."""
     for comparison in comparisons:
-        for variant in comparison.variants:
-            runner.preflight(variant)
-        if (
-            build
-            and comparison.variants[0].benchmark.kind == "built"
-            and not is_made(runner.sweep, comparison)
-        ):
-            for variant in comparison.variants:
-                runner.build(variant)
+        for experiment in comparison.experiments:
+            runner.preflight(experiment)
+        if build and comparison.benchmark.has_recipes and not is_made(runner.sweep, comparison):
+            for experiment in comparison.experiments:
+                runner.build(experiment)
 
 
 def is_made(sweep: Sweep, comparison: Comparison) -> bool:
-    return all(sweep.saved(*run) for run in comparison.runs())
+    return all(saved_record(sweep, run) for run in comparison.runs())
 
 
 def begun_at(sweep: Sweep, comparison: Comparison) -> Record | None:
-    """One of the comparison's runs, if it has some but not all. Rounds are made in order."""
-    first = next(filter(None, (sweep.saved(variant, 0) for variant in comparison.variants)), None)
+    """Return one of the comparison's runs, if it has some but not all. Rounds are made in order."""
+    first = next(
+        filter(
+            None, (saved_record(sweep, PlannedRun(experiment, 0)) for experiment in comparison.experiments)
+        ),
+        None,
+    )
     return None if first is None or is_made(sweep, comparison) else first
 
 
@@ -59,7 +61,7 @@ def _keep_in_one_place(runner: Runner, comparison: Comparison) -> None:
     aside.mkdir(parents=True, exist_ok=True)
     # The first round goes last, so that an interruption here is noticed next time.
     for run in reversed(list(comparison.runs())):
-        if (path := sweep.path_of(*run)).exists():
+        if (path := path_of(sweep, run)).exists():
             path.rename(aside / path.name)
     runner.notify(
         f"{earlier.benchmark} was begun on another device, of {earlier.provenance.get('host')}; "
@@ -71,7 +73,7 @@ def _batches(comparisons: Iterable[Comparison]) -> Iterator[list[Comparison]]:
     """People compare the settings of one benchmark and input too, so those are interleaved together."""
 
     def subject(comparison: Comparison) -> tuple[str, str]:
-        return comparison.variants[0].benchmark.name, comparison.variants[0].input
+        return comparison.benchmark.name, comparison.experiments[0].input
 
     for _, alike in itertools.groupby(comparisons, subject):
         while batch := list(itertools.islice(alike, _MOST_INTERLEAVED)):

@@ -14,15 +14,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from kernelfold import environment
 from kernelfold.errors import KernelfoldError, UsageError
+from kernelfold.results.sweep import Sweep
 from kernelfold.sweep import host
-from kernelfold.sweep.attempt import Seat
+from kernelfold.sweep.attempt import DeviceSlot
 from kernelfold.sweep.config.model import Slurm
-from kernelfold.sweep.manifest import Sweep
-from kernelfold.sweep.plan import Comparison, Plan
-from kernelfold.sweep.process import Interrupted
+from kernelfold.sweep.experiment import Comparison
+from kernelfold.sweep.launcher import Interrupted
+from kernelfold.sweep.plan import Plan
+from kernelfold.sweep.resume import what_changed
 from kernelfold.sweep.runner import Runner
 from kernelfold.sweep.schedulers import local
+from kernelfold.tools import run_tool
 
 _DEFAULT_MINUTES = 60
 _MOST_REQUEUES_FOR_TIME = 10
@@ -63,9 +67,9 @@ class Task:
 
     def __call__(self) -> None:
         try:
-            if changed := self.sweep.what_changed():
+            if changed := what_changed(self.sweep):
                 raise UsageError(f"{changed} has changed since the sweep was submitted")
-            with Runner(self.sweep, print, Seat(shared=True)) as runner:
+            with Runner(self.sweep, print, DeviceSlot(shared=True)) as runner:
                 local.prepare(runner, self.comparisons())
                 if self.index is not None:
                     local.make(runner, self.comparisons(), lambda *_: None, self.seed)
@@ -98,7 +102,9 @@ def submit(sweep: Sweep, plan: Plan, seed: int) -> int:
         )
     count = settings.jobs
     unmade = {
-        index % count for index, each in enumerate(plan.comparisons()) if not local.is_made(sweep, each)
+        index % count
+        for index, comparison in enumerate(plan.comparisons())
+        if not local.is_made(sweep, comparison)
     }
     if not unmade:
         return 0
@@ -109,7 +115,7 @@ def submit(sweep: Sweep, plan: Plan, seed: int) -> int:
     sweep.jobs, sweep.cluster = [], ""
     try:
         with _hidden([*_of_this_allocation(), *_overriding(settings)]), _noting_jobs(sweep):
-            if any(benchmark.kind == "built" for benchmark in plan.benchmarks):
+            if any(benchmark.has_recipes for benchmark in plan.benchmarks):
                 executor.submit(task)
                 executor.update_parameters(dependency=f"afterany:{sweep.jobs[0]}")
             if sweep.cluster:
@@ -131,7 +137,7 @@ def parameters(plan: Plan) -> dict[str, Any]:
     gpus = int(plan.machine != "cpu") if settings.gpus is None else settings.gpus
     minutes = settings.minutes or _DEFAULT_MINUTES
     # Under `--export=NONE` a job inherits nothing, so its script repeats what decides the runs.
-    exported = host.steering_variables()
+    exported = environment.steering_variables()
     if path := host.inherited_environment().get("PYTHONPATH"):
         exported["PYTHONPATH"] = path
     # srun then passes on what the script has set. Some releases don't pass sbatch's --cpus-per-task to it.
@@ -160,19 +166,22 @@ def logs(sweep: Sweep) -> Path:
 
 
 def errors(sweep: Sweep) -> list[str]:
-    """Why the latest jobs stopped early, as far as their logs say."""
+    """Return why the latest jobs stopped early, as far as their logs say."""
     lines = (
         line.strip()
         for job in sweep.jobs
         for log in sorted(logs(sweep).glob(f"{job}_*log.out"))
-        for line in log.read_text(errors="replace").splitlines()
+        for line in log.read_text("utf-8", errors="replace").splitlines()
         if line.startswith("kernelfold: error:") or "*** JOB" in line
     )
     return list(dict.fromkeys(lines))
 
 
 def in_queue(sweep: Sweep) -> list[str] | None:
-    """The states of the sweep's unfinished jobs, or None if Slurm doesn't answer. Needs no accounting."""
+    """Return the states of the sweep's unfinished jobs, or None if Slurm doesn't answer.
+
+    Needs no accounting.
+    """
     if not sweep.jobs or shutil.which("squeue") is None:
         return []
     done = _ask(sweep, "squeue", "--noheader", "--array", "--format=%T", f"--jobs={','.join(sweep.jobs)}")
@@ -192,7 +201,7 @@ def _ask(sweep: Sweep, program: str, *arguments: str) -> subprocess.CompletedPro
     ignored = ("SQUEUE_", "SCANCEL_", "SLURM_CLUSTERS")
     env = {name: value for name, value in os.environ.items() if not name.startswith(ignored)}
     where = [f"--clusters={sweep.cluster}"] if sweep.cluster else []
-    return subprocess.run([program, *where, *arguments], capture_output=True, errors="replace", env=env)
+    return run_tool([program, *where, *arguments], env)
 
 
 def _of_this_allocation() -> list[str]:
@@ -203,7 +212,7 @@ def _of_this_allocation() -> list[str]:
 
 
 def _overriding(settings: Slurm) -> Iterator[str]:
-    """The variables that sbatch would obey in place of what the TOML states, which is in the script."""
+    """Yield the variables that sbatch would obey in place of what the TOML states, which is in the script."""
     keys = {
         "partition": settings.partition,
         "account": settings.account,

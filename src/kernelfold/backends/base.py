@@ -1,0 +1,121 @@
+"""The role of a device. With a `compiler.roles.Compiler`, it is what a back end has to offer."""
+
+import contextlib
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, Protocol
+
+from kernelfold.compiler.abi import Dim3
+from kernelfold.compiler.pipeline import Binary
+from kernelfold.compiler.roles import Compiler, ForeignKernel
+from kernelfold.compiler.store import Artifact
+from kernelfold.errors import UnsupportedError
+from kernelfold.text import Notify
+
+Direction = Literal["to_device", "to_host", "on_device"]
+
+
+class Launch(NamedTuple):
+    """A launch configuration."""
+
+    grid: Dim3
+    block: Dim3
+    #: This is as the user gave it: 0, or an object that the device understands.
+    stream: Any
+    shared_bytes: int
+
+
+class Recorder(Protocol):
+    def __call__(
+        self, launch: Launch, start: int, duration: int, counters: dict[str, int | None] | None = None, /
+    ) -> None:
+        """Hear of a launch's times, in nanoseconds. A device may put this off until `synchronize`."""
+
+
+#: A loaded binary takes a launch and its packed slots.
+Program = Callable[[Launch, bytes], None]
+
+
+class ForeignProgram(Protocol):
+    """A `ForeignKernel`, timed by our clock. It takes the arguments as they are."""
+
+    code: Artifact
+    symbol: str
+
+    def __call__(self, launch: Launch, arguments: tuple[object, ...], /) -> None: ...
+
+
+class Stream(Protocol):
+    def synchronize(self) -> None: ...
+
+
+class Memory(Protocol):
+    """An allocation, freed when the last reference goes."""
+
+    address: int
+
+
+class Device(ABC):
+    name: str
+    compiler: Compiler
+    #: Whether the host can read and write the device's addresses.
+    host_memory = False
+    #: Whether stock Numba can compile for it and launch on it.
+    runs_foreign_kernels = False
+    #: This is the number of host threads that run kernels, if any do.
+    threads: int | None = None
+    #: This hears of whatever makes a time doubtful.
+    notify: Notify = staticmethod(print)
+
+    def driver_versions(self) -> dict[str, str]:
+        return {}
+
+    def counter_reasons(self) -> dict[str, str]:
+        """Return why each event that the device was asked to count has no value."""
+        return {}
+
+    @abstractmethod
+    def allocate(self, size: int) -> Memory: ...
+
+    @abstractmethod
+    def copy(self, destination: int, source: int, size: int, direction: Direction, stream: Any) -> None:
+        """The host's memory may be used again as soon as this returns."""
+
+    @abstractmethod
+    def adopt(self, interface: dict[str, Any], stream: Any) -> None:
+        """Make ready to use the memory of a `__cuda_array_interface__`, or refuse it.
+
+        What is queued on `stream` from now on comes after its owner's work. None stands for every stream.
+        """
+
+    @abstractmethod
+    def load(self, binary: Binary, record: Recorder) -> Program: ...
+
+    @abstractmethod
+    def synchronize(self) -> None: ...
+
+    @abstractmethod
+    def stream(self) -> Stream: ...
+
+    @abstractmethod
+    def flush_cache(self) -> None:
+        """Push earlier data out of the last-level cache."""
+
+    def measuring(self) -> contextlib.AbstractContextManager[None]:
+        """Keep the host's delay out of the times of the launches made inside, at some cost to the host."""
+        return contextlib.nullcontext()
+
+    def time_queued(self, call: Callable[[], object], stream: Any) -> float:
+        """Return the seconds of the work that `call` queues on a stream, by the clock that times launches."""
+        return self.time_on_host(call)
+
+    def time_on_host(self, call: Callable[[], object]) -> float:
+        start = time.perf_counter()
+        call()
+        self.synchronize()
+        return time.perf_counter() - start
+
+    def load_foreign(self, compile: Callable[[], ForeignKernel], record: Recorder) -> ForeignProgram:
+        """Call `compile` with this device current. Only a device that `runs_foreign_kernels` can."""
+        raise UnsupportedError(f"only kernelfold's own runtime can launch on {self.name}")

@@ -1,0 +1,121 @@
+"""From the front end's modules to one scalar function that needs only our primitives and the C library."""
+
+import re
+
+from kernelfold.backends.cpu import codegen, host, library
+from kernelfold.compiler import ir_text, llvm
+from kernelfold.compiler.abi import SLOT_TYPES, data_slots
+from kernelfold.compiler.unit import Unit
+from kernelfold.errors import UnsupportedError
+
+KERNEL = "kf.kernel"
+SHARED = "kf.shared."
+
+_LOCAL_ARRAY = re.compile(r'^ *%"(_cudapy_lmem[^"]*)" = alloca (.*), align (\d+)$', re.MULTILINE)
+_CACHE_LINE = 64
+
+
+def link(unit: Unit, isa: host.Isa, disjoint: bool) -> str:
+    """Return an optimised module whose `KERNEL` takes the slots, with all but recursive callees inlined."""
+    _refuse_outright(unit)
+    machine, context = codegen.machine(isa), llvm.new_context()
+    module = llvm.parse(_kernel(unit, disjoint), machine, context)
+    for text in unit.modules:
+        module.link_in(llvm.parse(_for_the_host(text), machine, context))
+    while definitions := list(filter(None, (_definition(function, unit) for function in module.functions))):
+        module.link_in(llvm.parse(library.module(definitions), machine, context))
+    for symbol in (*module.functions, *module.global_variables):
+        if not symbol.is_declaration and symbol.name != KERNEL:
+            symbol.linkage = "internal"
+            if symbol.is_function:
+                # Any may hold a barrier, which must not be copied into the two arms of a branch.
+                symbol.add_function_attribute("convergent")
+            if symbol.is_function and "noinline" not in str(next(iter(symbol.attributes), "")):
+                symbol.add_function_attribute("alwaysinline")
+    # Short loops unroll wholly, so that small local arrays become registers and `x ** 2` a product.
+    for level in (2, 3):
+        llvm.optimise(module, codegen.machine(isa, tuned=False), level, unroll=True, vectorise=False)
+    llvm.run_passes(
+        module, machine, "lower_switch", "loop_simplify", "lcssa", "instruction_namer", "strip_dead_prototype"
+    )
+    for symbol in module.functions:
+        if symbol.is_declaration and not library.is_provided(symbol.name):
+            raise UnsupportedError(
+                f"{unit.name}: the cpu back end cannot run {library.describe(symbol.name, unit)}"
+            )
+    return str(module)
+
+
+def _refuse_outright(unit: Unit) -> None:
+    if unit.cooperative:
+        raise UnsupportedError(
+            f"{unit.name}: the cpu back end cannot run grid-wide sync (a cooperative launch)"
+        )
+
+
+def _definition(function: llvm.ValueRef, unit: Unit) -> str | None:
+    if not function.is_declaration:
+        return None
+    result = str(function.global_value_type).split(" (")[0]
+    return library.define(
+        function.name, result, [str(argument.type) for argument in function.arguments], unit
+    )
+
+
+def _kernel(unit: Unit, disjoint: bool) -> str:
+    arrays = data_slots(unit.parameters) if disjoint else []
+    slots = [f"{SLOT_TYPES[letter]} %slot.{at}" for at, letter in enumerate(unit.slots)]
+    parameters = [slot.replace(" ", " noalias ") if at in arrays else slot for at, slot in enumerate(slots)]
+    # Other threads reach the arrays too. Once their addresses are out, LLVM moves no access over a barrier.
+    escapes = "".join(f"call void @kf.escape(ptr %slot.{at})\n" for at in arrays)
+    return library.module([f"""
+        declare i32 @"{unit.entry}"({", ".join(["ptr", *slots])})
+        define void @{KERNEL}({", ".join(parameters)}) convergent "no-builtins" "no-jump-tables"="true" {{
+            %result = alloca ptr
+            {escapes}
+            %status = call i32 @"{unit.entry}"({", ".join(["ptr %result", *slots])})
+            %raised = icmp sgt i32 %status, {0 if unit.options["debug"] else 2**31 - 1}
+            br i1 %raised, label %fail, label %done
+        fail:
+            call void @kf.fail(i32 %status)
+            br label %done
+        done:
+            ret void
+        }}"""])  # fmt: skip
+
+
+def _for_the_host(text: str) -> str:
+    """Give a module one address space, with its shared arrays only declared."""
+    text = ir_text.normalise(text)
+    text = re.sub(
+        r'^(@"_cudapy_smem\w*") = .*?global (\[.*\]).*?align (\d+).*',
+        lambda match: f"{match[1]} = external global {match[2]}, align {max(int(match[3]), 16)}",
+        text,
+        flags=re.M,
+    )
+    text = re.sub(r" addrspace\(\d\)", "", text).replace("addrspacecast", "bitcast")
+    text = text.replace('@"_cudapy_smem', f'@"{SHARED}').replace('@"vprintf"', '@"kf_print"')
+    text = re.sub(r"^(define .*?) (?:noinline|optnone)\b", r"\1", text, flags=re.M)
+    text = _LOCAL_ARRAY.sub(_aligned, text)
+    return re.sub(r"(?ms)^define .*?^}", _allocas_first, text)
+
+
+def _aligned(match: re.Match[str]) -> str:
+    """Later stages align local arrays to a cache line. One that asks for more starts within a larger one."""
+    name, kind, alignment = match[1], match[2], int(match[3])
+    if alignment <= _CACHE_LINE:
+        return match[0]
+    return f"""
+        %"{name}.room" = alloca {{ {kind}, [{alignment} x i8] }}, align 1
+        %"{name}.address" = ptrtoint ptr %"{name}.room" to i64
+        %"{name}.negated" = sub i64 0, %"{name}.address"
+        %"{name}.padding" = and i64 %"{name}.negated", {alignment - 1}
+        %"{name}" = getelementptr i8, ptr %"{name}.room", i64 %"{name}.padding"
+    """
+
+
+def _allocas_first(function: re.Match[str]) -> str:
+    """LLVM keeps in registers only what is allocated in the entry block."""
+    lines = function[0].splitlines()
+    start = next(at for at, line in enumerate(lines) if line.endswith(":")) + 1
+    return "\n".join(lines[:start] + sorted(lines[start:], key=lambda line: " = alloca " not in line))

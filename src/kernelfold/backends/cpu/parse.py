@@ -1,0 +1,171 @@
+"""Reading a function, as LLVM prints it, into `ir`."""
+
+import re
+
+from kernelfold.backends.cpu import ir
+from kernelfold.backends.cpu.ir import Block, Function, Instruction, Value
+from kernelfold.compiler.ir_text import split
+from kernelfold.errors import UnsupportedError
+
+NAME = r'(?:"[^"]*"|[-\w.$]+)'
+_FLAGS = "nuw|nsw|nusw|exact|disjoint|nneg|samesign|inbounds|volatile"
+_FLAGS += "|fast|nnan|ninf|nsz|arcp|contract|afn|reassoc"
+_HEAD = re.compile(rf"(?:(?:tail|notail) )?(\w+)((?: (?:{_FLAGS})\b)*) ?(.*)")
+_ATTRIBUTES = re.compile(
+    r"\b(?:(?:range|nofpclass|dereferenceable(?:_or_null)?|captures)\([^()]*\)|align \d+|noundef"
+    r"|nonnull|noalias|readonly|readnone|writeonly|signext|zeroext|immarg|returned|nofree) "
+)
+_TRAILERS = re.compile(r"(?:, ![\w.]+ !\d+| #\d+)+$")
+
+
+def parse_function(text: str, parameters: dict[str, Value]) -> Function:
+    """`text` is the body, every block of it named. `parameters` gives the value of each parameter's name."""
+    return _Parser(parameters).parse(text)
+
+
+def _unknown(instruction: str) -> UnsupportedError:
+    return UnsupportedError(f"the cpu back end cannot run the instruction `{instruction}`")
+
+
+def _type_first(text: str) -> tuple[str, str]:
+    depth = 0
+    for at, letter in enumerate(text):
+        depth += (letter in "[{<") - (letter in "]}>")
+        if letter == " " and not depth:
+            return text[:at], text[at + 1 :]
+    return text, ""
+
+
+class _Parser:
+    def __init__(self, parameters: dict[str, Value]) -> None:
+        self._values: dict[str, Value] = dict(parameters)
+        self._blocks: dict[str, Block] = {}
+        #: Constant expressions, which become instructions at the start of the function.
+        self._constants: list[Instruction] = []
+
+    def parse(self, text: str) -> Function:
+        lines = [line for line in text.splitlines() if line.strip()]
+        definitions = [re.match(rf"\s+(%{NAME}) = ", line) for line in lines]
+        self._values |= {match[1]: ir.make("", "") for match in definitions if match}
+        blocks, leave = [], Block(instructions=[ir.make("ret", "void")])
+        for line, defined in zip(lines, definitions, strict=True):
+            if not line.startswith(" "):
+                blocks.append(self._block("%" + re.findall(NAME, line)[0]))
+                continue
+            instruction = self._values[defined[1]] if defined else ir.make("", "void")
+            assert isinstance(instruction, Instruction)
+            rest = _TRAILERS.sub("", line[defined.end() :] if defined else line.strip())
+            if rest.startswith(("ret ", "unreachable")):
+                instruction.op, instruction.blocks = "br", [leave]
+            else:
+                self._fill(instruction, rest, blocks[-1].instructions)
+            blocks[-1].instructions.append(instruction)
+        blocks[0].instructions[:0] = self._constants
+        return Function([*blocks, leave])
+
+    def _block(self, name: str) -> Block:
+        return self._blocks.setdefault(name, Block())
+
+    def _typed(self, text: str) -> Value:
+        return self._value(*_type_first(_ATTRIBUTES.sub("", text)))
+
+    def _value(self, type: str, text: str) -> Value:
+        if text in self._values:
+            self._values[text].type = type
+            return self._values[text]
+        if text.startswith("@"):
+            return self._values.setdefault(text, Value(type, text))
+        expression = re.fullmatch(r"([a-z ]+) \((.*)\)", text)
+        if not expression or expression[1] == "splat":
+            return Value(type, text)
+        instruction, inside = ir.make("", type), expression[2]
+        if expression[1].split()[0] in ir.ARITHMETIC:
+            left, right = split(inside)
+            inside = f"{left}, {_type_first(right)[1]}"
+        self._fill(instruction, f"{expression[1]} {inside}", self._constants)
+        self._constants.append(instruction)
+        return self._values.setdefault(text, instruction)
+
+    def _fill(self, new: Instruction, text: str, before: list[Instruction]) -> None:
+        """Instructions that `new` needs are appended to `before`."""
+        head = _HEAD.fullmatch(text)
+        if not head:
+            raise _unknown(text)
+        op, new.flags, rest = head[1], tuple(head[2].split()), head[3]
+        new.op = op
+        if op in ("icmp", "fcmp", "atomicrmw"):
+            new.detail, rest = rest.split(" ", 1)
+        if op in ("atomicrmw", "cmpxchg"):
+            rest = re.sub(
+                r'^weak | (syncscope\("\w*"\) )?(monotonic|acquire|release|acq_rel|seq_cst).*', "", rest
+            )
+        parts = split(rest)
+        if op in ir.ARITHMETIC or op in ("icmp", "fcmp"):
+            type, left = _type_first(parts[0])
+            new.operands = [self._value(type, left), self._value(type, parts[1])]
+            new.type = type if op in ir.ARITHMETIC else re.sub(r"[^ <]+(?=>?$)(?<!>)", "i1", type)
+        elif op in ir.CASTS:
+            operand, new.type = rest.rsplit(" to ", 1)
+            new.operands = [self._typed(operand)]
+        elif op in ("select", "fneg", "freeze", "atomicrmw", "cmpxchg"):
+            new.operands = list(map(self._typed, parts))
+            new.type = f"{{ {new.operands[-1].type}, i1 }}" if op == "cmpxchg" else new.operands[-1].type
+        elif op in ("load", "store") and not rest.startswith("atomic"):
+            new.type = parts[0] if op == "load" else "void"
+            new.operands = list(map(self._typed, parts[op == "load" : 2]))
+            new.detail = int(parts[2].split()[1])
+        elif op == "alloca":
+            count = [part for part in parts[1:] if not part.startswith("align")]
+            new.type, new.detail = "ptr", ir.size_of(parts[0]) * (int(count[0].split()[1]) if count else 1)
+        elif op == "getelementptr":
+            self._address(new, parts, before)
+        elif op == "phi":
+            new.type, parts[0] = _type_first(parts[0])
+            for value, block in (split(part[1:-1]) for part in parts):
+                new.operands.append(self._value(new.type, value))
+                new.blocks.append(self._block(block))
+        elif op == "br":
+            new.operands = [self._typed(part) for part in parts if not part.startswith("label ")]
+            new.blocks = [self._block(part[6:]) for part in parts if part.startswith("label ")]
+        elif op in ("extractvalue", "insertvalue"):
+            new.operands = [self._typed(part) for part in parts if not part.isdigit()]
+            new.type, new.detail = new.operands[0].type, ", ".join(filter(str.isdigit, parts))
+            for index in parts[1:] if op == "extractvalue" else ():
+                new.type = ir.members(new.type)[int(index) if "{" in new.type[:2] else 0]
+        elif op == "call":
+            self._call(new, rest)
+        else:
+            self._other(new, text)
+
+    def _address(self, new: Instruction, parts: list[str], before: list[Instruction]) -> None:
+        type, pointer = f"[0 x {parts[0]}]", self._typed(parts[1])
+        steps = []
+        for index in map(self._typed, parts[2:]):
+            if "{" in type[:2]:
+                steps.append((Value("i64", str(ir.layout(type)[2][int(index.text)])), 1))
+                type = ir.members(type)[int(index.text)]
+            else:
+                type = ir.members(type)[0]
+                steps.append((index, ir.size_of(type)))
+        flags = ("inbounds",) if "inbounds" in new.flags else ()
+        for index, scale in steps[:-1]:
+            pointer = ir.make("gep", "ptr", pointer, index, detail=scale, flags=flags)
+            before.append(pointer)
+        new.op, new.type, new.flags = "gep", "ptr", flags
+        new.operands, new.detail = [pointer, steps[-1][0]], steps[-1][1]
+
+    def _call(self, new: Instruction, rest: str) -> None:
+        call = re.fullmatch(rf"(fastcc )?(.*?) @({NAME})\((.*?)\)( #\d+)?( \[.*\])?", rest)
+        if not call:
+            raise _unknown(f"call {rest}")
+        new.type, new.detail = _ATTRIBUTES.sub("", call[2]), call[3]
+        if call[1]:
+            new.flags += ("fastcc",)
+        new.operands = [self._typed(part) for part in split(call[4]) if not part.startswith("metadata")]
+
+    def _other(self, new: Instruction, text: str) -> None:
+        def slot(match: re.Match[str]) -> str:
+            new.operands.append(self._values.setdefault(match[0], Value("ptr", match[0])))
+            return f"\0{len(new.operands) - 1}\0"
+
+        new.op, new.detail = "other", re.sub(rf"[%@]{NAME}", slot, text)

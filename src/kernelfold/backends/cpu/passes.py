@@ -1,0 +1,86 @@
+"""The passes that come before the paths part."""
+
+import re
+
+from kernelfold.backends.cpu import ir
+from kernelfold.backends.cpu.ir import Function, Instruction, Value
+from kernelfold.backends.cpu.link import SHARED
+from kernelfold.backends.cpu.worker import SHARED_OFFSET
+from kernelfold.compiler.nvvm_library.primitives import REGISTERS
+
+#: The parameters that the kernel gets besides its slots. Those of `REGISTERS` are named after them.
+PARAMETERS = {name: Value("i32", f"%{name}") for name in REGISTERS}
+PARAMETERS |= {name: Value("ptr", f"%{name}") for name in ("worker", "fiber")}
+
+_HINTS = ("kf.escape", "llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias.")
+_CACHE_LINE = 64
+
+
+def drop_hints(function: Function) -> None:
+    """Drop the hints that were for the scalar optimiser: they need not hold for lanes that are off."""
+    function.replace({call: call for call in function.calls(*_HINTS)})
+
+
+def pass_registers(function: Function) -> None:
+    """Make parameters of the thread's position, and number the barriers."""
+    function.replace(
+        {call: PARAMETERS[call.detail[3:]] for call in function.calls("kf.") if call.detail[3:] in REGISTERS}
+    )
+    for call in function.calls("kf.fail"):
+        place = [PARAMETERS[f"{register}.{axis}"] for register in ("tid", "ctaid") for axis in "xyz"]
+        call.detail, call.operands = "kf_fail", [PARAMETERS["worker"], *call.operands, *place]
+    for site, call in enumerate(function.calls("kf.barrier")):
+        call.detail = "kf_barrier"
+        call.operands[:0] = PARAMETERS["fiber"], Value("i32", str(site))
+
+
+def place_shared_arrays(function: Function, module: str) -> tuple[int, int]:
+    """Put them in the worker's memory, the dynamic one last. Gives their size, unpadded and padded."""
+    pattern = rf"(?m)^(@{re.escape(SHARED)}\w*) = external .*?global (\[.*\]), align (\d+)"
+    declared = {name: (ir.size_of(kind), int(align)) for name, kind, align in re.findall(pattern, module)}
+    used = [value for value in function.users() if value.text in declared]
+    offset, places = 0, {}
+    for array in sorted(used, key=lambda array: (not declared[array.text][0], array.text)):
+        size, alignment = declared[array.text]
+        offset += -offset % max(alignment, _CACHE_LINE)
+        start = Value("i64", str(SHARED_OFFSET + offset))
+        places[array] = ir.make("gep", "ptr", PARAMETERS["worker"], start, detail=1)
+        offset += size
+    function.blocks[0].instructions[:0] = places.values()
+    function.replace(dict(places))
+    return sum(declared[array.text][0] for array in used), offset
+
+
+def root(pointer: Value) -> Value:
+    while isinstance(pointer, Instruction) and pointer.op == "gep":
+        pointer = pointer.operands[0]
+    return pointer
+
+
+def is_private(pointer: Value) -> bool:
+    """Whether it is known to point into shared or local memory, which no other host thread touches."""
+    base = root(pointer)
+    return base is PARAMETERS["worker"] or (isinstance(base, Instruction) and base.op == "alloca")
+
+
+def fuse_multiplications(function: Function) -> None:
+    """Contract a * b + c, as NVVM does. Done before folding, it rounds alike in generic and folded code."""
+    users = function.users()
+    for block in function.blocks:
+        instructions: list[Instruction] = []
+        products: dict[Value, Instruction] = {}
+        for inst in block.instructions:
+            if inst.op == "fmul" and inst.type in ("float", "double") and len(users[inst]) == 1:
+                products[inst] = inst
+            sides = [side for side, operand in enumerate(inst.operands) if operand in products]
+            if inst.op in ("fadd", "fsub") and sides:
+                product = products[inst.operands[sides[0]]]
+                instructions.remove(product)
+                operands = [*product.operands, inst.operands[1 - sides[0]]]
+                if inst.op == "fsub":
+                    negated = 0 if sides[0] else 2
+                    instructions.append(ir.make("fneg", inst.type, operands[negated]))
+                    operands[negated] = instructions[-1]
+                inst.op, inst.operands, inst.detail = "call", operands, f"llvm.fma.f{ir.bits(inst.type)}"
+            instructions.append(inst)
+        block.instructions = instructions

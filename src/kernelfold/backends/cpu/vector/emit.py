@@ -1,0 +1,219 @@
+"""The walk over the blocks that writes a warp's code, with a mask for each block.
+
+Masks and phis travel along edges in variables, which LLVM turns back into registers.
+"""
+
+import functools
+
+from kernelfold.backends.cpu import host, ir
+from kernelfold.backends.cpu.ir import Block, Function, Instruction, Value
+from kernelfold.backends.cpu.vector import division, functions, memoisation, memory, speculation
+from kernelfold.backends.cpu.vector.builder import VectorBuilder
+from kernelfold.backends.cpu.vector.flow import Unvectorisable
+from kernelfold.backends.cpu.vector.lanewise import each_lane, vectors_apart
+from kernelfold.backends.cpu.vector.shapes import is_pure
+from kernelfold.backends.cpu.vector.warps import Synchroniser
+
+#: A block of arithmetic up to this long runs even for no lanes: a test would cost more, in wrong predictions.
+_SHORT_BLOCK = 16
+
+
+class Emitter:
+    def __init__(self, function: Function, out: VectorBuilder) -> None:
+        self._out, self._shapes, self._flow = out, out.shapes, out.shapes.flow
+        self._divergence = out.shapes.divergence
+        self._users = function.users()
+        self._mask_type = out.wide("i1")
+        self._mask_variables = {block: out.variable(self._mask_type) for block in self._flow.order}
+        self._phi_variables = {
+            phi: out.variable(self._type(phi)) for block in self._flow.order for phi in block.phis
+        }
+        self._masks: dict[Block, Value] = {}
+        self._synchroniser = Synchroniser(out, function.calls("kf_barrier"))
+        self._memoiser = memoisation.Memoiser(out, self._users)
+        self._memoised: set[Instruction] = set()
+
+    def body(self) -> str:
+        out, entry = self._out, self._flow.order[0]
+        axis = self._shapes.axis
+        size = Value("i32", f"%ntid.{axis}")
+        inside = out.op(
+            "icmp ult", out.ramp("i32"), out.splat(out.op("sub", size, Value("i32", f"%tid.{axis}")))
+        )
+        # So that a folded block size that fills its vectors leaves no mask at all.
+        is_full = out.op("icmp eq", out.op("and", size, out.lanes - 1), 0)
+        self._masks[entry] = out.threads = out.select(is_full, out.splat_constant("i1", "true"), inside)
+        out.jump(entry.name)
+        for block in self._flow.order:
+            self._block(block)
+        return "\n".join(["start:", *out.allocas, *out.lines])
+
+    def _type(self, value: Value) -> str:
+        if self._shapes[value] is not None:
+            return value.type
+        if value.type[0] == "{":
+            raise Unvectorisable("lanes come to a structure by different ways")
+        return self._out.wide(value.type)
+
+    def _block(self, block: Block) -> None:
+        out, flow = self._out, self._flow
+        out.start(block.name)
+        if flow.reconverges(block):
+            self._masks[block] = self._masks[flow.parent[block]]
+        elif block not in self._masks:
+            self._masks[block] = out.read(self._mask_type, self._mask_variables[block])
+            others = self._divergence.waiting[block]
+            if others and block in self._divergence.maybe_empty and not self._is_short(block):
+                body = out.new_label()
+                out.branch(out.any(self._masks[block]), body, flow.first(others).name)
+                out.start(body)
+        out.mask = self._masks[block]
+        if block in flow.header_of:
+            out.write(self._mask_variables[flow.header_of[block]], out.mask)
+            out.jump(flow.header_of[block].name)
+            return
+        for phi in block.phis:
+            out.read(self._type(phi), self._phi_variables[phi], phi.text)
+        for child in flow.children[block]:
+            out.write(self._mask_variables[child], Value(self._mask_type, "zeroinitializer"))
+            for phi in child.phis:
+                out.write(self._phi_variables[phi], Value(self._type(phi), "poison"))
+        for inst in block.instructions[len(block.phis) : -1]:
+            self._instruction(inst, flow.depth(block) > 0)
+        self._leave(block)
+
+    def _is_short(self, block: Block) -> bool:
+        work = block.instructions[:-1]
+        targets = self._flow.targets(block)
+        return (
+            len(targets) == 1
+            and targets[0] in self._divergence.waiting[block]
+            and len(work) <= _SHORT_BLOCK
+            and all(inst.op == "phi" or _is_cheap(inst) for inst in work)
+        )
+
+    def _leave(self, block: Block) -> None:
+        out, branch = self._out, block.instructions[-1]
+        others = self._divergence.waiting[block]
+        if branch.op == "ret":
+            out.lines.append("ret void")
+        elif block in self._shapes.divergent:
+            taken = out.active(out.vector(branch.operands[0]))
+            for successor, mask in zip(branch.blocks, (taken, out.op("xor", out.mask, taken)), strict=True):
+                self._edge(block, successor, mask)
+            out.jump(self._flow.first(others | set(self._flow.targets(block))).name)
+        else:
+            labels = [out.new_label() for _ in branch.blocks]
+            if branch.operands:
+                out.branch(branch.operands[0], *labels)  # type: ignore[arg-type]
+            else:
+                out.jump(*labels)
+            for label, successor in zip(labels, branch.blocks, strict=True):
+                out.start(label)
+                self._edge(block, successor, out.mask)
+                out.jump(self._flow.first(others | {self._flow.target(block, successor)}).name)
+
+    def _edge(self, block: Block, successor: Block, mask: Value) -> None:
+        out, target = self._out, self._flow.target(block, successor)
+        merges = target in self._divergence.merges
+        for phi in successor.phis:
+            value, variable = phi.operands[phi.blocks.index(block)], self._phi_variables[phi]
+            if self._shapes[phi] is None:
+                value = out.vector(value)
+            out.write(variable, out.select(mask, value, out.read(value.type, variable)) if merges else value)
+        variable = self._mask_variables[target]
+        out.write(variable, out.op("or", mask, out.read(self._mask_type, variable)) if merges else mask)
+
+    def _instruction(self, inst: Instruction, in_loop: bool) -> None:
+        out, stride = self._out, self._shapes[inst]
+        if inst in self._memoised:
+            return
+        if inst.op == "alloca":
+            out.allocas.append(f"{inst.text} = {ir.spell(inst, [], 'ptr')}")
+        elif inst.calls("kf_barrier"):
+            self._name(inst, self._synchroniser.barrier(inst))
+        elif inst.calls("kf.warp."):
+            self._name(inst, self._synchroniser.exchange(inst))
+        elif stride is not None and any(self._shapes[operand] for operand in inst.operands):
+            speculation.for_lane_zero(out, inst, inst.operands, inst.text)
+        elif stride == 0 and in_loop and memoisation.is_worthwhile(inst):
+            chain = self._memoiser.chain(inst)
+            self._memoised.update(chain)
+            self._name(chain[-1], self._memoiser.result(chain))
+        elif stride is not None or self._happens_once(inst):
+            out.emit(inst.type, ir.spell(inst, inst.operands, inst.type), inst.text)
+        else:
+            speculated = speculation.speculate(out, inst) if is_pure(inst) else None
+            if speculated and self._is_costly(inst):
+                as_speculated = functools.partial(out.spread, speculated.first, speculated.stride)
+                self._name(
+                    inst,
+                    out.either(
+                        speculated.guard, as_speculated, lambda: vectors_apart(out, inst, self._widen)
+                    ),
+                )
+            else:
+                self._widen(inst)
+            if speculated:
+                out.speculations[inst] = speculated
+
+    def _widen(self, inst: Instruction) -> None:
+        self._name(inst, self._varying(inst))
+
+    def _is_costly(self, inst: Instruction) -> bool:
+        """Whether a branch round it is cheaper. Comparisons inside addresses are left to die with them."""
+        if inst.op != "icmp":
+            return inst.op in ir.DIVISIONS
+        if inst.operands[0].type == "ptr":
+            return False
+        registers = ir.bits(inst.operands[0].type) * self._out.lanes // self._out.isa.vector_bits
+        return registers > 2 and self._decides_branch(inst)
+
+    def _decides_branch(self, condition: Instruction) -> bool:
+        users = self._users[condition]
+        return any(
+            user.op == "br" or (user.type == "i1" and user.op != "phi" and self._decides_branch(user))
+            for user in users
+        )
+
+    def _happens_once(self, inst: Instruction) -> bool:
+        repeatable = inst.op == "store" or inst.calls("llvm.memset.", "llvm.memcpy.")
+        is_fence = inst.op == "other" and inst.detail.startswith("fence")
+        return is_fence or (repeatable and all(self._shapes[operand] == 0 for operand in inst.operands))
+
+    def _varying(self, inst: Instruction) -> Value:
+        out = self._out
+        if inst.op in ("load", "store"):
+            return memory.access(out, inst)
+        if inst.op in ("atomicrmw", "cmpxchg"):
+            return memory.atomic(out, inst, bool(self._users[inst]))
+        if inst.op in ir.DIVISIONS:
+            return division.divide(out, inst)
+        if inst.op.endswith("itofp") and inst.operands[0].type == "i64" and out.isa in (host.AVX2, host.SSE2):
+            return functions.from_long(out, inst)
+        if (inst.op, inst.type) == ("fdiv", "float") and out.estimates:
+            return functions.fast_quotient(out, inst)
+        if inst.op == "call":
+            return functions.call(out, inst) if is_pure(inst) else each_lane(out, inst)
+        if not is_pure(inst):
+            raise Unvectorisable(f"it has the instruction `{inst.detail.split()[0]}`")
+        # An address may keep a scalar base, and a choice a scalar condition.
+        stays = inst.op in ("gep", "select") and self._shapes[inst.operands[0]] == 0
+        operands = [
+            operand if stays and not at else out.vector(operand) for at, operand in enumerate(inst.operands)
+        ]
+        return out.emit(out.wide(inst.type), ir.spell(inst, operands, out.wide(inst.type)))
+
+    def _name(self, inst: Instruction, result: Value) -> None:
+        """Give a result the name by which its users know it."""
+        if inst.type != "void":
+            self._out.emit(result.type, f"select i1 true, {result}, {result}", inst.text)
+
+
+def _is_cheap(inst: Instruction) -> bool:
+    """Whether it is quick, and safe to execute speculatively whatever its operands are."""
+    if inst.op == "call":
+        return inst.calls(
+            "llvm.fma.", "llvm.fabs.", "llvm.smax.", "llvm.smin.", "llvm.maxnum.", "llvm.minnum."
+        )
+    return inst.op in ir.ELEMENTWISE and inst.op not in (*ir.DIVISIONS, "fdiv", "frem")

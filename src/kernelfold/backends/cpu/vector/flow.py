@@ -1,0 +1,162 @@
+"""The order in which a warp visits blocks when its lanes go different ways.
+
+This is Moll and Hack's partial linearisation (PLDI 2018). Blocks are put in an order in which each loop, and
+each block with all that it dominates, is contiguous. A warp always goes on to the first block at which any
+lane may be waiting. A branch on which all lanes agree stays a branch, and dominance is kept, so that values
+need no repair.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from kernelfold.backends.cpu.ir import Block, Function
+
+
+class Unvectorisable(Exception):
+    """Its message says why a kernel takes the scalar path."""
+
+
+@dataclass
+class Divergence:
+    #: For each block, the later ones at which other lanes may be waiting when it starts.
+    waiting: dict[Block, set[Block]] = field(default_factory=lambda: defaultdict(set))
+    #: The blocks that different lanes may reach by different edges, or in different turns of a loop.
+    merges: set[Block] = field(default_factory=set)
+    #: The blocks that the warp may come to although no lane has.
+    maybe_empty: set[Block] = field(default_factory=set)
+
+
+class Flow:
+    """A loop's back edges are taken to lead to an empty block at its end, from which the warp goes round."""
+
+    def __init__(self, function: Function) -> None:
+        blocks = _reverse_postorder(function.blocks[0])
+        self.predecessors: dict[Block, list[Block]] = {block: [] for block in blocks}
+        for block in blocks:
+            for successor in block.successors:
+                self.predecessors[successor].append(block)
+        dominator = self._dominators(blocks)
+        #: For each header, these are the blocks of its loop.
+        self.loops = self._loops(blocks, dominator)
+        self.end_of = {header: Block() for header in self.loops}
+        self.header_of = {end: header for header, end in self.end_of.items()}
+        #: The dominator tree, but that what follows a loop hangs from the block before the loop.
+        self.children: dict[Block, list[Block]] = defaultdict(list)
+        self.parent: dict[Block, Block] = {}
+        for block in blocks[1:]:
+            parent = dominator[block]
+            while left := [h for h, body in self.loops.items() if parent in body and block not in body]:
+                parent = dominator[left[0]]
+            self.parent[block] = parent
+        self.parent |= self.header_of
+        for block, parent in self.parent.items():
+            self.children[parent].append(block)
+        self.order: list[Block] = []
+        stack = [blocks[0]]
+        while stack:
+            self.order.append(stack.pop())
+            stack += reversed(self.children[self.order[-1]])
+        self.index = {block: at for at, block in enumerate(self.order)}
+
+    def _dominators(self, blocks: list[Block]) -> dict[Block, Block]:
+        """One pass is enough if the graph is reducible, which `_loops` checks."""
+        number = {block: at for at, block in enumerate(blocks)}
+        dominator = {blocks[0]: blocks[0]}
+        for block in blocks[1:]:
+            common, *others = (
+                predecessor for predecessor in self.predecessors[block] if number[predecessor] < number[block]
+            )
+            for other in others:
+                while other is not common:
+                    if number[other] > number[common]:
+                        other = dominator[other]
+                    else:
+                        common = dominator[common]
+            dominator[block] = common
+        return dominator
+
+    def _loops(self, blocks: list[Block], dominator: dict[Block, Block]) -> dict[Block, set[Block]]:
+        number = {block: at for at, block in enumerate(blocks)}
+        loops = {}
+        for header in blocks:
+            stack = [block for block in self.predecessors[header] if number[block] >= number[header]]
+            if stack:
+                loops[header] = body = {header}
+                while stack:
+                    block = stack.pop()
+                    if number[block] < number[header]:
+                        raise Unvectorisable("it has a loop with two ways in")
+                    if block not in body:
+                        body.add(block)
+                        stack += self.predecessors[block]
+                if [block for block in self.predecessors[header] if block not in body] != [dominator[header]]:
+                    raise Unvectorisable("it has a loop without a single block before it")
+        return loops
+
+    def depth(self, block: Block) -> int:
+        return sum(block in body for body in self.loops.values())
+
+    def target(self, block: Block, successor: Block) -> Block:
+        return self.end_of[successor] if block in self.loops.get(successor, ()) else successor
+
+    def targets(self, block: Block) -> list[Block]:
+        return (
+            []
+            if block in self.header_of
+            else [self.target(block, successor) for successor in block.successors]
+        )
+
+    def first(self, blocks: set[Block]) -> Block:
+        return min(blocks, key=self.index.__getitem__)
+
+    def reconverges(self, block: Block) -> bool:
+        """Whether it gets just the lanes that its parent had."""
+        if block in self.loops or block not in self.parent:
+            return False
+        between = self.order[self.index[self.parent[block]] : self.index[block]]
+        return all(
+            self.index[target] <= self.index[block] for middle in between for target in self.targets(middle)
+        )
+
+    def diverge(self, divergent: set[Block]) -> Divergence:
+        """`divergent` are the blocks on whose branch the lanes may disagree."""
+        result = Divergence()
+        waiting = result.waiting
+
+        def go_on(places: set[Block]) -> None:
+            if places:
+                waiting[self.first(places)] |= places - {self.first(places)}
+
+        size = -1
+        while size != (size := sum(map(len, waiting.values()))):
+            for block in self.order:
+                others, targets = set(waiting[block]), set(self.targets(block))
+                result.merges |= targets & others
+                result.maybe_empty |= others | (targets if block in divergent else set())
+                if block in self.header_of:
+                    waiting[self.header_of[block]] |= others
+                for taken in [targets] if block in divergent else [{target} for target in targets]:
+                    go_on(others | taken)
+                if block in result.maybe_empty:
+                    go_on(others)
+        return result
+
+    def reachable(self, block: Block) -> set[Block]:
+        """Return the blocks that can be reached from this one without going round a loop."""
+        found = {block}
+        for later in self.order[self.index[block] :]:
+            if later in found:
+                found.update(self.targets(later))
+        return found
+
+
+def _reverse_postorder(entry: Block) -> list[Block]:
+    done, seen, stack = [], {entry}, [(entry, reversed(entry.successors))]
+    while stack:
+        successor = next((block for block in stack[-1][1] if block not in seen), None)
+        if successor:
+            seen.add(successor)
+            stack.append((successor, reversed(successor.successors)))
+        else:
+            done.append(stack.pop()[0])
+    return done[::-1]

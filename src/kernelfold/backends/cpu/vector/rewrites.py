@@ -1,0 +1,166 @@
+"""Changes to the scalar function that make more of it uniform or contiguous."""
+
+from kernelfold.backends.cpu import ir
+from kernelfold.backends.cpu.ir import Block, Function, Instruction, Value
+from kernelfold.backends.cpu.vector.shapes import LANE, Shapes
+
+_LONGEST_FILL = 64
+
+
+def spread_local_arrays(function: Function, lanes: int) -> None:
+    """Give each lane its own copy of each local array.
+
+    Where all accesses have one size, the copies are interleaved, as on a GPU: lanes that use the same index
+    then touch one vector.
+    """
+    users = function.users()
+    for alloca in [inst for inst in function if inst.op == "alloca"]:
+        pointers = _derived(alloca, users)
+        uses = [user for pointer in pointers for user in users[pointer]]
+        size = _element_size(pointers, uses)
+        whole = ir.make("alloca", "ptr", detail=(alloca.detail + -alloca.detail % 8) * lanes)
+        if size:
+            for pointer in pointers:
+                if pointer.op == "gep":
+                    pointer.detail *= lanes
+            for fill in (use for use in uses if use.calls("llvm.memset.")):
+                _rewrite_fill(function, fill, alloca, whole, size, lanes)
+        alloca.op, alloca.operands, alloca.detail = "gep", [whole, LANE], size or whole.detail // lanes
+        function.blocks[0].instructions.insert(0, whole)
+
+
+def _derived(alloca: Instruction, users: dict[Value, list[Instruction]]) -> list[Instruction]:
+    pointers = [alloca]
+    for pointer in pointers:
+        pointers += [
+            user
+            for user in dict.fromkeys(users[pointer])
+            if user.op in ("gep", "phi", "select") and user not in pointers
+        ]
+    return pointers
+
+
+def _element_size(pointers: list[Instruction], uses: list[Instruction]) -> int | None:
+    sizes, multiples = set(), []
+    for use in uses:
+        if use.op == "load" or (use.op == "store" and use.operands[0] not in pointers):
+            sizes.add(ir.size_of(use.type if use.op == "load" else use.operands[0].type))
+        elif use.op == "gep":
+            multiples.append(use.detail * (1 if use.operands[1].integer is None else use.operands[1].integer))
+        elif (
+            use.calls("llvm.memset.") and use.operands[1].integer == 0 and use.operands[2].integer is not None
+        ):
+            multiples.append(use.operands[2].integer)
+        elif use.op not in ("phi", "select") or any(
+            value.type == "ptr" and value not in pointers for value in use.operands
+        ):
+            return None
+    size = sizes.pop() if len(sizes) == 1 else None
+    return size if size and size <= 8 and not any(multiple % size for multiple in multiples) else None
+
+
+def _rewrite_fill(
+    function: Function, fill: Instruction, alloca: Instruction, whole: Instruction, size: int, lanes: int
+) -> None:
+    pointer, _, length, _ = fill.operands
+    count = int(length.text) // size
+    block = next(block for block in function.blocks if fill in block.instructions)
+    at = block.instructions.index(fill)
+    if pointer is alloca and block is function.blocks[0] and count > _LONGEST_FILL:
+        fill.operands[0], fill.operands[2] = whole, Value(length.type, str(count * size * lanes))
+        return
+    stores = []
+    for index in range(count):
+        address = ir.make("gep", "ptr", pointer, Value("i64", str(index)), detail=size * lanes)
+        stores += [address, ir.make("store", "void", Value(f"i{8 * size}", "0"), address, detail=size)]
+    block.instructions[at : at + 1] = stores
+
+
+def split_inductions(function: Function, shapes: Shapes) -> None:
+    """Write a counter with a varying start and a uniform step as that start plus a uniform counter."""
+    for header, body in shapes.flow.loops.items():
+        for phi in header.phis:
+            if len(phi.operands) != 2 or shapes[phi] is not None:
+                continue
+            inner = phi.blocks[1] in body
+            start, following = phi.operands[not inner], phi.operands[inner]
+            if not (
+                isinstance(following, Instruction) and following.op == "add" and phi in following.operands
+            ):
+                continue
+            step = following.operands[following.operands[0] is phi]
+            if shapes[step] != 0:
+                continue
+            counter = ir.make("phi", phi.type, *[Value(phi.type, "0")] * 2)
+            counter.blocks = phi.blocks
+            counter.operands[inner] = advanced = ir.make("add", phi.type, counter, step)
+            home = next(block for block in body if following in block.instructions)
+            home.instructions.insert(home.instructions.index(following), advanced)
+            following.operands, following.flags = [start, advanced], ()
+            header.instructions[header.instructions.index(phi)] = counter
+            header.instructions.insert(len(header.phis), phi)
+            phi.op, phi.operands, phi.blocks = "add", [start, counter], []
+
+
+def share_reciprocals(function: Function, shapes: Shapes) -> None:
+    """Under `fastmath` a GPU divides floats by way of the reciprocal, which lanes can share."""
+    for block in function.blocks:
+        for inst in list(block.instructions):
+            if (inst.op, inst.type, shapes[inst]) == ("fdiv", "float", None) and shapes[
+                inst.operands[1]
+            ] == 0:
+                reciprocal = ir.make("fdiv", "float", Value("float", "1.0"), inst.operands[1])
+                block.instructions.insert(block.instructions.index(inst), reciprocal)
+                inst.op, inst.operands[1] = "fmul", reciprocal
+
+
+def flatten_divisions(function: Function, shapes: Shapes) -> None:
+    """Python's `//` and `%` branch round a divisor of zero.
+
+    Make that a select, which speculation sees through.
+    """
+    for block in list(function.blocks):
+        arm = _division_arm(block, shapes)
+        if not arm:
+            continue
+        branch, join = block.instructions.pop(), arm.successors[0]
+        for inst in arm.instructions[:-1]:
+            if inst.op in ir.DIVISIONS:
+                is_zero = ir.make("icmp", "i1", inst.operands[1], Value(inst.type, "0"), detail="eq")
+                safe = ir.make("select", inst.type, is_zero, Value(inst.type, "1"), inst.operands[1])
+                block.instructions += [is_zero, safe]
+                inst.operands[1] = safe
+            block.instructions.append(inst)
+        for phi in join.phis:
+            arms = [
+                phi.operands[phi.blocks.index(block if successor is join else arm)]
+                for successor in branch.blocks
+            ]
+            phi.operands[phi.blocks.index(block)] = choice = ir.make(
+                "select", phi.type, branch.operands[0], *arms
+            )
+            block.instructions.append(choice)
+            del phi.operands[phi.blocks.index(arm)]
+            phi.blocks.remove(arm)
+        branch.operands, branch.blocks = [], [join]
+        block.instructions.append(branch)
+        function.blocks.remove(arm)
+        if len(shapes.flow.predecessors[join]) == 2:
+            function.replace({phi: phi.operands[0] for phi in join.phis})
+
+
+def _division_arm(block: Block, shapes: Shapes) -> Block | None:
+    branch = block.instructions[-1]
+    test = branch.operands[0] if branch.operands else None
+    if not (
+        isinstance(test, Instruction) and test.op == "icmp" and test.detail == "eq" and shapes[test] == 0
+    ):
+        return None
+    join, arm = branch.blocks
+    if test.operands[1].integer != 0 or arm.successors != [join] or shapes.flow.predecessors[arm] != [block]:
+        return None
+    work = arm.instructions[:-1]
+    divisions = [inst for inst in work if inst.op in ir.DIVISIONS]
+    is_plain = all(inst.op in ir.ELEMENTWISE or inst.calls("llvm.smin.", "llvm.smax.") for inst in work)
+    by_tested = all(inst.operands[1] is test.operands[0] for inst in divisions)
+    return arm if is_plain and by_tested and any(shapes[inst] is None for inst in divisions) else None

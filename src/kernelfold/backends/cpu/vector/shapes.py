@@ -1,0 +1,123 @@
+"""Which values are the same in all lanes, which go up by a constant from lane to lane, and which vary."""
+
+from collections.abc import Callable
+
+from kernelfold.backends.cpu import ir
+from kernelfold.backends.cpu.ir import Instruction, Value
+from kernelfold.backends.cpu.library import is_c_math
+from kernelfold.backends.cpu.passes import PARAMETERS
+from kernelfold.backends.cpu.vector.flow import Flow
+
+#: This is the step from one lane to the next: 0 for a uniform value, None for a varying one.
+Stride = int | None
+
+#: This is the lane's number within its vector.
+LANE = Value("i64", "0")
+_LARGEST_STRIDE = 1 << 20
+
+
+def is_pure(instruction: Instruction) -> bool:
+    if instruction.op == "call":
+        return instruction.type != "void" and (instruction.calls("llvm.") or is_c_math(instruction.detail))
+    return instruction.op in ir.ELEMENTWISE or instruction.op in ("extractvalue", "insertvalue")
+
+
+def linear_stride(instruction: Instruction, stride_of: Callable[[Value], Stride]) -> Stride:
+    """Return the stride of the result, if it is linear in the operands."""
+    op, strides = instruction.op, [stride_of(operand) for operand in instruction.operands]
+    known = [stride for stride in strides if stride is not None]
+    if len(known) < len(strides) or not is_pure(instruction):
+        return None
+    if not any(known):
+        return 0
+    constant = instruction.operands[-1].integer
+    if op == "add" or (op == "or" and "disjoint" in instruction.flags):
+        stride = known[0] + known[1]
+    elif op == "sub":
+        stride = known[0] - known[1]
+    elif op == "gep" and (instruction.operands[1].type == "i64" or not known[1]):
+        stride = known[0] + known[1] * instruction.detail
+    elif op in ("mul", "shl") and constant is not None:
+        stride = known[0] * constant if op == "mul" else known[0] << min(constant % 64, 32)
+    elif op == "xor" and constant == -1:
+        stride = -known[0]
+    elif op in ("trunc", "freeze"):
+        stride = known[0]
+    elif op == "select" and known[0] == 0 and known[1] == known[2]:
+        stride = known[1]
+    else:
+        return None
+    # A vector's lanes must span little of the type's range: tests for wrapping look only at the two ends.
+    return stride if abs(stride) <= min(_LARGEST_STRIDE, 2 ** ir.bits(instruction.type) >> 9) else None
+
+
+class Shapes:
+    """The strides of all values, and the divergence that follows from them and feeds back into them."""
+
+    def __init__(self, flow: Flow, lanes: int, axis: str) -> None:
+        self.flow, self.lanes, self.axis = flow, lanes, axis
+        #: Consecutive numbers of which the first is a multiple of the number of lanes.
+        self._aligned = {PARAMETERS[f"tid.{axis}"], PARAMETERS["lane"], LANE}
+        self._strides: dict[Value, Stride] = dict.fromkeys(self._aligned, 1)
+        self.divergent = set()
+        self.divergence = flow.diverge(set())
+        while self._sweep():
+            blocks = (block for block in flow.order if block.instructions and block.instructions[-1].operands)
+            self.divergent = {block for block in blocks if self[block.instructions[-1].operands[0]] != 0}
+            self.divergence = flow.diverge(self.divergent)
+
+    def __getitem__(self, value: Value) -> Stride:
+        return self._strides.get(value, 0)
+
+    def _sweep(self) -> bool:
+        """The analysis is optimistic.
+
+        A phi is first judged by the operands seen so far, and only gets worse.
+        """
+        changed = False
+        for block in self.flow.order:
+            merged = self.flow.end_of.get(block, block) in self.divergence.merges
+            for inst in block.instructions:
+                stride = self._phi(inst, merged) if inst.op == "phi" else self._stride(inst)
+                if inst in self._strides and self._strides[inst] != stride:
+                    stride = None
+                if self._strides.get(inst, "new") != stride:
+                    self._strides[inst], changed = stride, True
+        return changed
+
+    def _phi(self, phi: Instruction, merged: bool) -> Stride:
+        seen = (
+            value for value in phi.operands if value in self._strides or not isinstance(value, Instruction)
+        )
+        strides = {self[value] for value in seen if value.text not in ("poison", "undef")} or {0}
+        return strides.pop() if len(strides) == 1 and not merged else None
+
+    def _stride(self, inst: Instruction) -> Stride:
+        if inst.op in ("alloca", "br", "ret") or inst.calls("kf_barrier", "kf.warp.active"):
+            return 0
+        if inst.op == "load" or inst.calls("kf.warp.ballot"):
+            return 0 if self[inst.operands[0]] == 0 else None
+        if inst.calls("kf.warp.shuffle"):
+            return 0 if self[inst.operands[1]] == 0 or self[inst.operands[2]] == 0 else None
+        if inst.operands and inst.operands[0] in self._aligned:
+            stride = self._of_aligned(inst)
+            if stride == 1:
+                self._aligned.add(inst)
+            if stride is not None:
+                return stride
+        return linear_stride(inst, self.__getitem__)
+
+    def _of_aligned(self, inst: Instruction) -> Stride:
+        """Return the stride of a warp's or a lane's number that is worked out from the thread's."""
+        constant, low = inst.operands[-1].integer, self.lanes - 1
+        if inst.op in ("zext", "sext") or (inst.op == "trunc" and ir.bits(inst.type) >= 16):
+            return 1
+        if constant is None:
+            return None
+        if inst.op == "and":
+            return {low: 1, 0: 0}.get(constant & low)
+        if inst.op in ("lshr", "ashr") and 1 << constant % 64 > low:
+            return 0
+        if inst.op == "icmp" and inst.detail in ("ult", "slt", "ugt", "sgt"):
+            return None if (constant + (inst.detail[1] == "g")) & low else 0
+        return None

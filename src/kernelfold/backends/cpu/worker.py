@@ -1,0 +1,19 @@
+"""How Python, the native support code and a compiled kernel meet.
+
+A kernel's object defines `void kf_entry(launch, worker, first block, end block)`. `launch` points at the
+header below and then the packed slots. `worker` is the private memory of one host thread.
+"""
+
+import struct
+
+ENTRY = "kf_entry"
+HEADER_FIELDS = ("nctaid.x", "nctaid.y", "nctaid.z", "ntid.x", "ntid.y", "ntid.z", "shared.bytes")
+HEADER = struct.Struct("7I4x")
+
+#: A worker's memory starts with the record of its first fault. The address of its fibers' stacks follows.
+STACKS_OFFSET = 32
+#: The block's shared memory comes after the structures of native/*.ll.
+SHARED_OFFSET = 192 << 10
+#: The table of vector/memoisation.py comes last.
+MEMO_OFFSET = 448 << 10
+WORKER_BYTES = 512 << 10

@@ -1,0 +1,165 @@
+"""NVIDIA's compiler libraries and disassembler. A run that compiles nothing does not import this."""
+
+import contextlib
+import functools
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cuda import pathfinder
+from cuda.bindings import nvjitlink, nvvm
+
+from kernelfold.backends.nvidia import installation
+from kernelfold.errors import KernelfoldError, UsageError
+from kernelfold.tools import run_tool
+
+
+class Input(NamedTuple):
+    name: str
+    #: This is a member of nvJitLink's `InputType`.
+    kind: str
+    data: bytes
+
+
+_EMPTY_KERNEL = """
+target datalayout = "e-i64:64-i128:128-v16:16-v32:32-n16:32:64"
+target triple = "nvptx64-nvidia-cuda"
+define void @empty() { ret void }
+!nvvm.annotations = !{!0}
+!0 = !{void ()* @empty, !"kernel", i32 1}
+!nvvmir.version = !{!1}
+!1 = !{i32 2, i32 0}
+"""
+
+
+def _found(what: str, find: Callable[[str], Any], name: str) -> Any:
+    try:
+        return find(name)
+    except (RuntimeError, OSError):
+        raise KernelfoldError(f"NVIDIA's {what} cannot be found; {installation.REMEDY}") from None
+
+
+@functools.cache
+def load() -> dict[str, str]:
+    """Load the libraries that every compilation needs, and give the path of each."""
+    _libdevice()
+    return {
+        what: _found(what, pathfinder.load_nvidia_dynamic_lib, name).abs_path
+        for what, name in (("libNVVM", "nvvm"), ("nvJitLink", "nvJitLink"))
+    }
+
+
+@functools.cache
+def _libdevice() -> bytes:
+    return Path(_found("libdevice", pathfinder.find_bitcode_lib, "device")).read_bytes()
+
+
+def device_runtime() -> Input:
+    """It has the barrier of a cooperative grid."""
+    path = Path(_found("libcudadevrt.a", pathfinder.find_static_lib, "cudadevrt"))
+    return Input(path.name, "LIBRARY", path.read_bytes())
+
+
+def try_out(arch: str) -> dict[str, str]:
+    """Compile an empty kernel, which fails if the libraries suit neither the card nor each other."""
+    ptx = translate([_EMPTY_KERNEL], [f"-arch=compute_{arch}"])
+    link([Input("empty", "PTX", ptx)], [f"-arch=sm_{arch}"])
+    # libNVVM's own version is that of its interface. Its release stands only at the head of its output.
+    release = re.search(r"release [\d.]+, V([\d.]+)", _text(ptx))
+    releases = {
+        "libNVVM": release[1] if release else "of unknown release",
+        "nvJitLink": ".".join(map(str, nvjitlink.version())),
+    }
+    return {what: f"{releases[what]} ({path})" for what, path in load().items()}
+
+
+@functools.cache
+def debug_options() -> list[str]:
+    """Newer versions of libNVVM have an option for Numba's debug information."""
+    both = ["-g", "-numba-debug"]
+    try:
+        translate([_EMPTY_KERNEL], both)
+    except UsageError:
+        return ["-g"]
+    return both
+
+
+def _fetch(size: Callable[[int], int], read: Callable[[int, Any], None], handle: int) -> bytes:
+    buffer = bytearray(size(handle))
+    if buffer:
+        read(handle, buffer)
+    return bytes(buffer)
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="replace").strip("\0").strip()
+
+
+@contextlib.contextmanager
+def _program(modules: list[str]) -> Iterator[int]:
+    load()
+    program = nvvm.create_program()
+    try:
+        for module in modules:
+            data = module.encode()
+            nvvm.add_module_to_program(program, data, len(data), "")
+        yield program
+    except nvvm.nvvmError as error:
+        log = _text(_fetch(nvvm.get_program_log_size, nvvm.get_program_log, program))
+        kind = UsageError if error.status == nvvm.Result.ERROR_INVALID_OPTION else KernelfoldError
+        raise kind(f"libNVVM {'.'.join(map(str, nvvm.version()))}: {log or error}") from None
+    finally:
+        nvvm.destroy_program(program)
+
+
+def verify(modules: list[str], options: list[str]) -> None:
+    with _program(modules) as program:
+        nvvm.verify_program(program, len(options), options)
+
+
+def translate(modules: list[str], options: list[str]) -> bytes:
+    """Return PTX, or with -gen-lto the input of link-time optimisation."""
+    with _program(modules) as program:
+        nvvm.lazy_add_module_to_program(program, _libdevice(), len(_libdevice()), "")
+        nvvm.compile_program(program, len(options), options)
+        return _fetch(nvvm.get_compiled_result_size, nvvm.get_compiled_result, program)
+
+
+def link(inputs: list[Input], options: list[str]) -> tuple[bytes, str]:
+    """Return a cubin, or PTX with -ptx, and what the assembler said of it."""
+    load()
+    # With a driver installed, nvJitLink keeps results on disk, and a cold compilation would not be cold.
+    options = [*options, "-no-cache"]
+    try:
+        linker = nvjitlink.create(len(options), options)
+    except nvjitlink.nvJitLinkError as error:
+        raise UsageError(f"nvJitLink does not take {' '.join(options)}: {error}") from None
+    try:
+        for name, kind, data in inputs:
+            nvjitlink.add_data(linker, getattr(nvjitlink.InputType, kind), data, len(data), name)
+        nvjitlink.complete(linker)
+        if "-ptx" in options:
+            output = _fetch(nvjitlink.get_linked_ptx_size, nvjitlink.get_linked_ptx, linker)
+        else:
+            output = _fetch(nvjitlink.get_linked_cubin_size, nvjitlink.get_linked_cubin, linker)
+        return output, _text(_fetch(nvjitlink.get_info_log_size, nvjitlink.get_info_log, linker))
+    except nvjitlink.nvJitLinkError as error:
+        log = _text(_fetch(nvjitlink.get_error_log_size, nvjitlink.get_error_log, linker))
+        raise KernelfoldError(f"nvJitLink: {log or error}") from None
+    finally:
+        nvjitlink.destroy(linker)
+
+
+def disassemble(cubin: bytes) -> str:
+    program = pathfinder.find_nvidia_binary_utility("nvdisasm")
+    if program is None:
+        raise KernelfoldError("there is no nvdisasm to print SASS; run `pip install nvidia-cuda-nvdisasm`")
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        done = run_tool([program, "--print-code", file.name])
+    if done.returncode:
+        raise KernelfoldError(f"nvdisasm: {done.stderr.strip()}")
+    return done.stdout

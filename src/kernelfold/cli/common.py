@@ -1,0 +1,62 @@
+"""The options that several commands share, and the choice of a machine."""
+
+import argparse
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kernelfold.variables import MACHINES
+
+if TYPE_CHECKING:
+    from kernelfold.sweep.config import Config
+
+#: An option with these takes several values, and may be repeated.
+SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+#: An option with these names a sweep, or by itself stands for the latest.
+A_SWEEP: dict[str, Any] = {"nargs": "?", "const": True, "default": False, "metavar": "SWEEP"}
+
+
+def add_machine_to_run_on(group: "argparse._ActionsContainer") -> None:
+    group.add_argument("-m", "--machine", choices=MACHINES, help="default: a GPU if one works, else cpu")
+
+
+def add_machine_to_show(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-m", "--machine", choices=MACHINES, help="default: every machine found")
+
+
+def add_results_to_read(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--dir", "--results-dir", type=Path, default=Path("results"), help="results (default: results)"
+    )
+
+
+def count(text: str) -> int:
+    if not re.fullmatch(r"0*[1-9][0-9]{0,17}", text):
+        raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, not {text!r}")
+    return int(text)
+
+
+def machine_for(config: "Config", quiet: bool, devices: Sequence[int] = ()) -> str:
+    """Choose a machine where the user named none. Even if `quiet`, it says why it passed over a GPU."""
+    from kernelfold.backends import detect
+
+    if config.machines:
+        # These programs bring their own runtime, so that ours need not work on the GPU.
+        return next((machine for machine in detect.gpus_present() if machine in config.machines), "cpu")
+
+    def examine(machine: str) -> detect.Finding:
+        """Try the first of --devices: GPU 0 may be somebody else's."""
+        from kernelfold.sweep import host
+        from kernelfold.sweep.schedulers.devices import slots
+
+        visible = slots(machine, devices)[0].env if devices else {}
+        return host.examine(machine, host.inherited_environment() | visible)
+
+    machine, notices = detect.choose(examine)
+    if machine == "cpu" and not notices and not quiet:
+        notices = ["no GPU found, so the machine is cpu"]
+    for notice in notices:
+        print(f"kernelfold: {notice}", file=sys.stderr)
+    return machine

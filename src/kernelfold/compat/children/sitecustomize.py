@@ -1,0 +1,47 @@
+"""Python runs this as it starts, in each child of `kernelfold exec` or `pytest --kernelfold`.
+
+It does nothing more until the child imports `numba.cuda`, which it then treats as its parent did.
+"""
+
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from typing import Any
+
+
+class _Watcher:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name != "numba.cuda":
+            return None
+        sys.meta_path.remove(self)
+        spec: Any = importlib.util.find_spec(name)
+        # The child may be another environment's Python, or use kernelfold by itself.
+        if (
+            not spec
+            or "kernelfold.runtime.session" in sys.modules
+            or not importlib.util.find_spec("kernelfold")
+        ):
+            return spec
+        usual = spec.loader.exec_module
+
+        def exec_module(module: Any) -> None:
+            usual(module)
+            vars(sys.modules["numba"])["cuda"] = module
+            importlib.import_module("kernelfold.compat").install_as_inherited()
+
+        spec.loader.exec_module = exec_module
+        return spec
+
+
+def _run_the_hidden_one() -> None:
+    """The system or the user may have a module of this name too."""
+    others = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
+    spec = importlib.machinery.PathFinder.find_spec(__name__, others)
+    if spec and spec.loader:
+        sys.modules[__name__] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[__name__])
+
+
+sys.meta_path.insert(0, _Watcher())
+_run_the_hidden_one()

@@ -1,0 +1,189 @@
+"""`cuda.jit`, making our kernels with the manners of Numba's."""
+
+import functools
+import math
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from cuda.core._utils.cuda_utils import CUDAError
+from numba.cuda import decorators
+from numba.cuda import types as numba_types
+from numba.cuda.core import config, sigutils
+from numba.cuda.errors import missing_launch_config_msg, normalize_kernel_dimensions
+
+from kernelfold.compat import driver, passing
+from kernelfold.compat.choices import Choices
+from kernelfold.compat.introspection import IntrospectableKernel
+from kernelfold.errors import LaunchError
+from kernelfold.frontends.numba_cuda import fingerprint
+from kernelfold.frontends.numba_cuda.internals import signatures
+from kernelfold.frontends.numba_cuda.libraries import is_library
+
+_OPTIONS_IN_ORDER = ("device", "inline", "forceinline", "link", "debug", "opt", "lineinfo", "cache")
+_SMALLEST_FULL_GRID = 128
+
+
+def decorator(choices: Choices) -> Callable[..., Any]:
+    @functools.wraps(decorators.jit)
+    def jit(func_or_sig: Any = None, *positional: Any, **options: Any) -> Any:
+        options |= zip(_OPTIONS_IN_ORDER, positional, strict=False)
+        # Without a function, Numba's only checks the options.
+        decorators.jit(None, **options)
+        for name, default in (("debug", config.CUDA_DEBUGINFO_DEFAULT), ("opt", config.OPT != 0)):
+            if options.get(name) is None:
+                options[name] = default
+        if isinstance(func_or_sig, list):
+            return functools.partial(_define, choices, options, func_or_sig, False)
+        if sigutils.is_signature(func_or_sig):
+            return functools.partial(_define, choices, options, [func_or_sig], True)
+        define = functools.partial(_define, choices, options, [], False)
+        return define if func_or_sig is None else define(func_or_sig)
+
+    return jit
+
+
+def _define(
+    choices: Choices, options: dict[str, Any], declared: list[Any], specialized: bool, function: Any
+) -> "Dispatcher":
+    # Numba's own helpers jit the user's jitted functions again.
+    function = getattr(function, "py_func", function)
+    if not isinstance(function, types.FunctionType):
+        raise TypeError(f"The decorated object is not a function (got type {type(function)}).")
+    name, is_kernel = function.__name__, not options.get("device")
+    if is_kernel and any(
+        sigutils.normalize_signature(s)[1] not in (None, numba_types.void) for s in declared
+    ):
+        raise TypeError("CUDA kernel must have void return type.")
+    is_users = not is_library(function.__globals__.get("__name__"))
+    if is_kernel and is_users:
+        choices.defined.add(name)
+    folded = choices.specialize.get(name, []) if is_kernel and is_users else []
+    options = options | {"extensions": list(options.get("extensions") or ())}
+    kernel = Dispatcher(_frozen(function) if declared else function, declared, folded, options)
+    kernel.specialized = specialized
+    if name == "kernel" and not is_users:
+        # Keep the time of a transpose, or of an assignment to an array, apart from the user's `kernel`.
+        kernel.__name__ = function.__qualname__.partition(".")[0].strip("_")
+    if choices.eager:
+        kernel.compile_declared()
+    return kernel
+
+
+def _frozen(function: types.FunctionType) -> types.FunctionType:
+    """Return the function with its globals as they are now. Numba would compile it here and now."""
+    scope, read = function.__globals__, fingerprint.names(function.__code__)[0]
+    cells = function.__closure__ or ()
+    try:
+        closure = tuple(types.CellType(_copied(cell.cell_contents)) for cell in cells)
+    except ValueError:
+        return function
+    if function.__name__ in read or not read <= scope.keys() | function.__builtins__.keys():  # type: ignore[attr-defined]
+        # It is recursive, and its own name has yet to be bound.
+        return function
+    now = scope | {name: _copied(scope[name]) for name in read & scope.keys()}
+    copy = types.FunctionType(function.__code__, now, function.__name__, function.__defaults__, closure)
+    functools.update_wrapper(copy, function)
+    return copy
+
+
+def _copied(value: Any) -> Any:
+    is_dense = type(value) is np.ndarray and value.flags.forc
+    return value.copy("K") if is_dense else value
+
+
+class _RefusedLaunch(LaunchError, CUDAError):
+    """Programs catch what the driver would raise."""
+
+
+class Dispatcher(IntrospectableKernel):
+    #: Whether it takes only one list of types.
+    specialized = False
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> None:
+        raise ValueError(missing_launch_config_msg)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from numba.cuda import serialize
+
+        spec = self._spec
+        return _unpickle, (
+            serialize.dumps((spec.function, spec.declared, self._folded_names(), spec.options)),
+        )
+
+    def _folded_names(self) -> list[str]:
+        return [self._spec.argument_names[position] for position in self._spec.specialized]
+
+    def __getitem__(self, configuration: Any) -> Callable[..., None]:
+        if not isinstance(configuration, tuple) or len(configuration) not in (2, 3, 4):
+            raise ValueError("must specify at least the griddim and blockdim")
+        grid, block, *rest = configuration
+        return self.configure(*(tuple(s) if isinstance(s, list) else s for s in (grid, block)), *rest)
+
+    @functools.lru_cache(256, typed=True)  # noqa: B019 - as in Numba, the latest kernels stay alive
+    def configure(self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0) -> "Configured":
+        griddim, blockdim = normalize_kernel_dimensions(griddim, blockdim)
+        if self._spec.options.get("device"):
+            raise RuntimeError(f"Cannot compile a device function as a kernel: {self.__name__}")
+        try:
+            configured = Configured(self, griddim, blockdim, stream, sharedmem)
+        except LaunchError as error:
+            raise _RefusedLaunch(f"{error} (CUDA_ERROR_INVALID_VALUE)") from None
+        blocks = math.prod(griddim)
+        if blocks < _SMALLEST_FULL_GRID:
+            message = f"Grid size {blocks} will likely result in GPU under-utilization due to low occupancy."
+            passing.advise("CUDA_LOW_OCCUPANCY_WARNINGS", message)
+        return configured
+
+    def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Callable[..., None]:
+        if ntasks < 0:
+            raise ValueError(f"Can't create ForAll with negative task count: {ntasks}")
+        return super().forall(ntasks, tpb, stream, sharedmem)
+
+    def specialize(self, *arguments: Any) -> "Dispatcher":
+        """This is Numba's sense of the word: it returns a kernel for only the types of these arguments."""
+        if self.specialized:
+            raise RuntimeError("Dispatcher already specialized")
+        kinds = tuple(map(signatures.typeof, arguments))
+        if kinds not in self.specializations:
+            self.specializations[kinds] = Dispatcher(
+                self.py_func, [kinds], self._folded_names(), dict(self._spec.options)
+            )
+            self.specializations[kinds].specialized = True
+        return self.specializations[kinds]
+
+    @functools.cached_property
+    def specializations(self) -> dict[tuple[Any, ...], "Dispatcher"]:
+        return {}
+
+
+def _unpickle(data: bytes) -> Dispatcher:
+    from numba.cuda import serialize
+
+    return Dispatcher(*serialize.cloudpickle.loads(data))
+
+
+class Configured:
+    """`kernel[blocks, threads]`."""
+
+    def __init__(
+        self, dispatcher: Dispatcher, griddim: Any, blockdim: Any, stream: Any, sharedmem: int
+    ) -> None:
+        self.dispatcher, self.griddim, self.blockdim = dispatcher, griddim, blockdim
+        self.stream, self.sharedmem = stream, sharedmem
+        self._launch = dispatcher._configure((griddim, blockdim, driver.stream_for(stream), sharedmem))
+
+    def __call__(self, *arguments: Any) -> None:
+        afterwards: list[Callable[[], object]] = []
+        kernel, launch = self.dispatcher, self._launch
+        if kernel.extensions:
+            arguments = tuple(
+                passing.extended(kernel, argument, self.stream, afterwards) for argument in arguments
+            )
+        kernel._launch(launch, *passing.converted(kernel, arguments, launch.stream, afterwards))
+        for copy_back in afterwards:
+            copy_back()

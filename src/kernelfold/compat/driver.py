@@ -1,0 +1,268 @@
+"""The calls of the CUDA driver that Numba's host code makes, answered by a `Device`."""
+
+import ctypes
+import itertools
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numba.cuda.cudadrv import driver as numba_driver
+
+from kernelfold.backends.base import Device, Direction
+from kernelfold.compiler import abi
+from kernelfold.errors import UnsupportedError
+from kernelfold.frontends.numba_cuda.internals.targeting import DEFAULT_CAPABILITY
+from kernelfold.runtime import session
+
+_binding = numba_driver.binding
+_HOST_ALIGNMENT = 256
+#: The limits that launches are held to, which are an H100's, and plain answers to the other usual questions.
+_ATTRIBUTES = {
+    "MAX_THREADS_PER_BLOCK": abi.MOST_THREADS,
+    **{f"MAX_BLOCK_DIM_{axis}": size for axis, size in zip("XYZ", abi.LARGEST_BLOCK, strict=True)},
+    **{f"MAX_GRID_DIM_{axis}": size for axis, size in zip("XYZ", abi.LARGEST_GRID, strict=True)},
+    "MAX_SHARED_MEMORY_PER_BLOCK": abi.MOST_STATIC_SHARED,
+    "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": abi.MOST_SHARED,
+    "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": 228 << 10,
+    "WARP_SIZE": 32,
+    "MAX_THREADS_PER_MULTIPROCESSOR": 2048,
+    "MAX_BLOCKS_PER_MULTIPROCESSOR": 32,
+    "MAX_REGISTERS_PER_BLOCK": 65536,
+    "MAX_REGISTERS_PER_MULTIPROCESSOR": 65536,
+    "TOTAL_CONSTANT_MEMORY": 64 << 10,
+    "MAX_PITCH": 2**31 - 1,
+    "COMPUTE_CAPABILITY_MAJOR": DEFAULT_CAPABILITY[0],
+    "COMPUTE_CAPABILITY_MINOR": DEFAULT_CAPABILITY[1],
+    "MANAGED_MEMORY": 1,
+    "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": 2,
+}
+_COPIES: dict[str, Direction] = {"HtoD": "to_device", "DtoH": "to_host", "DtoD": "on_device"}
+_ON_THE_HOST = ("CAN_MAP_HOST_MEMORY", "UNIFIED_ADDRESSING", "CONCURRENT_MANAGED_ACCESS", "INTEGRATED")
+#: Programs size their grids by this, so that it must not vary with the host. A GPU's is unknown here.
+_MULTIPROCESSORS = 16
+_WITHOUT_EFFECT = ("cuMemHostRegister", "cuMemHostUnregister", "cuProfilerStart", "cuProfilerStop")
+#: Recording an event waits for the device, so that each has happened by the time it is asked about.
+_WITHOUT_EFFECT += ("cuEventQuery", "cuEventSynchronize", "cuStreamWaitEvent")  # type: ignore[assignment]
+
+#: The device's streams, by the handles that Numba knows them by. Any other handle means the default stream.
+_streams: dict[int, Any] = {}
+installed = False
+
+
+def _device() -> Device:
+    return session.current().device
+
+
+def stream_for(stream: Any) -> Any:
+    """Return what the device takes in place of one of Numba's streams, or of its handle."""
+    if not installed:
+        return stream
+    return _streams.get(int(getattr(stream, "handle", stream) or 0), 0)
+
+
+class _Card:
+    """Stands for `cuda.core.Device`."""
+
+    compute_capability = DEFAULT_CAPABILITY
+    uuid = "00000000-0000-0000-0000-000000000000"
+    context = SimpleNamespace(handle=_binding.CUcontext(1), _handle=_binding.CUcontext(1))
+
+    def __init__(self, number: int) -> None:
+        self.device_id, self.name = number, _device().name
+
+    def set_current(self) -> None:
+        pass
+
+
+class _Calls:
+    def __init__(self) -> None:
+        self._memory: dict[int, Any] = {}
+        self._events: dict[int, int | None] = {}
+        # Handles up to 2 name the default streams.
+        self._handles = itertools.count(16)
+
+    def cuDriverGetVersion(self) -> int:
+        return _binding.CUDA_VERSION
+
+    def cuDeviceGetCount(self) -> int:
+        return 1
+
+    def cuDeviceGetAttribute(self, code: Any, number: int) -> int:
+        name = code.name.removeprefix("CU_DEVICE_ATTRIBUTE_")
+        if name in _ON_THE_HOST:
+            return int(_device().host_memory)
+        return _MULTIPROCESSORS if name == "MULTIPROCESSOR_COUNT" else _ATTRIBUTES.get(name, 0)
+
+    def cuCtxGetCurrent(self) -> Any:
+        return _Card.context.handle
+
+    def cuCtxPopCurrent(self) -> Any:
+        return _Card.context.handle
+
+    def cuCtxPushCurrent(self, context: Any) -> None:
+        """There is one context, and it is always current."""
+
+    def cuCtxGetDevice(self) -> int:
+        return 0
+
+    def cuCtxSynchronize(self) -> None:
+        _device().synchronize()
+
+    def cuMemGetInfo(self) -> tuple[int, int]:
+        if not _device().host_memory:
+            raise UnsupportedError(f"kernelfold cannot tell how much memory {_device().name} has")
+        with open("/proc/meminfo") as file:
+            sizes = {name: int(size) << 10 for name, size, *_ in map(str.split, file)}
+        return sizes["MemAvailable:"], sizes["MemTotal:"]
+
+    def cuMemAlloc(self, size: int) -> Any:
+        if _device().host_memory and size > 1 << 28 and size > self.cuMemGetInfo()[0]:
+            code = _binding.CUresult.CUDA_ERROR_OUT_OF_MEMORY
+            raise numba_driver.CudaAPIError(code, f"the host has no room for {size:,} more bytes")
+        memory = _device().allocate(size)
+        self._memory[memory.address] = memory
+        return _binding.CUdeviceptr(memory.address)
+
+    def cuMemHostAlloc(self, size: int, flags: int) -> int:
+        memory = np.zeros(size + _HOST_ALIGNMENT, np.uint8)
+        address = memory.ctypes.data + -memory.ctypes.data % _HOST_ALIGNMENT
+        self._memory[address] = memory
+        return address
+
+    def cuMemAllocManaged(self, size: int, flags: int) -> Any:
+        return _binding.CUdeviceptr(self.cuMemHostAlloc(size, flags))
+
+    def cuMemHostGetDevicePointer(self, address: int, flags: int) -> Any:
+        return _binding.CUdeviceptr(address)
+
+    def cuMemFree(self, address: Any) -> None:
+        del self._memory[int(address)]
+
+    cuMemFreeHost = cuMemFree
+
+    def cuMemsetD8(self, address: Any, byte: int, size: int, stream: Any = 0) -> None:
+        source = np.full(size, byte & 0xFF, np.uint8)
+        _copier("to_device")(address, source.ctypes.data, size, stream)
+
+    cuMemsetD8Async = cuMemsetD8
+
+    def cuStreamCreate(self, flags: int) -> Any:
+        handle = next(self._handles)
+        _streams[handle] = _device().stream()
+        return _binding.CUstream(handle)
+
+    def cuStreamDestroy(self, handle: Any) -> None:
+        del _streams[int(handle)]
+
+    def cuStreamSynchronize(self, handle: Any) -> None:
+        (stream_for(handle) or _device()).synchronize()
+
+    def cuEventCreate(self, flags: int) -> Any:
+        return _binding.CUevent(next(self._handles))
+
+    def cuEventDestroy(self, event: int) -> None:
+        self._events.pop(event, None)
+
+    def cuEventRecord(self, event: int, stream: Any) -> None:
+        self.cuStreamSynchronize(stream)
+        self._events[event] = time.perf_counter_ns()
+
+    def cuEventElapsedTime(self, start: int, end: int) -> float:
+        first, last = self._events.get(start), self._events.get(end)
+        if first is None or last is None:
+            code = _binding.CUresult.CUDA_ERROR_INVALID_HANDLE
+            raise numba_driver.CudaAPIError(code, "both events must be recorded before their time is read")
+        return (last - first) / 1e6
+
+
+def _copier(direction: Direction) -> Callable[..., None]:
+    def copy(destination: Any, source: Any, size: int, stream: Any = 0) -> None:
+        if size:
+            _device().copy(int(destination), int(source), size, direction, stream_for(stream))
+
+    return copy
+
+
+def _add_callback(stream: Any, callback: Callable[..., object], arg: Any = None) -> None:
+    stream.synchronize()
+    data = (stream, callback, arg)
+    # Numba's wrapper turns an exception into a warning, and gives up one reference.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(data))
+    stream._stream_callback(None, 0, data)
+
+
+def _refuse(driver: Any, name: str) -> Any:
+    if not name.startswith("cu"):
+        raise AttributeError(name)
+    is_ipc = "Ipc" in name or name == "cuMemGetAddressRange"
+    what = "sharing memory between processes (IPC)" if is_ipc else "this call of NVIDIA's driver"
+    raise UnsupportedError(f"{name}: {what} is not available on the {session.current().machine} machine")
+
+
+def _refuse_module(*arguments: Any) -> None:
+    raise UnsupportedError(
+        "loading a CUDA module, as Numba's counters of allocations in kernels do, needs an NVIDIA GPU"
+    )
+
+
+def _limit_pending_frees(manager: Any) -> None:
+    """Numba puts off freeing up to a share of the memory, whose size only NVIDIA's driver tells."""
+    manager.deallocations.memory_capacity = 1 << 30
+
+
+def install_on_first_use() -> None:
+    """Leave the choice of a machine until Numba first calls its driver, which is when it would start CUDA.
+
+    Until then a program may set CUDA_VISIBLE_DEVICES, and fork workers that use the GPU.
+    """
+    usual = {name: vars(numba_driver.Driver)[name] for name in ("__getattr__", "ensure_initialized")}
+    lock = threading.Lock()
+
+    def settle() -> None:
+        with lock:
+            if not usual:
+                return
+            if session.current().machine == "nvidia":
+                # Kernels run on the first GPU, and so arrays must be there.
+                numba_driver.driver.cuDeviceGetCount = lambda: 1
+                numba_driver.Driver.__getattr__ = usual["__getattr__"]
+            else:
+                _install()
+            numba_driver.Driver.ensure_initialized = usual["ensure_initialized"]
+            usual.clear()
+
+    def get_attribute(driver: Any, name: str) -> Any:
+        if not name.startswith("cu"):
+            raise AttributeError(name)
+        settle()
+        return getattr(driver, name)
+
+    def ensure_initialized(driver: Any) -> None:
+        settle()
+        driver.ensure_initialized()
+
+    numba_driver.Driver.__getattr__ = get_attribute
+    numba_driver.Driver.ensure_initialized = ensure_initialized
+
+
+def _install() -> None:
+    global installed
+    installed = True
+    calls, driver = _Calls(), numba_driver.driver
+    answers: dict[str, Any] = {name: getattr(calls, name) for name in dir(calls) if name.startswith("cu")}
+    answers |= dict.fromkeys(_WITHOUT_EFFECT, lambda *arguments: None)
+    for name, direction in _COPIES.items():
+        answers[f"cuMemcpy{name}"] = answers[f"cuMemcpy{name}Async"] = _copier(direction)
+    vars(driver).update(answers, is_initialized=True, initialization_error=None, pid=os.getpid())
+    numba_driver.Driver.__getattr__ = _refuse
+    numba_driver.ExperimentalDevice = _Card
+    numba_driver._logger = logging.getLogger(numba_driver.__name__)
+    numba_driver.Device.reset = lambda device: _device().synchronize()
+    numba_driver.Context.create_module_image = _refuse_module
+    numba_driver.Stream.add_callback = _add_callback
+    numba_driver.NumbaCUDAMemoryManager.initialize = _limit_pending_frees

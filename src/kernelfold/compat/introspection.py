@@ -1,0 +1,166 @@
+"""What Numba's dispatchers tell about their compiled code.
+
+The answers are stock Numba's, compiled when they are asked for. Without an NVIDIA GPU they are for sm_90.
+"""
+
+import functools
+import re
+import sys
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+from cuda import pathfinder
+from numba.cuda import dispatcher as stock
+from numba.cuda import types
+from numba.cuda.core import sigutils
+
+from kernelfold.backends.nvidia.cubin import RESERVED_SHARED
+from kernelfold.compat import driver
+from kernelfold.errors import UnsupportedError
+from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
+from kernelfold.frontends.numba_cuda.internals import dispatchers, signatures, targeting
+from kernelfold.runtime import session
+from kernelfold.runtime.kernel import Kernel
+from kernelfold.tools import run_tool
+
+_RESOURCES = {
+    "regs_per_thread": "REG",
+    "shared_mem_per_block": "SHARED",
+    "local_mem_per_thread": "STACK",
+    "const_mem_size": "CONSTANT[3]",
+}
+
+
+class Compiled:
+    """An entry of `overloads`."""
+
+    def __init__(self, frontend: NumbaFrontend, argument_types: tuple[Any, ...], result: Any) -> None:
+        self._frontend, self.argument_types, self._result = frontend, argument_types, result
+
+    @property
+    def signature(self) -> Any:
+        """A declared one takes no compiling: `vectorize` asks for it in every run."""
+        result = self._result if self._frontend.spec.options.get("device") else types.void
+        return result(*self.argument_types) if result else self._stock.signature
+
+    @functools.cached_property
+    def _stock(self) -> Any:
+        spec = self._frontend.spec
+        dispatcher = dispatchers.new_dispatcher(spec.function, spec.options)
+        if spec.options.get("device"):
+            return self._frontend.dispatcher().compile_device(self.argument_types, self._result)
+        return stock._Kernel(spec.function, self.argument_types, **dispatcher.targetoptions)
+
+    @functools.cached_property
+    def _usage(self) -> dict[str, str]:
+        """This is what the driver would read from the cubin."""
+        with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+            file.write(self._stock.library.get_cubin().code)
+            file.flush()
+            command = [pathfinder.find_nvidia_binary_utility("cuobjdump"), "--dump-resource-usage", file.name]
+            done = run_tool(command)
+        done.check_returncode()
+        common, *functions = re.split(r"Function (?=\S+:)", done.stdout)
+        mine = next(function for function in functions if function.startswith(f"{self._stock.entry_name}:"))
+        return dict(re.findall(r"([A-Z]+(?:\[\d\])?):(\d+)", common + mine))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("_stock", "_usage") or name.startswith("__"):
+            raise AttributeError(name)
+        if driver.installed:
+            if name in _RESOURCES:
+                used = int(self._usage.get(_RESOURCES[name], 0))
+                return max(used - RESERVED_SHARED, 0) if name == "shared_mem_per_block" else used
+            if name == "max_threads_per_block":
+                return self._frontend.spec.most_threads
+            if name == "max_cooperative_grid_blocks":
+                raise UnsupportedError(f"{self._frontend.spec.name}: grid-wide sync needs an NVIDIA GPU")
+        return getattr(self._stock, name)
+
+
+def _resource(name: str) -> Callable[..., Any]:
+    def get(self: Any, signature: Any = None) -> Any:
+        if signature is not None:
+            return getattr(self.overloads[signature.args], name)
+        found = {kinds: getattr(compiled, name) for kinds, compiled in self.overloads.items()}
+        return next(iter(found.values())) if self.specialized else found
+
+    return get
+
+
+class IntrospectableKernel(Kernel):
+    @functools.cached_property
+    def _compiled(self) -> dict[tuple[Any, ...], Compiled]:
+        declared = (sigutils.normalize_signature(declared) for declared in self._spec.declared)
+        return {tuple(kinds): Compiled(self._frontend, tuple(kinds), result) for kinds, result in declared}
+
+    @property
+    def overloads(self) -> dict[tuple[Any, ...], Compiled]:
+        launched = [signatures.numba_types(self._spec, signature) for signature in list(self._overloads)]
+        called = [
+            kinds for dispatcher in self._frontend.dispatchers.values() for kinds in dispatcher.overloads
+        ]
+        for kinds in (*launched, *called):
+            self._compiled.setdefault(kinds, Compiled(self._frontend, kinds, None))
+        return self._compiled
+
+    @property
+    def signatures(self) -> list[tuple[Any, ...]]:
+        return list(self.overloads)
+
+    @property
+    def nopython_signatures(self) -> list[Any]:
+        return [compiled.signature for compiled in self.overloads.values()]
+
+    @property
+    def extensions(self) -> Any:
+        return self._spec.options.get("extensions", [])
+
+    def compile(self, signature: Any) -> Compiled:
+        """The code is compiled at its first launch."""
+        kinds = tuple(sigutils.normalize_signature(signature)[0])
+        if self._spec.declared and kinds not in self.overloads:
+            raise RuntimeError("Compilation disabled")
+        return self._compiled.setdefault(kinds, Compiled(self._frontend, kinds, None))
+
+    def compile_device(self, args: tuple[Any, ...], return_type: Any = None) -> Any:
+        return self._frontend.dispatcher().compile_device(args, return_type)
+
+    def compile_declared(self) -> None:
+        """Raise now what the front end has against the declared signatures."""
+        target = session.target()
+        for kinds in self._compiled:
+            if self._spec.options.get("device"):
+                with targeting.compiling_for(target):
+                    self._frontend.dispatcher()
+            else:
+                self._frontend.compile(signatures.exactly(kinds), target, {})
+
+    def disable_compile(self, val: bool = True) -> None:
+        declared = tuple(self.nopython_signatures) if val else ()
+        self._frontend.spec = self._spec._replace(declared=declared)
+
+    def recompile(self) -> None:
+        """The next launch sees the globals as they are then."""
+        self._forget_code()
+
+    def enable_caching(self) -> None:
+        """Builds are always kept."""
+
+    def inspect_types(self, file: Any = None) -> None:
+        for compiled in self.overloads.values():
+            compiled.inspect_types(file=file or sys.stdout)
+
+    # These read only `overloads` and `targetoptions`.
+    inspect_llvm = stock.CUDADispatcher.inspect_llvm
+    inspect_asm = stock.CUDADispatcher.inspect_asm
+    inspect_lto_ptx = stock.CUDADispatcher.inspect_lto_ptx
+    inspect_sass = stock.CUDADispatcher.inspect_sass
+    inspect_sass_cfg = stock.CUDADispatcher.inspect_sass_cfg
+
+    get_regs_per_thread = _resource("regs_per_thread")
+    get_const_mem_size = _resource("const_mem_size")
+    get_shared_mem_per_block = _resource("shared_mem_per_block")
+    get_max_threads_per_block = _resource("max_threads_per_block")
+    get_local_mem_per_thread = _resource("local_mem_per_thread")

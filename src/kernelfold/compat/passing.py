@@ -1,0 +1,106 @@
+"""From the arguments that Numba's kernels take to those that ours do."""
+
+import warnings
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numba import cuda
+from numba.cuda import args as hints
+from numba.cuda.core import config
+from numba.cuda.core.errors import NumbaPerformanceWarning
+from numba.cuda.cudadrv import devicearray
+
+from kernelfold import environment
+from kernelfold.compat import digests, driver
+from kernelfold.errors import UnsupportedError
+from kernelfold.frontends.numba_cuda.internals.signatures import typeof
+from kernelfold.frontends.numba_cuda.libraries import users_frame
+from kernelfold.runtime import arrays, session
+
+_VIEW = "_kernelfold_view"
+_NUMBERS = (int, float)
+#: Numba's setting for each of its performance warnings, and some words of it.
+_ADVICE = {"CUDA_LOW_OCCUPANCY_WARNINGS": "low occupancy", "CUDA_WARN_ON_IMPLICIT_COPY": "copy overhead"}
+
+
+def silence_advice() -> None:
+    """Show Numba's advice only to a user who asks for it, by its variable or by a filter of warnings."""
+    for setting, text in _ADVICE.items():
+        if not environment.sets_for_numba(setting):
+            warnings.filterwarnings("ignore", f".*{text}", NumbaPerformanceWarning, append=True)
+
+
+def advise(setting: str, message: str) -> None:
+    """Give one of Numba's performance warnings, unless its setting is off."""
+    if getattr(config, setting) and not config.DISABLE_PERFORMANCE_WARNINGS:
+        warnings.warn(NumbaPerformanceWarning(message), stacklevel=users_frame()[1])
+
+
+def converted(kernel: Any, arguments: Any, stream: Any, afterwards: list[Callable[[], object]]) -> list[Any]:
+    """Adds to `afterwards` what copies host arrays back."""
+    return [
+        value if type(value) in _NUMBERS else _convert(value, (kernel.__name__, at), stream, afterwards)
+        for at, value in enumerate(arguments)
+    ]
+
+
+def extended(kernel: Any, value: Any, stream: Any, afterwards: list[Callable[[], object]]) -> Any:
+    """Return the argument as the kernel's `extensions` prepare it."""
+    kind = given = typeof(value)
+    for extension in reversed(kernel.extensions):
+        kind, value = extension.prepare_args(kind, value, stream=stream, retr=afterwards)
+    if kind != given:
+        raise UnsupportedError(f"{kernel.__name__}: a kernel cannot take an argument of the type {given}")
+    return value
+
+
+def _convert(value: Any, place: tuple[Any, ...], stream: Any, afterwards: list[Callable[[], object]]) -> Any:
+    if isinstance(value, devicearray.DeviceNDArrayBase) and not isinstance(value, np.ndarray):
+        return vars(value)[_VIEW] if _VIEW in vars(value) else _view(value)
+    if isinstance(value, tuple):
+        members = [_convert(member, (*place, at), stream, afterwards) for at, member in enumerate(value)]
+        return type(value)(*members) if hasattr(value, "_fields") else tuple(members)
+    hint, value = (type(value), value.value) if isinstance(value, hints.ArgHint) else (hints.InOut, value)
+    if not isinstance(value, np.ndarray | np.void):
+        if interface := getattr(value, "__cuda_array_interface__", None):
+            return _foreign(value, interface, stream)
+        return value if hint is hints.InOut else _convert(value, place, stream, afterwards)
+    host = np.asarray(value)
+    if isinstance(value, devicearray.DeviceNDArrayBase):
+        # Mapped or managed. Where kernels cannot reach the host's memory, it is copied like any host array.
+        if not driver.installed or session.current().device.host_memory:
+            digests.watch(host, place)
+            return arrays.DeviceArray(host, value)
+    elif hint is not hints.Out:
+        message = "Host array used in CUDA kernel will incur copy overhead to/from device."
+        advise("CUDA_WARN_ON_IMPLICIT_COPY", message)
+    if hint is hints.In:
+        return arrays.on_device(value, stream, [])
+    if hint is hints.Out and isinstance(value, np.ndarray):
+        value = np.zeros_like(host)
+    array = arrays.on_device(value if isinstance(value, np.void) else np.asarray(value), stream, [])
+    if host.flags.writeable:
+        afterwards.append(lambda: digests.add(array.copy_to_host(host, stream), place))
+    return array
+
+
+def _foreign(owner: Any, interface: dict[str, Any], stream: Any) -> arrays.DeviceArray:
+    theirs = interface.get("stream") if config.CUDA_ARRAY_INTERFACE_SYNC else None
+    if theirs is not None and session.current().machine != "nvidia":
+        # The stream may be one of Numba's, which this device does not know by that handle.
+        cuda.external_stream(theirs).synchronize()
+        theirs = None
+    attributes = {
+        "__cuda_array_interface__": interface | {"stream": theirs},
+        "dtype": getattr(owner, "dtype", None),
+    }
+    return arrays.as_device_array(SimpleNamespace(**attributes, owner=owner), stream)
+
+
+def _view(array: Any) -> arrays.DeviceArray:
+    kind = arrays.DeviceRecord if isinstance(array, devicearray.DeviceRecord) else arrays.DeviceArray
+    memory = arrays.view_at(array.device_ctypes_pointer.value or 0, array.shape, array.dtype, array.strides)
+    view = vars(array)[_VIEW] = kind(memory, array.gpu_data)
+    return view

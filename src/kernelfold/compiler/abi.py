@@ -1,0 +1,95 @@
+"""How a kernel takes its arguments, and the limits on its launches. All three back ends keep to this.
+
+An argument is passed as one or more *slots*, each a number or a pointer, which are named by the letters of
+`struct`. A launch packs all its slots into one buffer, with their natural alignment.
+"""
+
+import itertools
+import struct
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+Dim3 = tuple[int, int, int]
+
+#: These are an H100's limits. A launch that needs more would fail on any card.
+LARGEST_GRID = (2**31 - 1, 65535, 65535)
+LARGEST_BLOCK = (1024, 1024, 64)
+MOST_THREADS = 1024
+MOST_STATIC_SHARED = 48 << 10
+MOST_SHARED = 227 << 10
+
+#: A kernel returns a status. The positive ones are Python's exceptions, and these are the back ends' own.
+DEADLOCK, DIVERGENT_BARRIER, TRAP = -100, -101, -102
+#: The first error of a launch is recorded as its status, its thread's x, y and z, and then its block's.
+FAULT_RECORD = struct.Struct("7i")
+
+#: This is LLVM's type for each slot.
+SLOT_TYPES = {"P": "ptr", "f": "float", "d": "double"} | {
+    letter: f"i{8 * struct.calcsize(letter)}" for letter in "bBhHiIqQ"
+}
+#: An array's slots are two unused pointers, its size, its item size, its data, its shape and its strides.
+_ARRAY_DATA = 4
+_SCALAR_SLOTS = {
+    "bool": "B", "int8": "b", "int16": "h", "int32": "i", "int64": "q",
+    "uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q",
+    "float16": "H", "bfloat16": "H", "float32": "f", "float64": "d",
+    "complex64": "ff", "complex128": "dd", "time": "q",
+}  # fmt: skip
+
+
+class Parameter(NamedTuple):
+    """How a kernel takes one argument. A declared signature may have made it differ from the value's type."""
+
+    kind: Literal["scalar", "array", "record", "pointer", "nothing", "enum", "tuple"]
+    #: This is a scalar's dtype, or "time".
+    dtype: str = ""
+    #: This is an array's number of dimensions.
+    ndim: int = 0
+    #: These are a tuple's members, or the one value of an enumeration.
+    members: tuple["Parameter", ...] = ()
+
+    @classmethod
+    def from_json(cls, fields: list[Any]) -> "Parameter":
+        kind, dtype, ndim, members = fields
+        return cls(kind, dtype, ndim, tuple(map(cls.from_json, members)))
+
+    @property
+    def slots(self) -> str:
+        if self.kind == "scalar":
+            return _SCALAR_SLOTS[self.dtype]
+        if self.kind == "array":
+            return "PPqqP" + "qq" * self.ndim
+        return slots_of(self.members) if self.kind in ("enum", "tuple") else "P"
+
+    @property
+    def holds_pointer(self) -> bool:
+        """Whether it is, or has inside it, a bare address, whose extent nobody knows."""
+        return self.kind == "pointer" or any(member.holds_pointer for member in self.members)
+
+
+def slots_of(parameters: Iterable[Parameter]) -> str:
+    return "".join(parameter.slots for parameter in parameters)
+
+
+def slot_ranges(parameters: Iterable[Parameter]) -> list[range]:
+    """Return the numbers of each parameter's slots."""
+    starts = [0, *itertools.accumulate(len(parameter.slots) for parameter in parameters)]
+    return [range(*ends) for ends in itertools.pairwise(starts)]
+
+
+def slot_offsets(slots: str) -> list[int]:
+    """Return each slot's offset in the packed buffer."""
+    return [struct.calcsize(slots[: at + 1]) - struct.calcsize(letter) for at, letter in enumerate(slots)]
+
+
+def data_slots(parameters: tuple[Parameter, ...]) -> list[int]:
+    """Return the slots that hold the address of an array or a record."""
+    found = []
+    for parameter, slots in zip(parameters, slot_ranges(parameters), strict=True):
+        if parameter.kind == "tuple":
+            found += [slots[inner] for inner in data_slots(parameter.members)]
+        elif parameter.kind == "array":
+            found.append(slots[_ARRAY_DATA])
+        elif parameter.kind == "record":
+            found.append(slots[0])
+    return found

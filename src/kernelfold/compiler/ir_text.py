@@ -1,0 +1,56 @@
+"""Working on IR as text, which is the only way to edit instructions that llvmlite offers."""
+
+import re
+
+#: `normalise` turns inline assembly into a call of the function `<PTX><text>|<constraints>`.
+PTX = "ptx "
+
+_NVIDIAS_OWN = re.compile(
+    r'^(target |!(llvm|nvvm|numba)[\w.]* =|@"?llvm\.used|\s*(call|declare) void @"llvm\.dbg\.).*$'
+    r"|,? !dbg !\d+",
+    re.MULTILINE,
+)
+_ASSEMBLY = re.compile(r'call (.+?) asm [a-z ]*"([^"]*)", "([^"]*)"\s*\((.*)\)')
+_INTEGER_OF_SIZE = {"float": "i32", "double": "i64"}
+
+
+def normalise(module: str) -> str:
+    """Make a unit's module fit for an LLVM other than NVIDIA's.
+
+    The target, annotations and debug information go. NVVM's intrinsics and inline PTX become calls of
+    functions that are only declared, and that the back end defines.
+    """
+    module = _NVIDIAS_OWN.sub("", module).replace('@"llvm.nvvm.', '@"nvvm.')
+    declarations = set()
+
+    def as_call(assembly: re.Match[str]) -> str:
+        result, text, constraints, arguments = assembly.groups()
+        name = f'@"{PTX}{text}|{constraints}"'
+        types = [argument.rsplit(" ", 1)[0] for argument in split(arguments)]
+        parameters = ", ".join(f'{type} %".{number}"' for number, type in enumerate(types, 1))
+        declarations.add(f"declare {result} {name}({parameters})")
+        return f"call {result} {name}({arguments})"
+
+    module = _ASSEMBLY.sub(as_call, module)
+    return "\n".join([module, *sorted(declarations)])
+
+
+def inline_ptx(function: str) -> str:
+    """Return the assembly that a function of `normalise` stands for."""
+    return function.removeprefix(PTX).rpartition("|")[0]
+
+
+def constant(type: str, bits: int) -> str:
+    """Return an instruction that gives these bits. No decimal text could say which NaN it is."""
+    return f"bitcast {_INTEGER_OF_SIZE.get(type, type)} {bits} to {type}"
+
+
+def split(text: str) -> list[str]:
+    """Split a list of operands or types at the commas that are inside no brackets."""
+    parts, depth, start = [], 0, 0
+    for match in re.finditer(r'"[^"]*"|[,()\[\]{}<>]', text):
+        depth += (match[0] in "([{<") - (match[0] in ")]}>")
+        if match[0] == "," and not depth:
+            parts.append(text[start : match.start()].strip())
+            start = match.end()
+    return [*parts, text[start:].strip()] if text.strip() else []

@@ -1,0 +1,121 @@
+"""From a unit and a folding to a binary, by way of the build folder and the stored cache."""
+
+import re
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kernelfold import variables
+from kernelfold.compiler.roles import NOTHING_FOLDED, Compiler, Folding, Frontend, LaunchClass, Signature
+from kernelfold.compiler.store import Artifact, Store
+from kernelfold.compiler.unit import Unit
+from kernelfold.environment import Settings
+from kernelfold.errors import KernelfoldError
+from kernelfold.files import digest
+from kernelfold.protocol.report import Origin
+
+
+class Binary(NamedTuple):
+    """Machine code that no device has loaded yet."""
+
+    unit: Unit
+    code: Artifact
+    symbol: str
+    #: This covers all that decided the code. Results show it as the hash.
+    key: str
+    origin: Origin
+    #: Making it took this long, with the imports that it needed. The build step's products cost nothing.
+    seconds: float
+
+
+class Stores:
+    """Where compiled code is kept between processes."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.builds = Store(settings.build_dir)
+        self.cache = Store(settings.cache_dir)
+
+    def built(self, kernel: str, name: str, make: Callable[[], Artifact]) -> tuple[Artifact, float]:
+        """Return a product of the build step, and the seconds that it took if it had to be made now.
+
+        Besides the build step, only a program that runs by itself and compiles anyway builds as it goes.
+        """
+        if artifact := self.builds.get(name):
+            return artifact, 0.0
+        settings = self._settings
+        if not settings.building and (settings.built or settings.mode.is_baseline):
+            raise KernelfoldError(
+                f"{kernel} is not built in {settings.build_dir} for this source, these "
+                f"arguments and this machine, and {settings.mode.name} mode must not build it now; run the "
+                f"program once with {variables.BUILD}=1, as `kernelfold run` does"
+            )
+        start = time.perf_counter()
+        artifact = make()
+        seconds = time.perf_counter() - start
+        self.builds.put(name, artifact)
+        return artifact, seconds
+
+
+#: With these, every stage runs, and nothing is kept.
+NO_STORES = Stores(Settings())
+
+
+class Pipeline:
+    """The back end's stages for one unit. It touches no device, and so may run on any thread."""
+
+    def __init__(self, unit: Unit, unit_key: str, compiler: Compiler, stores: Stores) -> None:
+        self.unit, self.compiler, self._stores = unit, compiler, stores
+        self._key = digest(unit_key, compiler.identity)
+        self._prepared: dict[LaunchClass, Artifact] = {}
+
+    def prepared(self, launch_class: LaunchClass) -> Artifact:
+        if launch_class not in self._prepared:
+            self._prepared[launch_class], _ = self._stores.built(
+                self.unit.name,
+                f"{digest(self._key, launch_class)}.ir",
+                lambda: self.compiler.prepare(self.unit, launch_class),
+            )
+        return self._prepared[launch_class]
+
+    def generic(self, launch_class: LaunchClass) -> Binary:
+        """Return the code that the build step makes."""
+        key, symbol = digest(self._key, launch_class), symbol_for(self.unit.name)
+        code, seconds = self._stores.built(
+            self.unit.name, f"{key}.generic", lambda: self._compile(launch_class, NOTHING_FOLDED, symbol)
+        )
+        return Binary(self.unit, code, symbol, key, "built", seconds)
+
+    def specialized(self, launch_class: LaunchClass, folding: Folding) -> Binary:
+        """Return code that is compiled at run time, even if nothing is folded, unless the cache has it."""
+        start = time.perf_counter()
+        key = digest(self._key, launch_class, folding)
+        symbol, name = symbol_for(self.unit.name, key), f"cache-jit-{key}.o"
+        code = stored = self._stores.cache.get(name)
+        if code is None:
+            code = self._compile(launch_class, folding, symbol)
+            self._stores.cache.put(name, code)
+        origin: Origin = "stored" if stored else "compiled"
+        return Binary(self.unit, code, symbol, key, origin, time.perf_counter() - start)
+
+    def _compile(self, launch_class: LaunchClass, folding: Folding, symbol: str) -> Artifact:
+        return self.compiler.compile(self.unit, self.prepared(launch_class), folding, symbol)
+
+
+def open_pipeline(
+    frontend: Frontend, signature: Signature, compiler: Compiler, stores: Stores
+) -> tuple[Pipeline, float]:
+    """Return the pipeline of a kernel's unit, and the front end's seconds if the unit was not built yet."""
+    key = digest(frontend.key(signature), frontend.spec.name, compiler.target)
+    artifact, seconds = stores.built(
+        frontend.spec.name, f"{key}.unit", lambda: frontend.compile(signature, compiler.target, {}).artifact
+    )
+    return Pipeline(Unit(artifact), key, compiler, stores), seconds
+
+
+def symbol_for(kernel: str, key: str = "") -> str:
+    """Return the name that profilers see. That of specialised code ends with its key."""
+    symbol = re.sub(r"\W", "_", kernel, flags=re.ASCII)
+    if not kernel[0].isalpha():
+        symbol = f"k{symbol}"
+    return f"{symbol}__jit__{key}" if key else symbol

@@ -1,0 +1,137 @@
+"""The roles that the pipeline calls on, a front end and a compiler, and what it tells them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from types import FunctionType
+from typing import Any, NamedTuple, Protocol
+
+from kernelfold.compiler.abi import MOST_THREADS, Dim3, Parameter
+from kernelfold.compiler.store import Artifact
+from kernelfold.compiler.unit import Unit
+from kernelfold.errors import UsageError
+from kernelfold.protocol.report import CodeMetrics
+
+#: This describes a value's type without a compiler, as in ("array", dtype, dimensions, layout).
+ArgumentType = tuple[Hashable, ...]
+Signature = tuple[ArgumentType, ...]
+#: These are some of a launch's arguments, by their position.
+ArgumentValues = Mapping[int, object]
+
+
+class Target(NamedTuple):
+    machine: str
+    arch: str
+
+
+class Folding(NamedTuple):
+    """What one binary takes for granted."""
+
+    #: Each is an index into `Unit.slots`, and the value's bits. Folded slots are still passed.
+    constants: tuple[tuple[int, int], ...] = ()
+    grid: Dim3 | None = None
+    block: Dim3 | None = None
+    #: These are launch bounds: the most threads that a block has.
+    bounds: int | None = None
+    #: Whether a GPU's compiler is told that each index is below its folded size.
+    index_ranges: bool = True
+
+
+NOTHING_FOLDED = Folding()
+
+
+class LaunchClass(NamedTuple):
+    """The launches that one version of a kernel's code serves, generic or folded. A GPU has one class."""
+
+    #: A block of several rows fills this many lanes along x and y. It is None for a single row.
+    lanes: tuple[int, int] | None = None
+    #: Whether no two of the arrays overlap.
+    disjoint: bool = False
+
+
+ANY_LAUNCH = LaunchClass()
+
+
+class KernelSpec(NamedTuple):
+    """What the user said of a kernel or a device function."""
+
+    function: FunctionType
+    name: str
+    argument_names: tuple[str, ...]
+    #: These are the positions of the arguments that `specialize` names.
+    specialized: tuple[int, ...]
+    #: The user declared these signatures, in the front end's notation.
+    declared: tuple[object, ...]
+    options: Mapping[str, Any]
+
+    @property
+    def most_threads(self) -> int:
+        bounds = self.options.get("launch_bounds") or MOST_THREADS
+        return min(bounds if isinstance(bounds, int) else bounds[0], MOST_THREADS)
+
+
+class Frontend(Protocol):
+    """Turns one kernel's source into units. `key` imports no compiler, which a built program never needs."""
+
+    spec: KernelSpec
+
+    def key(self, signature: Signature) -> str:
+        """Return a digest of all that decides the unit but the target."""
+
+    def parameters(self, signature: Signature) -> tuple[Parameter, ...]:
+        """Return how the unit will take its arguments, without compiling it."""
+
+    def compile(self, signature: Signature, target: Target, closed: ArgumentValues) -> Unit:
+        """The arguments in `closed` become constants of the source."""
+
+
+class ForeignKernel(Protocol):
+    """A kernel that another runtime has compiled and loaded on an NVIDIA device, and will launch."""
+
+    name: str
+    symbol: str
+    cubin: bytes
+    #: This is its CUkernel.
+    handle: int
+
+    def launch(
+        self,
+        configuration: tuple[Dim3, Dim3, int, int],
+        arguments: tuple[object, ...],
+        timed: Callable[..., None],
+    ) -> None:
+        """`timed(call, *arguments)` gets only the driver's call, so that the Python is not kernel time."""
+
+
+class Compiler(ABC):
+    """Turns a unit into machine code in two stages. It needs no hardware, and making one loads no library."""
+
+    target: Target
+    #: This is all that decides the output but the input: the tools, our own code and the target's features.
+    identity: str
+    #: Whether `Folding.bounds` changes anything here.
+    has_launch_bounds = True
+
+    @abstractmethod
+    def tool_versions(self) -> dict[str, str]:
+        """Load the compiler's libraries and name them, or raise KernelfoldError if they cannot compile."""
+
+    def classify(self, block: Dim3, disjoint: bool) -> LaunchClass:
+        return ANY_LAUNCH
+
+    @abstractmethod
+    def prepare(self, unit: Unit, launch_class: LaunchClass) -> Artifact:
+        """Do the work that does not depend on folding. The build step keeps the result."""
+
+    @abstractmethod
+    def compile(self, unit: Unit, prepared: Artifact, folding: Folding, symbol: str) -> Artifact:
+        """Return machine code whose kernel is named `symbol`."""
+
+    @abstractmethod
+    def listing(self, unit: Unit, prepared: Artifact, folding: Folding, symbol: str) -> str:
+        """Return the assembly of the code that `compile` makes."""
+
+    def ptx(self, unit: Unit, prepared: Artifact, folding: Folding, symbol: str) -> str:
+        raise UsageError(f"{self.target.arch} has no PTX")
+
+    @abstractmethod
+    def metrics(self, code: Artifact, symbol: str) -> CodeMetrics: ...

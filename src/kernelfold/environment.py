@@ -1,0 +1,267 @@
+"""The one place where environment variables are read.
+
+A program's `Settings` are read once, when its session starts. The functions after them read what the program
+itself may still set, such as Numba's variables, and what the driver and the back ends need without a session.
+"""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import NamedTuple
+
+from kernelfold import variables
+from kernelfold.errors import UsageError
+from kernelfold.protocol.modes import AOT, JIT, SPELLINGS, Mode
+
+#: This is the whole environment of a process, or a part of it.
+Env = dict[str, str]
+
+#: These settings of Numba's change the IR that it writes.
+_NUMBA_VARIABLES = ("NUMBA_OPT", "NUMBA_CUDA_DEBUGINFO", "NUMBA_CUDA_ENABLE_NRT", "NUMBA_BOUNDSCHECK")
+_USUAL_TOOLKITS = ("/usr/local/cuda", "/opt/rocm")
+_TRUTH = {"0": False, "1": True, "false": False, "true": True}
+#: Under any of these a launch returns only when its kernel has ended, so that a hold would only time out.
+_SYNCHRONOUS = (
+    variables.SERIALIZED,
+    "CUDA_LAUNCH_BLOCKING",
+    "NV_COMPUTE_PROFILER_PERFWORKS_DIR",
+    "HIP_LAUNCH_BLOCKING",
+    "AMD_SERIALIZE_KERNEL",
+)
+
+
+class Settings(NamedTuple):
+    mode: Mode = JIT
+    #: None leaves the choice to `detect`.
+    machine: str | None = None
+    threads: int = 1
+    #: The user chose that number, so that every launch gets it, however busy the machine is.
+    threads_named: bool = False
+    fold_arguments: bool = True
+    fold_dimensions: bool = True
+    index_ranges: bool = True
+    launch_bounds: bool = True
+    #: The switches that the user turned on by name. The driver's runs have LAUNCH_BOUNDS either way.
+    named_switches: frozenset[str] = frozenset()
+    #: None if the stored cache is off.
+    cache_dir: Path | None = None
+    build_dir: Path | None = None
+    #: This run is the build step.
+    building: bool = False
+    #: There was a build step, so that the front end must not run.
+    built: bool = False
+    report: str | None = None
+    verify: bool = True
+    #: Whether `kernelfold exec` summarises what a measured script copies back.
+    digests: bool = True
+    trace: bool = False
+    #: Whether a GPU may be held back while the host queues what is to be timed.
+    may_hold: bool = True
+    #: The perf events to count in each launch on the CPU, with commas between them.
+    counters: str = ""
+    sample_counts: Mapping[str, int] = MappingProxyType({})
+
+    @property
+    def measured(self) -> bool:
+        """Whether anybody reads this run's kernel times, or those of the runs that it builds for."""
+        return bool(self.report or self.trace or self.building)
+
+
+def read_settings(env: Mapping[str, str] = os.environ) -> Settings:
+    env = {name: value for name, value in env.items() if value.strip()}
+    old = {new: env[name] for name, new in variables.OLD_SWITCH_NAMES.items() if name in env}
+    env = old | env
+    mode = SPELLINGS[_choice(env, variables.MODE, tuple(SPELLINGS)) or JIT.name]
+    home = cache_home(env)
+    cache_dir = Path(env.get(variables.CACHE_DIR) or home / "jit").absolute()
+    building = _switch(env, variables.BUILD, False)
+    nameable = [variables.DIMS_RANGE]
+    if variables.REPORT not in env:
+        nameable.append(variables.LAUNCH_BOUNDS)
+    return Settings(
+        mode=AOT if building else mode,
+        machine=_choice(env, variables.MACHINE, variables.MACHINES),
+        threads=_threads(env),
+        threads_named=variables.THREADS in env,
+        fold_arguments=_switch(env, variables.ARGS, True),
+        fold_dimensions=_switch(env, variables.DIMS, True),
+        index_ranges=_switch(env, variables.DIMS_RANGE, True),
+        launch_bounds=_switch(env, variables.LAUNCH_BOUNDS, True),
+        named_switches=frozenset(name for name in nameable if _switch(env, name, False)),
+        cache_dir=cache_dir if _switch(env, variables.STORED_CACHE, True) else None,
+        build_dir=Path(env.get(variables.BUILD_DIR) or home / "build").absolute(),
+        building=building,
+        built=variables.BUILD_DIR in env and not building,
+        report=os.path.abspath(env[variables.REPORT]) if variables.REPORT in env else None,
+        verify=_switch(env, variables.VERIFY, True),
+        digests=env.get(variables.DIGESTS) != "0",
+        trace=_switch(env, variables.TRACE, False),
+        may_hold=_switch(env, variables.HOLD, True) and not _is_synchronous(env),
+        counters=env.get(variables.COUNTERS, ""),
+        sample_counts=_sample_counts(env),
+    )
+
+
+def _choice(env: Mapping[str, str], name: str, choices: tuple[str, ...]) -> str | None:
+    if name not in env:
+        return None
+    value = env[name].strip().lower()
+    if value not in choices:
+        raise UsageError(f"{name}={env[name]!r} is not valid; set it to one of {', '.join(choices)}")
+    return value
+
+
+def _switch(env: Mapping[str, str], name: str, default: bool) -> bool:
+    value = _choice(env, name, tuple(_TRUTH))
+    return default if value is None else _TRUTH[value]
+
+
+def _is_synchronous(env: Mapping[str, str]) -> bool:
+    return any(env.get(name, "0") != "0" for name in _SYNCHRONOUS)
+
+
+def _threads(env: Mapping[str, str]) -> int:
+    text = env.get(variables.THREADS, "").strip()
+    if not text:
+        return _usable_cores()
+    if not (text.isascii() and text.isdigit() and 1 <= int(text) <= 4096):
+        raise UsageError(f"{variables.THREADS}={text!r} is not valid; set it to a number from 1 to 4096")
+    return int(text)
+
+
+def _usable_cores() -> int:
+    """A container's quota counts: more threads than that would only be throttled."""
+    cores = len(os.sched_getaffinity(0))
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(cores, -(-int(quota) // int(period)))
+    except (OSError, ValueError):
+        return cores
+
+
+def _sample_counts(env: Mapping[str, str]) -> dict[str, int]:
+    try:
+        return {name: int(n) for name, n in json.loads(env.get(variables.SAMPLE_COUNTS, "{}")).items()}
+    except (ValueError, TypeError, AttributeError):
+        raise UsageError(f'{variables.SAMPLE_COUNTS} is not valid; write it as {{"name": 20}}') from None
+
+
+def current() -> dict[str, str]:
+    """Return a copy of the whole environment, from which to make a child's."""
+    return dict(os.environ)
+
+
+def export(name: str, value: str) -> None:
+    """Set a variable for the libraries in this process, and for the processes that it starts."""
+    os.environ[name] = value
+
+
+def users_variable(name: str) -> str:
+    """Return a variable whose name the user chose, such as a tunable's, or "" if it is not set."""
+    return os.environ.get(name, "").strip()
+
+
+def search_path(name: str) -> list[str]:
+    """Return the folders that a variable such as PYTHONPATH lists."""
+    return [folder for folder in os.environ.get(name, "").split(os.pathsep) if folder]
+
+
+def cache_home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "kernelfold")
+
+
+def named_machine() -> str | None:
+    return (
+        _choice(os.environ, variables.MACHINE, variables.MACHINES)
+        if os.environ.get(variables.MACHINE)
+        else None
+    )
+
+
+def winners_file() -> str | None:
+    return os.environ.get(variables.TUNED) or None
+
+
+def inherited_choices() -> str | None:
+    return os.environ.get(variables.INHERITED_CHOICES)
+
+
+def steering_variables() -> dict[str, str]:
+    """Return what the shell says to the compilers, other than what the driver sets for each run."""
+    ours = {
+        *variables.SET_BY_THE_DRIVER,
+        *variables.SWITCH_COLUMNS,
+        *variables.OLD_SWITCH_NAMES,
+        variables.TOOLS,
+    }
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(("KERNELFOLD_", "PROTEUS_", "NUMBA_")) and name not in ours
+    }
+
+
+def numba_settings() -> list[str | None]:
+    """Return the values of Numba's variables that change its IR. It reads them whenever it compiles."""
+    return [os.environ.get(name) for name in _NUMBA_VARIABLES]
+
+
+def sets_for_numba(setting: str) -> bool:
+    return f"NUMBA_{setting}" in os.environ
+
+
+def unset_simulator() -> bool:
+    """Take away the variable that turns Numba's simulator on, and return whether it was on."""
+    return os.environ.pop(variables.SIMULATOR, "0") not in ("", "0")
+
+
+def cpu_isa() -> str | None:
+    return os.environ.get(variables.CPU_ISA) or None
+
+
+def cpu_path() -> str:
+    path = os.environ.get(variables.CPU_PATH) or "vector"
+    if path not in ("vector", "scalar"):
+        raise UsageError(f"{variables.CPU_PATH}={path!r} is not valid; set it to vector or scalar")
+    return path
+
+
+def wanted_profiler() -> str:
+    wanted = os.environ.get(variables.PROFILER, "")
+    if wanted not in ("", "runtime", "rocprof"):
+        raise UsageError(f"{variables.PROFILER} is {wanted!r}; it can be 'runtime' or 'rocprof', or unset")
+    return wanted
+
+
+def ncu_options() -> str:
+    return os.environ.get(variables.NCU_OPTIONS, "")
+
+
+class Toolkits(NamedTuple):
+    """The folders in which the user says that the vendors' tools are. One that is not named is None."""
+
+    cuda: str | None
+    rocm: str | None
+    rocm_bitcode: str | None
+    conda: str | None
+    #: The scripts of setup/ install here.
+    own: str
+
+
+def toolkits() -> Toolkits:
+    env = os.environ
+    return Toolkits(
+        cuda=env.get("CUDA_PATH") or env.get("CUDA_HOME"),
+        rocm=env.get("ROCM_PATH") or env.get("ROCM_HOME"),
+        rocm_bitcode=env.get("HIP_DEVICE_LIB_PATH"),
+        conda=env.get("CONDA_PREFIX"),
+        own=env.get(variables.TOOLS) or os.path.expanduser("~/.local/share/kernelfold"),
+    )
+
+
+def toolkit_roots() -> list[str]:
+    """Return the folders whose bin/ may have a profiler, with those that the user named first."""
+    named = filter(None, map(os.environ.get, ("CUDA_HOME", "CUDA_PATH", "ROCM_PATH")))
+    return [*named, *_USUAL_TOOLKITS, toolkits().own]

@@ -1,0 +1,134 @@
+"""Reading text in any encoding that people save, and writing files whole or not at all."""
+
+import contextlib
+import json
+import math
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from kernelfold.errors import KernelfoldError, UsageError
+
+_UNSAFE = re.compile(r"[^A-Za-z0-9_.+-]|^[.-]")
+_LONGEST_NAME = 64
+_WIDE_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_NARROW_ENCODINGS = ["ascii", "utf_8", "cp1252", "latin_1"]
+_BLOCK_BYTES = 1 << 16
+
+
+class Decoded(NamedTuple):
+    text: str
+    encoding: str
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+
+
+def decode(data: bytes, source: object, remedy: str = "save it as UTF-8") -> Decoded:
+    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, with or without a byte-order mark."""
+    from charset_normalizer import from_bytes
+
+    # The library prefers whatever looks most like prose, which code and tables do not: it takes the UTF-8 of
+    # "ø" for Windows-1252. Shown one byte to judge by, it takes the first narrow encoding that is valid.
+    is_wide = b"\0" in data
+    match = from_bytes(
+        data,
+        cp_isolation=_WIDE_ENCODINGS if is_wide else _NARROW_ENCODINGS,
+        steps=1,
+        chunk_size=512 if is_wide else 1,
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None or "\0" in str(match):
+        raise UsageError(f"{source} is not a text file; {remedy}")
+    return Decoded(str(match).lstrip("\ufeff"), match.encoding)
+
+
+def open_text(path: Path) -> TextIO:
+    """Open a file that may be too large to hold, in the encoding of its first block that is not ASCII."""
+    with open(path, "rb") as file:
+        sample = file.read(_BLOCK_BYTES)
+        while sample.isascii() and (block := file.read(_BLOCK_BYTES)):
+            sample = block
+        # The sample must not end inside a letter.
+        while not sample[-1:].isascii() and (more := file.read(4)):
+            sample += more
+    return open(path, encoding=decode(sample, path).encoding, newline="")
+
+
+def _sha256(text: str) -> str:
+    import hashlib  # It loads OpenSSL, which `--list` need not wait for.
+
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def digest(*parts: object) -> str:
+    """Return a key for values that JSON, or else `str`, describes in full."""
+    return _sha256(json.dumps(parts, sort_keys=True, default=str))[:16]
+
+
+def safe_name(text: str) -> str:
+    """Return a part of a file name. Text that had to change gets a digest, so that names stay different."""
+    name = _UNSAFE.sub("_", text)[:_LONGEST_NAME]
+    if name == text:
+        return name
+    return f"{name}_{_sha256(text)[:8]}"
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a name beside `path` to write to, and then rename it into place.
+
+    Readers never see a part of the file or folder, and writers need no lock, on a shared file system either.
+    A folder replaces none: if another process was first, its folder stays.
+    """
+    aside = path.with_name(f".{os.urandom(8).hex()}.tmp")
+    if not path.parent.is_dir():
+        path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        yield aside
+        try:
+            os.replace(aside, path)
+        except OSError:
+            if not (aside.is_dir() and path.is_dir()):
+                raise
+    finally:
+        if os.path.isdir(aside):
+            import shutil
+
+            shutil.rmtree(aside, ignore_errors=True)
+        else:
+            with contextlib.suppress(OSError):
+                aside.unlink()
+
+
+@contextlib.contextmanager
+def _writing(path: Path) -> Iterator[Path]:
+    try:
+        with replacing(path) as aside:
+            yield aside
+    except OSError as error:
+        raise KernelfoldError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+@contextlib.contextmanager
+def write_atomically(path: Path) -> Iterator[TextIO]:
+    """Yield a UTF-8 file that takes the place of `path` once it is whole."""
+    with _writing(path) as aside, open(aside, "x", encoding="utf-8", errors="replace", newline="") as file:
+        yield file
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with _writing(path) as aside:
+        aside.write_bytes(data)
+
+
+def write_text(path: Path, text: str) -> None:
+    with write_atomically(path) as file:
+        file.write(text)

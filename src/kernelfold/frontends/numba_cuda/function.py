@@ -1,0 +1,26 @@
+"""A kernel or device function, as this front end knows it."""
+
+from typing import Any
+
+from kernelfold.compiler.roles import KernelSpec
+from kernelfold.compiler.unit import Unit
+
+
+class JitFunction:
+    """What the user said of a function, and what Numba has made of it so far."""
+
+    def __init__(self, spec: KernelSpec) -> None:
+        self.spec = spec
+        #: These are Numba's dispatchers, one for each target and state of the source.
+        self.dispatchers: dict[tuple[object, ...], Any] = {}
+        #: These are the units of the declared signatures, each of which serves arguments of many types.
+        self.declared_units: dict[tuple[object, ...], Unit] = {}
+        #: The code has the addresses of these global device arrays, so they must live as long as it does.
+        self.captured: dict[object, object] = {}
+
+    def _source(self) -> tuple[object, ...]:
+        """Return all that Numba reads of the function. `fingerprint` looks for this method."""
+        spec, code = self.spec, self.spec.function.__code__
+        has_locations = spec.options.get("debug") or spec.options.get("lineinfo")
+        place = (code.co_filename, code.co_firstlineno, code.co_linetable) if has_locations else None
+        return spec.function, spec.declared, sorted(spec.options.items()), place

@@ -1,0 +1,55 @@
+"""The files that a kernel links, and the compiling of those that are CUDA C++."""
+
+import functools
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import numba.cuda
+from numba.cuda.cudadrv import nvrtc
+from numba.cuda.cudadrv.linkable_code import LinkableCode
+
+from kernelfold.compiler.roles import Target
+from kernelfold.compiler.unit import LinkedCode
+from kernelfold.errors import KernelfoldError, UnsupportedError
+from kernelfold.frontends.numba_cuda.internals.targeting import capability
+
+NUMBAS_FOLDER = Path(numba.cuda.__file__).parent
+_HEADERS = (b"cuda_fp16.h", b"cuda_bf16.h", b"cuda_fp8.h")
+
+
+def read(path_or_code: Any) -> LinkedCode:
+    code = LinkableCode.from_path_or_obj(path_or_code)
+    data = code.data if isinstance(code.data, bytes) else code.data.encode()
+    wraps_header = any(header in data for header in _HEADERS) and b'extern "C" __device__ int' in data
+    is_shim = wraps_header or Path(str(path_or_code)).parent == NUMBAS_FOLDER
+    if not is_shim and (code.setup_callback or code.teardown_callback):
+        raise UnsupportedError(f"{code.name}: linked code with a setup or teardown callback is not supported")
+    kind = getattr(code.kind, "name", code.kind)
+    return LinkedCode(os.path.basename(code.name), kind, data.decode("latin-1"), is_shim)
+
+
+def for_nvidia(link: LinkedCode, target: Target, lto: bool) -> LinkedCode:
+    """Compile CUDA C++, which needs Numba's headers and options. The other back ends read its source."""
+    if link.kind != "cu":
+        return link
+    major, minor = capability(target)
+    code = _compile_cpp(
+        link.data.encode("latin-1"), link.name, (major, minor, "a" if major >= 9 else ""), lto
+    )
+    return link._replace(kind="NVVM" if lto else "PTX", data=code.decode("latin-1"))
+
+
+@functools.cache
+def _compile_cpp(source: bytes, name: str, capability: tuple[int, int, str], lto: bool) -> bytes:
+    """Return LTO-IR or PTX."""
+    # cuda.core asks the driver whether it could load the PTX. There may be none, and it never gets the PTX.
+    core = sys.modules[nvrtc.Program.__module__]
+    usual, core.driver_version = vars(core).get("driver_version"), lambda: (99, 0, 0)  # type: ignore[attr-defined]
+    try:
+        return bytes(nvrtc.compile(source, name, capability, ltoir=lto)[0].code)
+    except Exception as error:
+        raise KernelfoldError(f"NVRTC cannot compile {name}: {error}") from None
+    finally:
+        core.driver_version = usual  # type: ignore[attr-defined]

@@ -1,0 +1,22 @@
+"""Where this copy of kernelfold is, and the suite of benchmarks that comes with it."""
+
+import os
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent
+#: This is None in a wheel.
+CHECKOUT = PACKAGE.parents[1] if PACKAGE.parent.name == "src" else None
+
+
+def bundled(name: str | Path) -> Path:
+    """Return the file of this name in the working folder, else in the bundled suite, else just the name."""
+    folders = [Path(), CHECKOUT or PACKAGE / "_suite"]
+    return next((folder / name for folder in folders if (folder / name).exists()), Path(name))
+
+
+def with_package_path(env: dict[str, str]) -> dict[str, str]:
+    """Return an environment in which Python finds this copy of kernelfold, installed or not."""
+    paths = [os.path.abspath(path) for path in env.get("PYTHONPATH", "").split(os.pathsep) if path]
+    if PACKAGE.parent.name not in ("site-packages", "dist-packages"):
+        paths.insert(0, str(PACKAGE.parent))
+    return env | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(paths))} if paths else env

@@ -1,0 +1,23 @@
+"""The columns of the CSV files, which no variable, counter or tunable may be named after."""
+
+from kernelfold.variables import SWITCH_COLUMNS
+
+#: Every results file starts with these columns. The baseline's, the settings' and the profiler's follow.
+COLUMNS = (
+    "Benchmark", "Input", "Compile", "Ctime", *SWITCH_COLUMNS.values(), "ExeSize", "ExeTime", "repeat",
+    "Sweep", "Machine", "Device", "Status", "KernelTime", "JitTime", "Launches", "Verified", "Reason",
+    "Notes", "Threads", "Suffix", "Settings",
+)  # fmt: skip
+#: These tell a row's run from every other.
+WHICH_RUN = (
+    "Benchmark", "Input", "Compile", *SWITCH_COLUMNS.values(), "repeat",
+    "Sweep", "Machine", "Device", "Status", "Suffix", "Settings",
+)  # fmt: skip
+#: No variable can have this name, because of its space.
+BASELINES = "Baseline settings"
+PROFILE = ("Name", "Duration", "Hash", "Grid", "Block", "RunIndex", "Profiler")
+CACHING = ("HashValue", "NumExecs", "NumHits", "Name", "CacheSizeObj", "CacheSizeBC")
+SAMPLES = ("Name", "Library", "Sample", "Time", "Flops", "Bytes")
+
+#: No setting may have one of these names, since every setting becomes a column.
+RESERVED_COLUMNS = frozenset(COLUMNS + PROFILE + CACHING + SAMPLES)

@@ -1,0 +1,172 @@
+"""What a program tells the driver: a line of JSON, appended at exit to a file of the driver's choosing."""
+
+import json
+from pathlib import Path
+from typing import Literal, NamedTuple, TypedDict
+
+from kernelfold.errors import KernelfoldError
+
+FORMAT = 1
+
+#: A binary comes from the build step, from the stored cache, or from compiling in this run.
+Origin = Literal["built", "stored", "compiled"]
+
+
+class CodeMetrics(TypedDict, total=False):
+    """What can be told of a kernel from its binary."""
+
+    Registers: int | None
+    SpillBytes: int | None
+    SharedBytes: int | None
+    Instructions: int | None
+    CodeBytes: int | None
+    #: This says why each metric that is None is not known.
+    reasons: dict[str, str]
+
+
+class Specialization(TypedDict, total=False):
+    """One binary that a program ran. Proteus's statistics give only `hash`, `execs` and `hits`."""
+
+    kernel: str
+    symbol: str
+    hash: str
+    origin: Origin
+    jit_time: float
+    folded: dict[str, str]
+    static: CodeMetrics
+    execs: int
+    hits: int
+
+
+class KernelTotals(TypedDict, total=False):
+    """One kernel's launches in one run. `flops` and `bytes` are what `kf.work` declared."""
+
+    launches: int
+    time: float | None
+    flops: float | None
+    bytes: float | None
+    #: A profiler's counters, each as its mean over the launches that have a value.
+    counters: dict[str, float | None]
+
+
+class Check(TypedDict):
+    """A value given to `kf.check`."""
+
+    value: str | float
+    rtol: float
+    atol: float
+
+
+class SampleSet(TypedDict, total=False):
+    """What `kf.sample` measured under one name."""
+
+    times: list[float]
+    flops: float | None
+    bytes: float | None
+    library: bool
+
+
+class TracedLaunch(NamedTuple):
+    kernel: str
+    #: Both times are nanoseconds.
+    start: int
+    duration: int
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    hash: str
+    counters: dict[str, int | None] | None = None
+
+
+class ProgramReport:
+    """Times are seconds, and None stands for what the program did not say.
+
+    Like all that a built program imports, this is no dataclass: that module would add to every ExeTime.
+    """
+
+    def __init__(self, **said: object) -> None:
+        self.mode: str | None = None
+        self.machine: str | None = None
+        self.device: str | None = None
+        self.arch: str | None = None
+        self.threads: int | None = None
+        #: This says why each counter that was asked for has no value.
+        self.counter_reasons: dict[str, str] = {}
+        #: These are the values that `kf.parameter` gave.
+        self.parameters: dict[str, int] = {}
+        self.kernel_time: float | None = None
+        self.jit_time: float | None = None
+        self.build_time: float | None = None
+        self.launches: int | None = None
+        self.kernels: dict[str, KernelTotals] = {}
+        self.specializations: list[Specialization] = []
+        self.checks: dict[str, Check] = {}
+        self.verified = False
+        self.wrong: list[str] = []
+        self.skipped: str | None = None
+        self.notes: list[str] = []
+        self.samples: dict[str, SampleSet] = {}
+        self.trace: list[TracedLaunch] | None = None
+        vars(self).update(said)
+
+    def append_to(self, path: str) -> None:
+        line = {"format": FORMAT} | {name: getattr(self, name) for name in _FIELDS}
+        if self.trace is None:
+            del line["trace"]
+        else:
+            line["trace"] = [launch if launch.counters is not None else launch[:-1] for launch in self.trace]  # type: ignore[assignment]
+        # One unbuffered write keeps the lines of several processes from mixing.
+        with open(path, "ab", buffering=0) as file:
+            file.write(json.dumps(line).encode() + b"\n")
+
+    def add(self, other: "ProgramReport") -> None:
+        """Count another process of the same program. Where only one answer fits, the first stays."""
+        for name in ("mode", "machine", "device", "arch", "threads", "verified", "skipped"):
+            setattr(self, name, getattr(self, name) or getattr(other, name))
+        for name in ("kernel_time", "jit_time", "build_time", "launches"):
+            setattr(self, name, _sum(getattr(self, name), getattr(other, name)))
+        self.specializations += other.specializations
+        self.wrong += other.wrong
+        self.notes += other.notes
+        self.trace = [*(self.trace or ()), *(other.trace or ())]
+        self.counter_reasons |= other.counter_reasons
+        self.samples |= other.samples
+        self.parameters |= other.parameters
+        for name, more in other.kernels.items():
+            totals = self.kernels.setdefault(name, {})
+            totals["launches"] = totals.get("launches", 0) + more.get("launches", 0)
+            totals["time"] = _sum(totals.get("time"), more.get("time"))
+            totals["flops"] = _sum(totals.get("flops"), more.get("flops"))
+            totals["bytes"] = _sum(totals.get("bytes"), more.get("bytes"))
+        for name, check in other.checks.items():
+            while name in self.checks:
+                name += "'"
+            self.checks[name] = check
+
+
+_FIELDS = list(vars(ProgramReport()))
+
+
+def read_report(path: Path) -> ProgramReport | None:
+    """Add up the lines that the program's processes wrote, or return None if there are none."""
+    try:
+        reports = list(map(_parse, path.read_bytes().splitlines()))
+        for later in reports[1:]:
+            reports[0].add(later)
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError, KeyError) as error:
+        raise KernelfoldError(f"the program's report is damaged ({error})") from None
+    return reports[0] if reports else None
+
+
+def _parse(line: bytes) -> ProgramReport:
+    data = json.loads(line)
+    if data["format"] != FORMAT:
+        raise KernelfoldError("the program uses another release of kernelfold than the driver")
+    report = ProgramReport(**{name: data[name] for name in _FIELDS if data.get(name) is not None})
+    report.trace = report.trace and [TracedLaunch(*launch) for launch in report.trace]
+    return report
+
+
+def _sum(one: float | None, other: float | None) -> float | None:
+    return other if one is None else one + (other or 0)

@@ -1,0 +1,196 @@
+"""Which binary a launch gets, and how that binary is made. Each mode is one policy."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from kernelfold import variables
+from kernelfold.backends.base import ForeignProgram, Launch, Recorder
+from kernelfold.compiler.abi import Parameter
+from kernelfold.compiler.pipeline import NO_STORES, Binary, Pipeline, open_pipeline
+from kernelfold.compiler.roles import (
+    NOTHING_FOLDED,
+    ArgumentValues,
+    Compiler,
+    Folding,
+    LaunchClass,
+    Signature,
+)
+from kernelfold.files import digest
+from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
+from kernelfold.protocol.modes import AOT, JIT, NUMBA, Mode
+from kernelfold.runtime import checks
+from kernelfold.runtime.binder import Arguments, Binder, disjoint
+from kernelfold.runtime.session import Session
+
+#: An overload gets this many specialisations in one process. Launches that need more use the generic code.
+MOST_SPECIALIZATIONS = 32
+
+
+class Version(NamedTuple):
+    """Names one of an overload's binaries."""
+
+    launch_class: LaunchClass
+    folding: Folding = NOTHING_FOLDED
+    #: Whether it is compiled for this launch's values. With all switches off it is, though nothing is folded.
+    is_specialized: bool = False
+
+
+class Policy(ABC):
+    """Serves one overload on one compiler. It loads nothing, and keeps no binary."""
+
+    def __init__(
+        self, frontend: NumbaFrontend, signature: Signature, compiler: Compiler, state: Session
+    ) -> None:
+        self._frontend, self._signature, self._compiler, self._state = frontend, signature, compiler, state
+        self._specializations: set[Version] = set()
+        self.binder = Binder(frontend.spec, self._start())
+
+    @abstractmethod
+    def _start(self) -> tuple[Parameter, ...]:
+        """Do what is needed before any launch, and return how the kernel takes its arguments."""
+
+    @property
+    def watched_slots(self) -> list[int]:
+        """The choice may depend on these slots, on the launch's shape and on whether arrays overlap."""
+        return []
+
+    @abstractmethod
+    def choose(self, launch: Launch, arguments: Arguments) -> Version: ...
+
+    @abstractmethod
+    def build(self, version: Version, arguments: Arguments) -> Binary: ...
+
+    def folded_values(self, version: Version, arguments: Arguments) -> ArgumentValues:
+        positions = self._frontend.spec.specialized if version.folding.constants else ()
+        return {position: arguments[position] for position in positions}
+
+    def describe(self, version: Version, arguments: Arguments) -> dict[str, str]:
+        """Return the folded arguments by name, as results show them."""
+        names = self._frontend.spec.argument_names
+        return {names[at]: str(value) for at, value in self.folded_values(version, arguments).items()}
+
+    def _generic(self, launch: Launch, arguments: Arguments) -> Version:
+        return Version(self._compiler.classify(launch.block, disjoint(arguments)))
+
+    def _specialized(self, launch: Launch, arguments: Arguments, folding: Folding) -> Version:
+        """Return the version with this folding, or the generic one once there are too many."""
+        generic = self._generic(launch, arguments)
+        version = Version(generic.launch_class, folding, is_specialized=True)
+        if version in self._specializations or len(self._specializations) < MOST_SPECIALIZATIONS:
+            self._specializations.add(version)
+            return version
+        self._state.report.note(
+            f"{self._frontend.spec.name} has reached the limit of {MOST_SPECIALIZATIONS} specialisations, "
+            "and runs generic code for new values; fold only what stays the same from launch to launch"
+        )
+        return generic
+
+
+class GenericPolicy(Policy):
+    """`aot` mode: every launch gets the code that the build step made."""
+
+    pipeline: Pipeline
+
+    def _start(self) -> tuple[Parameter, ...]:
+        self.pipeline, seconds = open_pipeline(
+            self._frontend, self._signature, self._compiler, self._state.stores
+        )
+        self._state.report.frontend_seconds += seconds
+        return self.pipeline.unit.parameters
+
+    def choose(self, launch: Launch, arguments: Arguments) -> Version:
+        return self._generic(launch, arguments)
+
+    def build(self, version: Version, arguments: Arguments) -> Binary:
+        return self.pipeline.generic(version.launch_class)
+
+
+class FoldingPolicy(GenericPolicy):
+    """`jit` mode: what the switches allow is folded into the IR that the build step kept."""
+
+    @property
+    def watched_slots(self) -> list[int]:
+        return self.binder.specialized_slots if self._state.settings.fold_arguments else []
+
+    def choose(self, launch: Launch, arguments: Arguments) -> Version:
+        self._note_idle_switches()
+        return self._specialized(launch, arguments, self.folding(launch, arguments))
+
+    def folding(self, launch: Launch, arguments: Arguments) -> Folding:
+        settings = self._state.settings
+        grid, block = (launch.grid, launch.block) if settings.fold_dimensions else (None, None)
+        has_bounds = settings.launch_bounds and self._compiler.has_launch_bounds
+        return Folding(
+            self.binder.constants(arguments, self.watched_slots),
+            grid,
+            block,
+            math.prod(launch.block) if has_bounds else None,
+            settings.index_ranges,
+        )
+
+    def build(self, version: Version, arguments: Arguments) -> Binary:
+        if version.is_specialized:
+            return self.pipeline.specialized(version.launch_class, version.folding)
+        return super().build(version, arguments)
+
+    def _note_idle_switches(self) -> None:
+        settings, report = self._state.settings, self._state.report
+        if variables.LAUNCH_BOUNDS in settings.named_switches and not self._compiler.has_launch_bounds:
+            report.note(variables.NO_LAUNCH_BOUNDS)
+        if variables.DIMS_RANGE in settings.named_switches and not settings.fold_dimensions:
+            report.note(f"{variables.DIMS_RANGE} does nothing while {variables.DIMS} is off")
+
+
+class SourcePolicy(Policy):
+    """`numba` mode: named arguments are closed over the source, every stage runs and nothing is kept."""
+
+    def _start(self) -> tuple[Parameter, ...]:
+        if self._compiler.target.machine not in NUMBA.machines:
+            checks.skip("numba mode needs stock Numba, which has no AMD target")
+        self._source_key = self._frontend.key(self._signature)
+        start = time.perf_counter()
+        parameters = self._frontend.parameters(self._signature)
+        self._state.report.frontend_seconds += time.perf_counter() - start
+        return parameters
+
+    @property
+    def watched_slots(self) -> list[int]:
+        return self.binder.specialized_slots
+
+    def choose(self, launch: Launch, arguments: Arguments) -> Version:
+        return self._specialized(
+            launch, arguments, Folding(self.binder.constants(arguments, self.watched_slots))
+        )
+
+    def key(self, version: Version) -> str:
+        return digest(self._source_key, self._compiler.target, version)
+
+    def build(self, version: Version, arguments: Arguments) -> Binary:
+        start = time.perf_counter()
+        closed = self.folded_values(version, arguments)
+        unit = self._frontend.compile(self._signature, self._compiler.target, closed)
+        pipeline = Pipeline(unit, self.key(version), self._compiler, NO_STORES)
+        binary = pipeline.specialized(version.launch_class, NOTHING_FOLDED)
+        return binary._replace(seconds=time.perf_counter() - start)
+
+
+class StockPolicy(SourcePolicy):
+    """`numba` mode on a device that stock Numba can drive. There Numba compiles and loads in one step."""
+
+    def load(self, version: Version, arguments: Arguments, record: Recorder) -> ForeignProgram:
+        closed = self.folded_values(version, arguments)
+        return self._state.device.load_foreign(
+            lambda: self._frontend.compile_stock(self._signature, closed), record
+        )
+
+
+_POLICIES: dict[Mode, type[Policy]] = {AOT: GenericPolicy, JIT: FoldingPolicy, NUMBA: SourcePolicy}
+
+
+def policy_for(frontend: NumbaFrontend, signature: Signature, state: Session) -> Policy:
+    chosen = _POLICIES[state.settings.mode]
+    if chosen is SourcePolicy and state.device.runs_foreign_kernels:
+        chosen = StockPolicy
+    return chosen(frontend, signature, state.device.compiler, state)

@@ -1,6 +1,0 @@
-"""Running a program under a profiler, and turning what the tool recorded into a row per kernel launch."""
-
-from kernelfold.sweep.profilers.profiler import Profile, Profiler, choose
-from kernelfold.sweep.profilers.rows import COLUMNS
-
-__all__ = ["COLUMNS", "Profile", "Profiler", "choose"]

@@ -1,0 +1,54 @@
+"""Users' text in messages: made safe to print, shortened, sorted and suggested."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable
+
+#: This passes a remark on to the user.
+Notify = Callable[[str], None]
+NaturalKey = tuple[tuple[int, str, str], ...]
+
+
+def printable(text: str) -> str:
+    """Return the text on one line, with nothing that would steer a terminal or break an SVG file."""
+    return "".join(
+        letter if letter.isprintable() else " " if letter.isspace() else "\ufffd" for letter in text
+    )
+
+
+def shorten(text: str, longest: int) -> str:
+    """Cut out the middle, since similar names differ at their ends."""
+    if len(text) <= longest:
+        return text
+    return f"{text[: longest // 2]}…{text[-(longest - longest // 2 - 1) :]}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def natural(text: str) -> NaturalKey:
+    """Return a sort key that puts n2 before n10."""
+    parts = re.findall(r"([0-9]+)|([^0-9]+)", text)
+    return tuple((len(digits.lstrip("0")), digits.lstrip("0"), rest or digits) for digits, rest in parts)
+
+
+def nearest(word: str, valid: Iterable[str], likeness: float = 0.6) -> str | None:
+    """Return the valid word that is most like this one, whatever its case, if any is alike enough."""
+    import difflib
+
+    by_lower = {name.lower(): name for name in valid}
+    matches = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=likeness)
+    return by_lower[matches[0]] if matches else None
+
+
+def suggest(word: str, valid: Iterable[str]) -> str:
+    """Return the end of a message, which gives the nearest valid spelling, or else all of them."""
+    names = list(valid)
+    if match := nearest(word, names):
+        return f"did you mean {match!r}?"
+    return f"choose from {', '.join(names)}" if names else "there are none to choose from"
+
+
+def warn(text: str) -> None:
+    print(f"kernelfold: warning: {printable(text)}", file=sys.stderr)

@@ -1,0 +1,171 @@
+"""The variants of a kernel: the product of its parameters' values, less what its constraints rule out."""
+
+import ast
+import itertools
+import math
+import random
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from types import CodeType
+
+from kernelfold.sweep.config.table import TomlTable
+from kernelfold.text import suggest
+from kernelfold.tuning.workloads import BASE, variant_name
+
+#: This is a variant, as the place of each parameter's value among that parameter's values. Base is the empty
+#: one.
+Choice = tuple[int, ...]
+
+#: A larger product is never listed, only drawn from.
+MOST_LISTED = 200_000
+
+_RANGE = re.compile(r"(-?\d{1,18}):(-?\d{1,18})(?::(\d{1,18}))?")
+_FUNCTIONS = {"min": min, "max": max, "abs": abs}
+_SYNTAX = (
+    ast.Expression, ast.Name, ast.Load, ast.Constant, ast.Tuple, ast.List, ast.Call, ast.IfExp,
+    ast.BoolOp, ast.boolop, ast.BinOp, ast.operator, ast.UnaryOp, ast.unaryop, ast.Compare, ast.cmpop,
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Tunable:
+    #: This is the variable that carries it to the program.
+    name: str
+    #: What variants' names call it.
+    label: str
+    #: They ascend.
+    values: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Constraint:
+    text: str
+    code: CodeType
+    table: TomlTable
+
+    def holds(self, values: Mapping[str, object]) -> bool:
+        try:
+            return bool(eval(self.code, {"__builtins__": _FUNCTIONS}, values))
+        except (ArithmeticError, TypeError, ValueError) as error:
+            where = ", ".join(f"{name}={value!r}" for name, value in values.items())
+            self.table.fail("constraints", f"{self.text!r} cannot be worked out for {where}: {error}")
+
+
+@dataclass(frozen=True)
+class Space:
+    parameters: Sequence[Tunable]
+    constraints: Sequence[Constraint]
+    #: What constraints may read besides parameters: the machine and the compile-time axes.
+    context: Mapping[str, object]
+
+    def values(self, choice: Choice) -> dict[str, int]:
+        return {
+            tunable.name: tunable.values[at] for tunable, at in zip(self.parameters, choice, strict=False)
+        }
+
+    def name(self, choice: Choice) -> str:
+        labels = (tunable.label for tunable in self.parameters)
+        return variant_name(zip(labels, self.values(choice).values(), strict=True)) if choice else BASE
+
+    def find(self, values: Mapping[str, int]) -> Choice | None:
+        try:
+            return tuple(tunable.values.index(values[tunable.name]) for tunable in self.parameters)
+        except (KeyError, ValueError):
+            return None
+
+    def allows(self, choice: Choice) -> bool:
+        values = {**self.context, **self.values(choice)}
+        return all(constraint.holds(values) for constraint in self.constraints)
+
+    @cached_property
+    def listed(self) -> list[Choice] | None:
+        """Return every variant, unless there are too many to list."""
+        if math.prod(len(tunable.values) for tunable in self.parameters) > MOST_LISTED:
+            return None
+        places = itertools.product(*(range(len(tunable.values)) for tunable in self.parameters))
+        return list(filter(self.allows, places))
+
+    def shuffled(self, rng: random.Random) -> Iterator[Choice]:
+        """Yield each variant once. From a space too large to list, until new ones get too rare to find."""
+        if self.listed is not None:
+            yield from rng.sample(self.listed, len(self.listed))
+            return
+        seen: set[Choice] = set()
+        misses = 0
+        while misses < MOST_LISTED:
+            choice = tuple(rng.randrange(len(tunable.values)) for tunable in self.parameters)
+            misses += 1
+            if choice not in seen and self.allows(choice):
+                seen.add(choice)
+                misses = 0
+                yield choice
+
+    def neighbours(self, choice: Choice) -> list[Choice]:
+        """Return the variants that are one step away in one parameter."""
+        near = (
+            (*choice[:index], at, *choice[index + 1 :])
+            for index, tunable in enumerate(self.parameters)
+            for at in (choice[index] - 1, choice[index] + 1)
+            if 0 <= at < len(tunable.values)
+        )
+        return list(filter(self.allows, near))
+
+
+def read_parameters(table: TomlTable) -> list[Tunable]:
+    if not table.data:
+        table.fail("", 'there is nothing to tune; add a parameter, such as THREADS = "32:1024:32"')
+    parameters: list[Tunable] = []
+    for name in table:
+        if isinstance(table.data[name], dict):
+            own = table.table(name).only("label", "values")
+            label, values = own.text("label", name.lower()), _read_values(own, "values")
+        else:
+            label, values = name.lower(), _read_values(table, name)
+        if not re.fullmatch(r"\w+", label) or any(label == tunable.label for tunable in parameters):
+            table.fail(
+                name, f"give it a `label` of its own, of letters, digits and underscores, not {label!r}"
+            )
+        parameters.append(Tunable(name, label, values))
+    return parameters
+
+
+def _read_values(table: TomlTable, key: str) -> Sequence[int]:
+    """Read a range, an integer, or a list of either."""
+    remedy = 'write "start:end:step" in quotes, or a list of integers'
+    parts = []
+    for value in table.values(key):
+        text = "".join(str(value).split()) if type(value) in (int, str) else ""
+        found = _RANGE.fullmatch(text) or _RANGE.fullmatch(f"{text}:{text}")
+        if not found:
+            table.fail(key, f"{remedy}, not {value}")
+        start, end, step = int(found[1]), int(found[2]), int(found[3] or 1)
+        if end < start or not step:
+            table.fail(key, f"{value!r} has no values; the end must not be below the start, nor the step 0")
+        parts.append(range(start, end + 1, step))
+    if not parts:
+        table.fail(key, f"there are no values; {remedy}")
+    if len(parts) > 1 and sum(map(len, parts)) > MOST_LISTED:
+        table.fail(key, f"a list may hold at most {MOST_LISTED:,} values; write one range")
+    return parts[0] if len(parts) == 1 else sorted(set().union(*parts))
+
+
+def read_constraints(table: TomlTable, names: Sequence[str]) -> list[Constraint]:
+    """They are Python expressions with no attributes, subscripts or calls but of min, max and abs."""
+    constraints = []
+    for text in table.texts("constraints"):
+        try:
+            tree = ast.parse(" ".join(text.split()), mode="eval")
+        except SyntaxError:
+            table.fail("constraints", f'{text!r} is not an expression, such as "THREADS * ITEMS <= 4096"')
+        for node in ast.walk(tree):
+            if not isinstance(node, _SYNTAX):
+                table.fail(
+                    "constraints", f"{text!r}: use arithmetic, comparisons, and, or, not, min, max, abs"
+                )
+            if isinstance(node, ast.Name) and node.id not in (*names, *_FUNCTIONS):
+                problem = f"{node.id} is not a parameter, a {{ct}} axis or `machine`"
+                table.fail("constraints", f"{text!r}: {problem}; {suggest(node.id, names)}")
+        constraints.append(Constraint(text, compile(tree, "constraint", "eval"), table))
+    return constraints
