@@ -39,6 +39,11 @@ def test_the_first_accent_may_come_late_in_a_long_file(tmp_path, encoding):
         assert file.read() == text
 
 
+def test_a_stray_zero_does_not_make_a_file_utf_16():
+    text = "Name,Time\n" * 20 + "a\0,12\n"
+    assert len(text) % 2 == 0 and decode(text.encode(), "file").text == text
+
+
 def test_a_binary_file_is_refused():
     with pytest.raises(UsageError, match="x.csv is not a text file"):
         decode(b"\x7fELF\2\1\1" + bytes(40), "x.csv")

@@ -36,7 +36,7 @@ def decode(data: bytes, source: object, remedy: str = "save it as UTF-8") -> Dec
 
     # The library prefers whatever looks most like prose, which code and tables do not: it takes the UTF-8 of
     # "ø" for Windows-1252. Shown one byte to judge by, it takes the first narrow encoding that is valid.
-    is_wide = b"\0" in data
+    is_wide = b"\0" in data[:64]
     match = from_bytes(
         data,
         cp_isolation=_WIDE_ENCODINGS if is_wide else _NARROW_ENCODINGS,
@@ -45,7 +45,7 @@ def decode(data: bytes, source: object, remedy: str = "save it as UTF-8") -> Dec
         threshold=math.inf,
         preemptive_behaviour=False,
     ).best()
-    if match is None or "\0" in str(match):
+    if match is None or "\0" in str(match)[:64]:
         raise UsageError(f"{source} is not a text file; {remedy}")
     return Decoded(str(match).lstrip("\ufeff"), match.encoding)
 
