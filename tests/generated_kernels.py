@@ -1,5 +1,10 @@
-"""Random kernels, and their meaning in plain Python. They have no races and nothing undefined."""
+"""Random kernels, and their meaning in plain Python. They have no races.
 
+The variable h takes the operations that LLVM leaves undefined, on values at their edges.
+"""
+
+import ast
+import functools
 import itertools
 import math
 import random
@@ -7,6 +12,7 @@ import re
 from types import SimpleNamespace
 
 import numpy as np
+from card_arithmetic import INTEGERS, REALS, convert, operate, wrap
 
 WIDTHS = ("int8", "uint8", "int16", "uint16", "int32", "uint32")
 BLOCKS = [
@@ -26,9 +32,11 @@ BLOCKS = [
 ]
 GRIDS = [(1,), (3,), (2, 2), (1, 2, 2)]
 FULL = 0xFFFFFFFF
+#: Each gives different results for all the inputs that it gets here.
+FUNCTIONS = ("sin", "cos", "exp", "log", "log2", "atan", "log1p", "sinh", "asinh", "sqrt")
 
 _START = """\
-def kernel(out, pairs, sums, narrow, wide, reals, p, q):
+def kernel(out, pairs, sums, narrow, wide, reals, edges, odd, p, q, e, r):
     threads = cuda.blockDim.x * cuda.blockDim.y * cuda.blockDim.z
     block = (cuda.blockIdx.z * cuda.gridDim.y + cuda.blockIdx.y) * cuda.gridDim.x + cuda.blockIdx.x
     tx, ty = np.int64(cuda.threadIdx.x), np.int64(cuda.threadIdx.y)
@@ -39,6 +47,7 @@ def kernel(out, pairs, sums, narrow, wide, reals, p, q):
     for i in range(5):
         mine[i] = i
     a, b, c, f = t, p, np.int64(narrow[g]), reals[g]
+    h = edges[g % len(edges)]
 """
 _SHARED = """\
     ours = cuda.shared.array(130, np.int32)
@@ -46,6 +55,7 @@ _SHARED = """\
     cuda.syncthreads()
 """
 _END = "    out[0, g], out[1, g], out[2, g], out[3, g] = a, b, c + mine[t % 5], np.int64(f * 4)\n"
+_END += "    out[6, g] = h\n"
 
 
 class Generator:
@@ -56,7 +66,9 @@ class Generator:
         self.names = itertools.count()
         self.block, self.grid = self.pick(BLOCKS), self.pick(GRIDS)
         self.dtype = self.pick(WIDTHS)
-        self.scalars = self.random.randint(1, 70), self.random.randint(-5, 5)
+        self.real = self.pick([np.float32, np.float64])
+        edge_values = np.int64(self.pick(INTEGERS)), self.real(self.pick(REALS))
+        self.scalars = self.random.randint(1, 70), self.random.randint(-5, 5), *edge_values
         body = "".join(f"    {line}\n" for line in self.statements(7, 3, True, []))
         self.source = _START + _SHARED * ("barrier" in self.waits) + body + _END
 
@@ -95,9 +107,28 @@ class Generator:
             return f"({simple} {self.pick(['and', 'or'])} {self.test(0, counters, uniform)})"
         return simple
 
+    def edge(self, depth, counters):
+        if not depth:
+            real = self.pick(["r", "odd[g % len(odd)]", "odd[p % len(odd)]", "-r"])
+            converted = f"np.int64(np.{self.pick([*WIDTHS, 'int64', 'uint64'])}({real}))"
+            inputs = ["edges[(g + p) % len(edges)]", "edges[p % len(edges)]", "np.int64(narrow[g])"]
+            literal = f"({self.pick([63, 64, 65, -1, 2**32 + 1, 2**62, 6364136223846793005])})"
+            return self.pick(["h", "e", "e", "t", "p", literal, converted, converted, *inputs, *counters])
+        x, y = self.edge(depth - 1, counters), self.edge(self.random.randrange(depth), counters)
+        binary = [f"({x} {op} {y})" for op in ("<<", ">>", "<<", ">>", "+", "-", "*", "//", "%", "^")]
+        unsigned = [f"np.int64(np.uint64({x}) {op} np.uint64({y}))" for op in (">>", "//", "%")]
+        return self.pick([*binary, *unsigned, f"max({x}, {y})", f"abs({x})", f"(-{x})"])
+
+    def function(self, counters):
+        """Its value to a few bits, and whether it is the same for two inputs that come by different ways."""
+        name, real = self.pick(FUNCTIONS), f"np.{self.real.__name__}"
+        inputs = [f"reals[{self.index(counters)}]", "reals[g]", "reals[p]", "(p % 64 / 4)", "3.25"]
+        x, y = (f"math.{name}({real}({given} / 4 + 0.25))" for given in self.random.sample(inputs, 2))
+        return f"np.int64({x} * 16 + 1000.37) * 2 + np.int64({x} == {y})"
+
     def statements(self, count, depth, together, counters, in_loop=False):
         """`together`: all threads that have not returned come here, so that they may wait for each other."""
-        kinds = ["assign"] * 4 + ["real", "store", "atomic", "local", "leave"]
+        kinds = ["assign"] * 4 + ["real", "store", "atomic", "local", "leave", "edge", "edge", "function"]
         kinds += ["if", "if", "for", "while"] * bool(depth) + list(self.waits) * 3 * together
         lines = []
         for _ in range(self.random.randint(max(count // 2, 1), count)):
@@ -144,12 +175,23 @@ class Generator:
                 return [f"mine[{self.pick(['b', 'q', '1', *counters])} % 5] = {small}"]
             case "leave":
                 how = self.pick(["break", "continue"]) if may_break else "return"
-                return [f"if {value} % {5 if may_break else 11} == 3:", f"    {how}"]
+                places = ["out[4, g]", "ours[t]", "ours[t]"] if "barrier" in self.waits else ["out[4, g]"]
+                last = [f"    {self.pick(places)} = np.int32(a - g)"] if self.random.random() < 0.4 else []
+                return [f"if {value} % {5 if may_break else 11} == 3:", *last, f"    {how}"]
+            case "edge":
+                use = self.pick([f"np.{self.pick(WIDTHS)}(h)", "h < 0", "h > e"])
+                return [f"h = {self.edge(2, counters)}", f"{target} = np.int64({use})"]
+            case "function":
+                return [f"{target} = {self.function(counters)}"]
             case "barrier":
                 form = self.pick(["count", "and", "or"])
                 vote = f"cuda.syncthreads_{form}(np.int32({self.test(0, counters)}))"
                 read = f"{target} = np.int64(ours[(t + {self.pick(['1', 'p', 'a'])}) % threads])"
-                return [f"ours[t] = {small}", "cuda.syncthreads()", read, f"b = np.int64({vote})"]
+                lines = [f"ours[t] = {small}", "cuda.syncthreads()", read, f"b = np.int64({vote})"]
+                if self.random.random() < 0.3:
+                    at = self.pick([1, 2, 3])
+                    lines[at:at] = [f"if {self.value(1, counters)} % 11 == 3:", "    return"]
+                return lines
         shift = self.pick(["1", "5", "p & 31", "c & 31"])
         how, source = self.pick([("sync", "s"), ("xor_sync", "t % 32 ^ s"), ("down_sync", "t % 32 + s")])
         return [
@@ -163,24 +205,43 @@ class Generator:
     def arguments(self):
         total = math.prod(self.block) * math.prod(self.grid)
         numbers = np.random.default_rng(1).integers(-(2**31), 2**31, 5 * total + 200)
-        outputs = np.zeros((6, total), np.int64), np.zeros(2 * total, self.dtype), np.zeros(7, np.int64)
-        return *outputs, numbers.astype(self.dtype), numbers[::-1] >> 3, (numbers % 64 / 4), *self.scalars
+        outputs = np.zeros((7, total), np.int64), np.zeros(2 * total, self.dtype), np.zeros(7, np.int64)
+        inputs = numbers.astype(self.dtype), numbers[::-1] >> 3, (numbers % 64 / 4)
+        return *outputs, *inputs, np.array(INTEGERS), np.array(REALS, self.real), *self.scalars
 
 
-def _wrapper(name):
-    least, span = int(np.iinfo(name).min), 1 << np.iinfo(name).bits
-    return lambda value: (int(value) - least) % span + least
+class _CardsOperators(ast.NodeTransformer):
+    """Makes arithmetic a card's, and not Python's."""
+
+    def _call(self, name, *operands):
+        return ast.Call(ast.Name("operate", ast.Load()), [ast.Constant(name), *map(self.visit, operands)], [])
+
+    def visit_BinOp(self, node):
+        is_unsigned = ast.unparse(node.left).startswith("np.uint64(")
+        return self._call(("Unsigned" if is_unsigned else "") + type(node.op).__name__, node.left, node.right)
+
+    def visit_UnaryOp(self, node):
+        return self._call("Negate", node.operand)
+
+    def visit_Call(self, node):
+        return self._call("Abs", *node.args) if ast.unparse(node.func) == "abs" else self.generic_visit(node)
 
 
 def interpret(case):
     """The outputs, from a Python generator for each thread, which yields where it would wait."""
     source = re.sub(r"cuda\.(syncthreads\w*|\w+_sync)\((.*)\)", _as_yield, case.source) + "    yield 'end',\n"
-    code = compile(source, "generated", "exec")
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "h":
+            node.value = _CardsOperators().visit(node.value)
+    code = compile(ast.fix_missing_locations(tree), "generated", "exec")
     arguments = case.arguments()
     out, pairs, sums = arguments[0], arguments[1].tolist(), arguments[2]
-    inputs = [each.tolist() for each in arguments[3:6]]
+    inputs = [each.tolist() for each in arguments[3:8]]
+    scalars = [np.asarray(each).item() for each in case.scalars]
     grid, block = ((*shape, 1, 1)[:3] for shape in (case.grid, case.block))
-    casts = SimpleNamespace(**{name: _wrapper(name) for name in (*WIDTHS, "int64")})
+    integers = {name: functools.partial(convert, name, case.real) for name in (*WIDTHS, "int64", "uint64")}
+    casts = SimpleNamespace(**integers, float32=float, float64=float)
     for place in np.ndindex(*grid):
         threads, ours = [], [0] * 130
         for position in np.ndindex(*block[::-1]):
@@ -191,9 +252,9 @@ def interpret(case):
                 shared=SimpleNamespace(array=lambda *_, ours=ours: ours),
                 atomic=SimpleNamespace(add=np.add.at),
             )
-            scope = {"cuda": cuda, "np": casts, "math": math}
+            scope = {"cuda": cuda, "np": casts, "math": math, "operate": operate}
             exec(code, scope)
-            threads.append(scope["kernel"](out, pairs, sums, *inputs, *case.scalars))
+            threads.append(scope["kernel"](out, pairs, sums, *inputs, *scalars))
         _run_block(dict(enumerate(threads)))
     return out, np.array(pairs).astype(case.dtype), sums
 
@@ -227,5 +288,5 @@ def _answer(t, asked):
         return warp.get(source, asked[t])[2]
     if name in ("ballot_sync", "match_any_sync"):
         agrees = bool if name == "ballot_sync" else given[1].__eq__
-        return _wrapper("int32")(sum(1 << other for other, each in warp.items() if agrees(each[2])))
+        return wrap("int32", sum(1 << other for other, each in warp.items() if agrees(each[2])))
     return None

@@ -29,7 +29,9 @@ def test_every_way_to_run_a_kernel_agrees_with_python(seed, tmp_path):
                 scope = {"cuda": kf.cuda, "np": np, "math": math, "__name__": "generated"}
                 exec(case.source, scope)
                 arguments = case.arguments()
-                kf.jit(scope["kernel"], specialize=("p", "q", "wide"))[case.grid, case.block](*arguments)
+                kf.jit(scope["kernel"], specialize=("p", "q", "e", "r", "wide"))[case.grid, case.block](
+                    *arguments
+                )
             where = f"{variables}, generic={generic}, {case.grid} x {case.block}\n{case.source}"
             for actual, wanted in zip(arguments, expected, strict=False):
                 np.testing.assert_array_equal(actual, wanted, where)

@@ -102,6 +102,10 @@ class Device(ABC):
     def flush_cache(self) -> None:
         """Push earlier data out of the last-level cache."""
 
+    def idle(self) -> contextlib.AbstractContextManager[object]:
+        """Wait for other threads' launches, and hold new ones back, so that the process can be forked."""
+        return contextlib.nullcontext()
+
     def measuring(self) -> contextlib.AbstractContextManager[None]:
         """Keep the host's delay out of the times of the launches made inside, at some cost to the host."""
         return contextlib.nullcontext()

@@ -2,8 +2,12 @@
 
 import re
 
+from kernelfold.compiler.arithmetic import define_edges
+
 #: `normalise` turns inline assembly into a call of the function `<PTX><text>|<constraints>`.
 PTX = "ptx "
+#: It turns an intrinsic such as llvm.sin into a call of `<MATH>sin`, or for floats `<MATH>sinf`.
+MATH = "math."
 
 _NVIDIAS_OWN = re.compile(
     r'^(target |!(llvm|nvvm|numba)[\w.]* =|@"?llvm\.used|\s*(call|declare) void @"llvm\.dbg\.).*$'
@@ -11,6 +15,15 @@ _NVIDIAS_OWN = re.compile(
     re.MULTILINE,
 )
 _ASSEMBLY = re.compile(r'call (.+?) asm [a-z ]*"([^"]*)", "([^"]*)"\s*\((.*)\)')
+_MATH_INTRINSIC = re.compile(
+    r'declare (float|double) @"(llvm\.(exp2?|log(?:2|10)?|sin|cos|pow)(?:\.f\d\d)?)"'
+)
+#: Numba clears each local array by one store, which LLVM would split into a store for each element.
+_LONG_CLEARING = re.compile(r'store (\[\d{3,} x .*\]) zeroinitializer, \1\* (%"[^"]*")')
+_CLEARING = (
+    r"call void @llvm.memset.p0.i64(ptr \2, i8 0, "
+    r"i64 ptrtoint (ptr getelementptr (\1, ptr null, i32 1) to i64), i1 false)"
+)
 _INTEGER_OF_SIZE = {"float": "i32", "double": "i64"}
 
 
@@ -18,9 +31,12 @@ def normalise(module: str) -> str:
     """Make a unit's module fit for an LLVM other than NVIDIA's.
 
     The target, annotations and debug information go. NVVM's intrinsics and inline PTX become calls of
-    functions that are only declared, and that the back end defines.
+    functions that are only declared, and that the back end defines. Arithmetic gets the card's meaning.
     """
-    module = _NVIDIAS_OWN.sub("", module).replace('@"llvm.nvvm.', '@"nvvm.')
+    module = _NVIDIAS_OWN.sub("", define_edges(module, is_native=False)).replace('@"llvm.nvvm.', '@"nvvm.')
+    module = _LONG_CLEARING.sub(_CLEARING, module)
+    for kind, intrinsic, function in _MATH_INTRINSIC.findall(module):
+        module = module.replace(f'@"{intrinsic}"', f'@"{MATH}{function}{"f" if kind == "float" else ""}"')
     declarations = set()
 
     def as_call(assembly: re.Match[str]) -> str:

@@ -1,6 +1,7 @@
 """The state of one process: its settings, its device and its report."""
 
 import atexit
+import contextlib
 import functools
 import os
 import sys
@@ -82,6 +83,7 @@ class Session:
 
 
 _session: Session | None = None
+_held_for_fork: dict[int, contextlib.ExitStack] = {}
 
 
 def current() -> Session:
@@ -126,6 +128,20 @@ def _finish(process: int) -> None:
         _session.finish()
 
 
+def _before_fork() -> None:
+    """A lock that another thread held would stay taken in the child for good."""
+    held = contextlib.ExitStack()
+    if _session:
+        held.enter_context(_session.lock)
+        if device := vars(_session).get("device"):
+            held.enter_context(device.idle())
+    _held_for_fork[threading.get_ident()] = held
+
+
+def _after_fork() -> None:
+    _held_for_fork.pop(threading.get_ident()).close()
+
+
 def _explain(
     usual: Callable[..., object], kind: type, error: BaseException, traceback: TracebackType | None
 ) -> None:
@@ -140,3 +156,4 @@ def _explain(
 # Both are set on import, since `kf.jit` can fail before there is a session.
 atexit.register(_finish, os.getpid())
 sys.excepthook = functools.partial(_explain, sys.excepthook)
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

@@ -25,7 +25,6 @@ _REFUSED = {
 }
 
 _INLINE_PTX = re.compile(rf'@"({ir_text.PTX}[^"]*)"')
-_MATH = re.compile(r'declare (float|double) @"(llvm\.(exp2?|log(?:2|10)?|sin|cos|pow)(?:\.f\d\d)?)"')
 _DECLARATION = re.compile(r'^declare (.+?) @"([^"]+)"\((.*)\)', re.MULTILINE)
 _DEFINITION = re.compile(r'^define [^@\n]*@"?([^"(]+)"?\(', re.MULTILINE)
 _EDITS = [
@@ -73,10 +72,6 @@ def _retarget(kernel: str, module: str) -> str:
     module = ir_text.normalise(module)
     for pattern, replacement in _EDITS:
         module = pattern.sub(replacement, module)
-    # The AMDGPU code generator has no library to call for these.
-    for kind, name, function in _MATH.findall(module):
-        suffix = "f" if kind == "float" else ""
-        module = module.replace(f'@"{name}"', f'@"math.{function}{suffix}"')
 
     def named(function: re.Match[str]) -> str:
         text = ir_text.inline_ptx(function[1])

@@ -88,7 +88,8 @@ _BODIES = {
     ),
     "__nv_llrint": (
         "%whole = call double @llvm.rint.f64(double %0); "
-        "%r = call i64 @llvm.fptosi.sat.i64.f64(double %whole)"
+        "%number = call i64 @llvm.fptosi.sat.i64.f64(double %whole); %nan = fcmp uno double %0, 0.0; "
+        f"%r = select i1 %nan, i64 {-(2**63)}, i64 %number"
     ),
 }
 

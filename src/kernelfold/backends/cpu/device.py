@@ -1,5 +1,6 @@
 """The host as a device. Launches and copies finish before they return, so streams are trivially in order."""
 
+import contextlib
 import ctypes
 import functools
 import glob
@@ -88,6 +89,9 @@ class CpuDevice(Device):
 
     def synchronize(self) -> None:
         pass
+
+    def idle(self) -> contextlib.AbstractContextManager[object]:
+        return _launching
 
     def stream(self) -> CpuStream:
         return CpuStream()

@@ -7,7 +7,7 @@ need not understand is kept as text, with the operation "other".
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -97,6 +97,24 @@ class Function:
             block.instructions = [inst for inst in block.instructions if inst not in replacements]
             for inst in block.instructions:
                 inst.operands = [replacements.get(operand, operand) for operand in inst.operands]
+
+    def insert_loop(
+        self, block: Block, at: int, count: int, body: Callable[[Value], list[Instruction]]
+    ) -> None:
+        """Split the block before this instruction, and run `body` there for each index below `count`."""
+        loop, rest = Block(), Block(instructions=block.instructions[at:])
+        for phi in (phi for successor in rest.successors for phi in successor.phis):
+            phi.blocks = [rest if source is block else source for source in phi.blocks]
+        index = make("phi", "i64", Value("i64", "0"))
+        following = make("add", "i64", index, Value("i64", "1"))
+        index.operands.append(following)
+        goes_on = make("icmp", "i1", following, Value("i64", str(count)), detail="ult")
+        enter, repeat = make("br", "void"), make("br", "void", goes_on)
+        index.blocks, enter.blocks, repeat.blocks = [block, loop], [loop], [loop, rest]
+        block.instructions[at:] = [enter]
+        loop.instructions = [index, *body(index), following, goes_on, repeat]
+        after = self.blocks.index(block) + 1
+        self.blocks[after:after] = [loop, rest]
 
     def copy(self) -> "Function":
         copies: dict[Value, Any] = {inst: dataclasses.replace(inst) for inst in self}

@@ -6,10 +6,12 @@ import string
 from kernelfold.backends.cpu import host
 from kernelfold.compiler.ir_text import PTX, inline_ptx
 from kernelfold.compiler.nvvm_library import arrays, atomics, libdevice, nvvm, ptx, shims
-from kernelfold.compiler.nvvm_library.primitives import C_MATH, PURE, REGISTERS
+from kernelfold.compiler.nvvm_library.primitives import C_MATH, INEXACT, PURE, REGISTERS
+from kernelfold.compiler.nvvm_library.terms import c_name
 from kernelfold.compiler.unit import Unit
 
 _MODULES = (nvvm, atomics, libdevice, ptx, arrays)
+_INEXACT_INTRINSIC = re.compile(rf"@llvm\.({'|'.join(INEXACT)})\.(?:(f32)|f64)\b")
 
 
 def define(name: str, result: str, parameters: list[str], unit: Unit) -> str | None:
@@ -18,6 +20,9 @@ def define(name: str, result: str, parameters: list[str], unit: Unit) -> str | N
         body = shims.body(name, parameters, unit.shims)
     if not body:
         return None
+    body = _INEXACT_INTRINSIC.sub(
+        lambda found: "@" + c_name(found[1], "float" if found[2] else "double"), body
+    )
     listed = ", ".join(
         f"{kind} %{letter}" for kind, letter in zip(parameters, string.ascii_lowercase, strict=False)
     )
@@ -77,7 +82,8 @@ def declaration(name: str, result: str, parameters: list[str]) -> str:
     if name.removeprefix("kf.") in REGISTERS:
         result, attributes = range_attributes(name.removeprefix("kf.")) + result, PURE
     elif is_c_math(name):
-        attributes = PURE
+        # LLVM would work a call on constants out with another library, and get other bits.
+        attributes = f"{PURE} nobuiltin"
     elif name.startswith(("kf.barrier", "kf.warp.sync")):
         attributes += " convergent"
     elif name.startswith("kf.warp."):

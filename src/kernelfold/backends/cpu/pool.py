@@ -15,18 +15,26 @@ class Pool:
     def __init__(self, support: bytes, threads: int) -> None:
         #: What kernels may call.
         self.functions = loader.load(support, {})
-        self.address = loader.reserve(4096 + 8 * threads)
+        self._bytes = 4096 + 8 * threads
+        self.address = loader.reserve(self._bytes)
         self._workers = [loader.reserve(WORKER_BYTES) for _ in range(threads)]
         self._stack_bytes = 0
         prototype = ctypes.CFUNCTYPE(ctypes.c_int, _POINTER, _POINTER, ctypes.c_char_p, ctypes.c_int64)
         #: These take the pool, the entry, the packed launch and the blocks, and say if a thread failed.
         self.launch = prototype(self.functions["kf_launch"])
         self.launch_alone = prototype(self.functions["kf_launch_alone"])
+        self._start_threads()
+        os.register_at_fork(after_in_child=self._start_threads)
+
+    def _start_threads(self) -> None:
+        """A forked child has the pool's memory, and none of its threads."""
+        ctypes.memset(self.address, 0, self._bytes)
         add_worker = ctypes.CFUNCTYPE(ctypes.c_int, _POINTER, _POINTER)(self.functions["kf_add_worker"])
         for worker in self._workers:
             if error := add_worker(self.address, worker):
                 raise KernelfoldError(
-                    f"cannot start {threads} threads: {os.strerror(error)}; set KERNELFOLD_THREADS lower"
+                    f"cannot start {len(self._workers)} threads: {os.strerror(error)}; "
+                    "set KERNELFOLD_THREADS lower"
                 )
 
     def need_stacks(self, size: int) -> None:

@@ -2,7 +2,7 @@
 
 import re
 
-from kernelfold.backends.cpu import codegen, grid, host, link, passes, scalar, vector
+from kernelfold.backends.cpu import codegen, grid, host, library, link, passes, scalar, vector
 from kernelfold.backends.cpu.ir import Function, Value
 from kernelfold.backends.cpu.parse import parse_function
 from kernelfold.compiler import abi, llvm
@@ -37,7 +37,11 @@ def prepare(
     local += -local % 128
 
     result: vector.Vectorised | vector.Refusal = vector.Refusal("it was asked for")
-    if vectorise:
+    if vectorise and any(map(library.is_c_math, re.findall(r"(?m)^  .*call .*@(\w+)\(", rest))):
+        result = vector.Refusal(
+            "a recursive function would get other bits from a math function than the rest"
+        )
+    elif vectorise:
         result = vector.vectorise(function, isa, lanes, bool(unit.options["fastmath"]))
     if isinstance(result, vector.Refusal):
         waits = function.calls("kf_barrier", "kf.warp.")
@@ -52,7 +56,7 @@ def prepare(
 
     machine = codegen.machine(isa)
     text = "\n".join([rest, grid.around(body, unit.slots, schedule), helpers, grid.NO_UNROLLING])
-    module = llvm.parse(text, machine)
+    module = llvm.parse(scalar.lower_powers(text) if path == "scalar" else text, machine)
     module.verify()
     llvm.optimise(module, machine, level=2, unroll=False, vectorise=False)
     bitcode = module.as_bitcode()

@@ -1,10 +1,33 @@
 """The scalar path: the kernel as it is, a thread at a time. It is the reference, and takes any kernel."""
 
+import re
+
 from kernelfold.backends.cpu import ir
 from kernelfold.backends.cpu.ir import Function, Instruction, Value
 from kernelfold.backends.cpu.passes import PARAMETERS
 
 _ZERO, _ONE = Value("i64", "0"), Value("i64", "1")
+#: %T stands for the real type, and POW for the C library's function.
+_POWER = """
+    define internal %T @kf.POW(%T %a, %T %b) alwaysinline {
+        %is.square = fcmp oeq %T %b, 2.0
+        br i1 %is.square, label %square, label %other
+    square:
+        %squared = fmul %T %a, %a
+        ret %T %squared
+    other:
+        %is.root = fcmp oeq %T %b, 0.5
+        br i1 %is.root, label %root, label %general
+    root:
+        %signed = call %T @llvm.sqrt(%T %a)
+        %is.lowest = fcmp oeq %T %a, 0xFFF0000000000000
+        %either = select i1 %is.lowest, %T %a, %T %signed
+        %rooted = call %T @llvm.fabs(%T %either)
+        ret %T %rooted
+    general:
+        %power = call %T @POW(%T %a, %T %b)
+        ret %T %power
+    }"""
 
 
 def lower_warp_operations(function: Function) -> None:
@@ -29,3 +52,12 @@ def lower_warp_operations(function: Function) -> None:
         block.instructions[at:at] = [
             inst for inst in wide if isinstance(inst, Instruction) and inst not in rest
         ]
+
+
+def lower_powers(module: str) -> str:
+    """Give squares and roots their own instructions, whether or not the exponent is a constant."""
+    for name, type in (("pow", "double"), ("powf", "float")):
+        module, calls = re.subn(rf"(call [^@\n]*)@{name}\(", rf"\1@kf.{name}(", module)
+        if calls:
+            module += _POWER.replace("%T", type).replace("POW", name)
+    return module

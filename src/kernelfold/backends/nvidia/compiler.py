@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from kernelfold.backends.gpu.compiler import GpuCompiler
 from kernelfold.backends.nvidia import cubin, entry, gate_ptx, installation
 from kernelfold.compiler import versions
+from kernelfold.compiler.arithmetic import define_edges
 from kernelfold.compiler.roles import Folding, LaunchClass, Target
 from kernelfold.compiler.store import Artifact
 from kernelfold.compiler.unit import Unit
@@ -61,7 +62,7 @@ class NvidiaCompiler(GpuCompiler):
         from kernelfold.backends.nvidia import toolkit
 
         toolkit.load()
-        modules = unit.modules
+        modules = [define_edges(module, is_native=True) for module in unit.modules]
         options = self._nvvm_options(unit) + (toolkit.debug_options() if unit.options["debug"] else [])
         kernel = [entry.as_kernel(modules[0], unit, Folding(), "kernelfold_verified"), *modules[1:]]
         try:

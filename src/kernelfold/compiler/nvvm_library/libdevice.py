@@ -4,14 +4,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from kernelfold.compiler.ir_text import MATH
 from kernelfold.compiler.nvvm_library import integers, numbers, rounding, special
 from kernelfold.compiler.nvvm_library.primitives import C_MATH
-from kernelfold.compiler.nvvm_library.terms import Body, Term, c_name, width
+from kernelfold.compiler.nvvm_library.terms import Body, Term, c_name
 
 _INTRINSICS = {
     **{name: name for name in ("sqrt", "fabs", "floor", "ceil", "trunc", "rint", "round", "copysign", "fma")},
-    **{name: name for name in ("exp", "exp2", "exp10", "log", "log2", "log10", "pow", "sin", "cos", "tan")},
-    **{name: name for name in ("asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh")},
     "nearbyint": "rint", "fmax": "maximumnum", "fmin": "minimumnum",
 }  # fmt: skip
 _ALIASES = {
@@ -80,7 +79,6 @@ _REAL: dict[str, Callable[..., Term]] = {
     "isfinite": Term.is_finite,
     "signbit": Term.sign_bit,
     "saturate": numbers.saturate,
-    "powi": lambda x, n: x.body.call(x.kind, f"llvm.powi.f{width(x.kind)}.i32", x, n),
     "llrint": lambda x: rounding.to_integer(x, "i64", True, "rn"),
     "llround": lambda x: rounding.to_integer(x.llvm("round"), "i64", True, "rz"),
     # Of a NaN, the C library's differs among processors.
@@ -93,11 +91,36 @@ _REAL: dict[str, Callable[..., Term]] = {
 }
 
 
+#: LLVM's own intrinsic gives other bits when it is folded than when it runs. %T stands for the real type.
+_INTEGER_POWER = """
+        %count = call i32 @llvm.abs(i32 %b, i1 false)
+        br label %step
+    step:
+        %bits = phi i32 [ %count, %start ], [ %higher, %step ]
+        %factor = phi %T [ %a, %start ], [ %squared, %step ]
+        %product = phi %T [ 1.0, %start ], [ %next, %step ]
+        %is.set = trunc i32 %bits to i1
+        %times = fmul %T %product, %factor
+        %next = select i1 %is.set, %T %times, %T %product
+        %squared = fmul %T %factor, %factor
+        %higher = lshr i32 %bits, 1
+        %is.last = icmp eq i32 %higher, 0
+        br i1 %is.last, label %done, label %step
+    done:
+        %is.negative = icmp slt i32 %b, 0
+        %inverse = fdiv %T 1.0, %next
+        %power = select i1 %is.negative, %T %inverse, %T %next
+        ret %T %power"""
+
+
 def body(name: str, result: str, parameters: list[str]) -> str | None:
-    if not name.startswith("__nv_") or not parameters:
+    if not name.startswith(("__nv_", MATH)) or not parameters:
         return None
+    name = name.removeprefix("__nv_").removeprefix(MATH).removeprefix("fast_")
+    if name in ("powi", "powif"):
+        return _INTEGER_POWER.replace("%T", result)
     code = Body(parameters)
-    value = _evaluate(name.removeprefix("__nv_").removeprefix("fast_"), result, code.arguments)
+    value = _evaluate(name, result, code.arguments)
     if value and result == "ptr":
         # Numba declares a function without a result as giving None, which is a pointer.
         value = Term(code, "ptr", "null")

@@ -22,8 +22,14 @@ REGISTERS = {
 }
 PURE = "nounwind willreturn nosync nofree speculatable memory(none)"
 
-#: The functions of the C library that LLVM has no intrinsic for. With an "f" at the end they take floats.
+#: LLVM has intrinsics for these, but no library gives their exact result, and no two give the same.
+INEXACT = (
+    "exp", "exp2", "exp10", "log", "log2", "log10", "pow", "sin", "cos", "tan",
+    "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh",
+)  # fmt: skip
+#: These are the functions of the C library. With an "f" at the end they take floats.
 C_MATH = {
+    *INEXACT,
     "acosh", "asinh", "atanh", "cbrt", "erf", "erfc", "expm1", "log1p", "hypot", "lgamma", "tgamma", "fmod",
     "remainder", "nextafter", "logb", "ilogb", "fdim", "scalbn", "j0", "j1", "jn", "y0", "y1", "yn",
 }  # fmt: skip

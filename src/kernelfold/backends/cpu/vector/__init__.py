@@ -1,15 +1,16 @@
 """The vector path: neighbouring threads run as the lanes of vectors.
 
-`choices` picks the lanes, `rewrites` prepares the function, `flow` and `shapes` analyse it, and `emit` writes
-the code, with `memory`, `division`, `functions` and `warps` for what is not simply lane by lane.
+`choices` picks the lanes, `rewrites` prepares the function, `flow` and `shapes` analyse it, `progress`
+refuses what lanes in step cannot do, and `emit` writes the code, with `memory`, `division`, `functions` and
+`warps` for what is not simply lane by lane.
 """
 
 from typing import NamedTuple
 
 from kernelfold.backends.cpu.host import Isa
 from kernelfold.backends.cpu.ir import Function
-from kernelfold.backends.cpu.vector import choices, rewrites
-from kernelfold.backends.cpu.vector.builder import LIKELY, VectorBuilder
+from kernelfold.backends.cpu.vector import choices, progress, rewrites
+from kernelfold.backends.cpu.vector.builder import LIKELY, VectorBuilder, uses_estimates
 from kernelfold.backends.cpu.vector.emit import Emitter
 from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable
 from kernelfold.backends.cpu.vector.shapes import Shapes
@@ -41,10 +42,10 @@ def vectorise(
         rewrites.flatten_divisions(function, Shapes(flow, lanes, axis))
         flow = Flow(function)
         rewrites.split_inductions(function, Shapes(flow, lanes, axis))
-        if fastmath:
+        if uses_estimates(isa, lanes, fastmath):
             rewrites.share_reciprocals(function, Shapes(flow, lanes, axis))
         shapes = Shapes(flow, lanes, axis)
-        choices.check(function, shapes)
+        progress.check(function, shapes)
         out = VectorBuilder(shapes, isa, fastmath)
         out.prefetches = bool(function.calls("kf_barrier", "kf.warp."))
         body = Emitter(function, out).body()

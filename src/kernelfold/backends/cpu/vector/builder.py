@@ -30,8 +30,7 @@ class VectorBuilder:
 
     def __init__(self, shapes: Shapes, isa: Isa, fastmath: bool = False) -> None:
         self.shapes, self.isa, self.lanes = shapes, isa, shapes.lanes
-        #: Whether floats' quotients and roots may come from the hardware's estimates.
-        self.estimates = fastmath and bool(isa.masked_sizes) and self.lanes >= 8
+        self.estimates = uses_estimates(isa, self.lanes, fastmath)
         #: Whether contiguous accesses prefetch for the next block.
         self.prefetches = False
         self.lines: list[str] = []
@@ -203,6 +202,11 @@ class VectorBuilder:
     def active(self, condition: Value) -> Value:
         """Return the running lanes in which it holds. What the others hold may be poison."""
         return self.op("and", self.mask, self.emit(condition.type, f"freeze {condition}"))
+
+
+def uses_estimates(isa: Isa, lanes: int, fastmath: bool) -> bool:
+    """Whether floats' quotients and roots come from the hardware's estimates."""
+    return fastmath and bool(isa.masked_sizes) and lanes >= 8
 
 
 def real_text(number: float) -> str:

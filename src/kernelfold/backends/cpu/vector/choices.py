@@ -1,8 +1,8 @@
-"""Whether a kernel can run as vectors, along which axis of the block, and with how many lanes."""
+"""Along which axis of the block a kernel runs as vectors, and with how many lanes."""
 
 from kernelfold.backends.cpu import ir
 from kernelfold.backends.cpu.host import AVX512, Isa
-from kernelfold.backends.cpu.ir import Function, Instruction, Value
+from kernelfold.backends.cpu.ir import Function, Value
 from kernelfold.backends.cpu.passes import PARAMETERS
 from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable
 from kernelfold.backends.cpu.vector.shapes import Shapes
@@ -68,28 +68,3 @@ def _preferred_lanes(function: Function, shapes: Shapes, isa: Isa) -> int:
         return WARP
     # Beyond a warp, lanes idle in the smallest blocks. Only a loop's long chains make up for that.
     return min(lanes, 2 * WARP if shapes.flow.loops and not diverges else WARP)
-
-
-def check(function: Function, shapes: Shapes) -> None:
-    """Refuse what needs lanes of one warp to make progress apart from each other."""
-    flow = shapes.flow
-    users = function.users()
-    for block in flow.order:
-        if flow.depth(block) and any(_may_lock(inst) and users[inst] for inst in block.instructions):
-            raise Unvectorisable("it may spin on a lock, which lanes in step would never release")
-    if not function.calls("kf.warp."):
-        return
-    meetings = {
-        block
-        for block in flow.order
-        for inst in block.instructions
-        if inst.calls("kf.warp.", "kf_barrier") and not inst.calls("kf.warp.active")
-    }
-    for block in meetings:
-        open_to_others = set().union(*map(flow.reachable, shapes.divergence.waiting[block]))
-        if meetings & (open_to_others - flow.reachable(block)):
-            raise Unvectorisable("lanes of one warp may meet from different branches")
-
-
-def _may_lock(inst: Instruction) -> bool:
-    return inst.op == "cmpxchg" or (inst.op == "atomicrmw" and inst.detail == "xchg")

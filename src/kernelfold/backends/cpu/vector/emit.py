@@ -140,6 +140,8 @@ class Emitter:
             chain = self._memoiser.chain(inst)
             self._memoised.update(chain)
             self._name(chain[-1], self._memoiser.result(chain))
+        elif stride == 0 and functions.is_approximated(out, inst):
+            self._name(inst, functions.uniform(out, inst))
         elif stride is not None or self._happens_once(inst):
             out.emit(inst.type, ir.spell(inst, inst.operands, inst.type), inst.text)
         else:

@@ -7,6 +7,7 @@ need no repair.
 """
 
 from collections import defaultdict
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 
 from kernelfold.backends.cpu.ir import Block, Function
@@ -35,6 +36,9 @@ class Flow:
         for block in blocks:
             for successor in block.successors:
                 self.predecessors[successor].append(block)
+        # Lanes that are leaving go first, so that a barrier comes after all that they do.
+        if staying := self.leading_to(set(filter(orders_memory, blocks)), lambda block: True):
+            blocks = _reverse_postorder(function.blocks[0], staying)
         dominator = self._dominators(blocks)
         #: For each header, these are the blocks of its loop.
         self.loops = self._loops(blocks, dominator)
@@ -93,6 +97,26 @@ class Flow:
                     raise Unvectorisable("it has a loop without a single block before it")
         return loops
 
+    def leading_to(self, goals: set[Block], may_pass: Callable[[Block], bool]) -> set[Block]:
+        """Return the blocks from which a path of blocks that it `may_pass` leads to one of the goals."""
+        found = set(filter(may_pass, goals))
+        waiting = list(found)
+        while waiting:
+            earlier = set(filter(may_pass, self.predecessors[waiting.pop()])) - found
+            found |= earlier
+            waiting += earlier
+        return found
+
+    def in_every_turn(self, header: Block) -> set[Block]:
+        """Return blocks of the loop that a lane passes each time that it goes round."""
+        paths = []
+        for block in self.loops[header].intersection(self.predecessors[header]):
+            paths.append({header})
+            while block is not header:
+                paths[-1].add(block)
+                block = self.parent[block]
+        return set.intersection(*paths)
+
     def depth(self, block: Block) -> int:
         return sum(block in body for body in self.loops.values())
 
@@ -150,13 +174,22 @@ class Flow:
         return found
 
 
-def _reverse_postorder(entry: Block) -> list[Block]:
-    done, seen, stack = [], {entry}, [(entry, reversed(entry.successors))]
+def orders_memory(block: Block) -> bool:
+    return any(inst.calls("kf_barrier", "kf.warp.sync") for inst in block.instructions)
+
+
+def _reverse_postorder(entry: Block, late: Container[Block] = ()) -> list[Block]:
+    """Where there is a choice, the `late` blocks come after the others."""
+
+    def successors(block: Block) -> Iterator[Block]:
+        return iter(sorted(block.successors, key=late.__contains__)[::-1])
+
+    done, seen, stack = [], {entry}, [(entry, successors(entry))]
     while stack:
         successor = next((block for block in stack[-1][1] if block not in seen), None)
         if successor:
             seen.add(successor)
-            stack.append((successor, reversed(successor.successors)))
+            stack.append((successor, successors(successor)))
         else:
             done.append(stack.pop()[0])
     return done[::-1]

@@ -1,12 +1,15 @@
 """Mathematical functions, conversions, and the shortcuts that `fastmath` allows."""
 
+import math
 import re
+from typing import NamedTuple
 
 from kernelfold.backends.cpu import host, ir
 from kernelfold.backends.cpu.ir import Instruction, Value
 from kernelfold.backends.cpu.vector import elementary
-from kernelfold.backends.cpu.vector.builder import VectorBuilder, real_text
+from kernelfold.backends.cpu.vector.builder import Arm, VectorBuilder, real_text
 from kernelfold.backends.cpu.vector.lanewise import each_lane
+from kernelfold.compiler.nvvm_library.primitives import PURE
 
 #: LLVM has these for vectors. The numbers are of operands that stay scalar.
 _INTRINSICS: dict[str, tuple[int, ...]] = {
@@ -50,33 +53,101 @@ def call(out: VectorBuilder, inst: Instruction) -> Value:
             out.wide(inst.type),
             ir.spell(ir.make("call", "", detail=f"llvm.{name}"), operands, out.wide(inst.type), inst.flags),
         )
-    if (name, inst.type) == ("exp", "float") and out.isa.fma:
+    if (name, inst.type) == ("expf", "float") and out.isa.fma:
         return elementary.exp(out, out.vector(inst.operands[0]))
-    if (name, inst.type) == ("log", "float") and out.isa.fma:
-        return elementary.log(out, out.vector(inst.operands[0]), lambda: _from_library(out, inst, name))
-    return _from_library(out, inst, name)
+    if (name, inst.type) == ("logf", "float") and out.isa.fma:
+        return elementary.log(out, out.vector(inst.operands[0]), lambda: _from_library(out, inst))
+    return _power(out, inst) if name in ("pow", "powf") else _from_library(out, inst)
 
 
-def _from_library(out: VectorBuilder, inst: Instruction, name: str) -> Value:
-    """Call glibc's vector function if it has one, else its scalar one for each lane."""
+def _power(out: VectorBuilder, inst: Instruction) -> Value:
+    """Give squares and roots their own instructions, whether or not the exponent is a constant."""
+    x, exponent = out.vector(inst.operands[0]), inst.operands[1]
+
+    def root() -> Value:
+        is_lowest = out.op("fcmp oeq", x, real_text(-math.inf))
+        return out.call(x.type, "llvm.fabs", out.select(is_lowest, x, out.call(x.type, "llvm.sqrt", x)))
+
+    def unless(special: str, result: Arm, otherwise: Arm) -> Value:
+        if out.shapes[exponent] == 0:
+            return out.either(out.op("fcmp oeq", exponent, special), result, otherwise, likely=False)
+        chosen, usual = out.op("fcmp oeq", out.vector(exponent), special), otherwise()
+        is_needed = out.any(out.active(chosen))
+        return out.either(is_needed, lambda: out.select(chosen, result(), usual), lambda: usual, likely=False)
+
+    return unless(
+        "2.0", lambda: out.op("fmul", x, x), lambda: unless("0.5", root, lambda: _from_library(out, inst))
+    )
+
+
+def is_approximated(out: VectorBuilder, inst: Instruction) -> bool:
+    """Whether the vector form may give other bits than the scalar instruction would."""
+    if inst.type == "float" and (inst.op == "fdiv" or inst.calls("llvm.sqrt")):
+        return out.estimates
+    if inst.op != "call":
+        return False
+    is_inline = inst.detail in ("pow", "powf") or (inst.detail in ("expf", "logf") and out.isa.fma)
+    return is_inline or bool(_vector_function(out, inst))
+
+
+def uniform(out: VectorBuilder, inst: Instruction) -> Value:
+    """Compute a value that all lanes share. If the vector form is approximate, this gives the same bits."""
+    if not is_approximated(out, inst):
+        return out.emit(inst.type, ir.spell(inst, inst.operands, inst.type))
+    mask, out.mask = out.mask, out.splat_constant("i1", "true")
+    vector = fast_quotient(out, inst) if inst.op == "fdiv" else call(out, inst)
+    out.mask = mask
+    return out.emit(inst.type, f"extractelement {vector}, i32 0")
+
+
+class _VectorFunction(NamedTuple):
+    symbol: str
+    #: It takes and gives vectors of this many elements of this type.
+    size: int
+    type: str
+
+
+def _vector_function(out: VectorBuilder, inst: Instruction) -> _VectorFunction | None:
+    """Return glibc's function for whole registers. Those for other widths may round differently."""
     if inst.type not in ("float", "double") or any(operand.type != inst.type for operand in inst.operands):
-        return each_lane(out, inst)
+        return None
     # The logarithms for floats are not exact where a GPU's are, as at powers of their base.
-    type = "double" if name in ("log2", "log10") else inst.type
-    size = min(out.lanes, out.isa.vector_bits // ir.bits(type))
-    letter = _LIBMVEC[out.isa.architecture].get(size * ir.bits(type))
-    suffix = "f" if type == "float" and inst.calls("llvm.") else ""
-    symbol = f"_ZGV{letter}N{size}{'v' * len(inst.operands)}_{name}{suffix}"
-    if not host.address_of(symbol):
+    name, type = (
+        (inst.detail[:-1], "double") if inst.detail in ("log2f", "log10f") else (inst.detail, inst.type)
+    )
+    size, letter = out.isa.vector_bits // ir.bits(type), _LIBMVEC[out.isa.architecture][out.isa.vector_bits]
+    symbol = f"_ZGV{letter}N{size}{'v' * len(inst.operands)}_{name}"
+    return _VectorFunction(symbol, size, type) if host.address_of(symbol) else None
+
+
+def _from_library(out: VectorBuilder, inst: Instruction) -> Value:
+    """Call glibc's vector function if it has one, else its scalar one for each lane."""
+    function = _vector_function(out, inst)
+    if not function:
         return each_lane(out, inst)
+    symbol, size, type = function
     piece = f"<{size} x {type}>"
     parameters = ", ".join([piece] * len(inst.operands))
-    out.declarations[f"declare {piece} @{symbol}({parameters}) nounwind willreturn memory(none)"] = None
+    out.declarations[f"declare {piece} @{symbol}({parameters}) {PURE}"] = None
     # What idle lanes hold could send the function down its slow path for special values.
-    harmless = out.splat_constant(inst.type, "1.5" if name.startswith("acosh") else "0.5")
-    operands = [out.select(out.mask, out.vector(operand), harmless) for operand in inst.operands]
-    pieces = zip(*(out.pieces(out.cast("fpext", operand, type), size) for operand in operands), strict=True)
-    return out.cast("fptrunc", out.join([out.call(piece, symbol, *part) for part in pieces]), inst.type)
+    harmless = out.splat_constant(inst.type, "1.5" if inst.detail.startswith("acosh") else "0.5")
+    operands = [
+        out.cast("fpext", out.select(out.mask, out.vector(operand), harmless), type)
+        for operand in inst.operands
+    ]
+    results = [
+        out.call(
+            piece,
+            symbol,
+            *(
+                out.shuffle(operand, None, (lane % out.lanes for lane in range(at, at + size)))
+                for operand in operands
+            ),
+        )
+        for at in range(0, out.lanes, size)
+    ]
+    whole = out.join(results) if size <= out.lanes else out.shuffle(results[0], None, range(out.lanes))
+    return out.cast("fptrunc", whole, inst.type)
 
 
 def _range(out: VectorBuilder, inst: Instruction, choice: int) -> Value:

@@ -4,23 +4,22 @@ Every warp would work out the same ones in the same order. So the n-th such call
 entry of a table of the host thread's. An entry holds the function and its arguments, and so is never stale.
 """
 
+import dataclasses
+
 from kernelfold.backends.cpu import ir
 from kernelfold.backends.cpu.ir import Instruction, Value
 from kernelfold.backends.cpu.library import is_c_math
+from kernelfold.backends.cpu.vector import functions
 from kernelfold.backends.cpu.vector.builder import VectorBuilder
 from kernelfold.backends.cpu.worker import MEMO_OFFSET, WORKER_BYTES
 from kernelfold.files import digest
 
-_COSTLY = tuple(
-    f"llvm.{name}"
-    for name in ("pow.", "exp", "log", "sin.", "cos.", "tan", "asin", "acos", "atan", "sinh", "cosh")
-)
 #: An entry has the function, two arguments and the result, in eight bytes each.
 _ENTRY = 32
 
 
 def is_worthwhile(inst: Instruction) -> bool:
-    is_costly = inst.op == "call" and (inst.calls(*_COSTLY) or is_c_math(inst.detail))
+    is_costly = inst.op == "call" and is_c_math(inst.detail)
     return is_costly and all(value.type in ("float", "double") for value in (inst, *inst.operands))
 
 
@@ -50,14 +49,19 @@ class Memoiser:
             for at in range(0, _ENTRY, 8)
         )
         steps = [(inst.op, [None if v in chain else v.text for v in inst.operands]) for inst in chain[1:]]
-        keys = [Value("i64", str(int(digest(chain[0].detail, steps)[:15], 16) | 1))]
+        keys = [
+            Value("i64", str(int(digest(chain[0].detail, steps, out.isa.name, out.estimates)[:15], 16) | 1))
+        ]
         keys += [out.cast("bitcast", operand, f"i{ir.bits(operand.type)}") for operand in chain[0].operands]
         pairs = list(zip(places, keys, strict=False))
 
         def work_out() -> Value:
             values: dict[Value, Value] = {}
             for inst in chain:
-                values[inst] = out.emit(type, ir.spell(inst, [values.get(v, v) for v in inst.operands], type))
+                step = dataclasses.replace(
+                    inst, operands=[values.get(value, value) for value in inst.operands]
+                )
+                values[inst] = functions.uniform(out, step)
             for place, content in (*pairs, (result, values[chain[-1]])):
                 out.write(place, content)
             return values[chain[-1]]

@@ -1,5 +1,7 @@
 """Changes to the scalar function that make more of it uniform or contiguous."""
 
+from collections.abc import Container
+
 from kernelfold.backends.cpu import ir
 from kernelfold.backends.cpu.ir import Block, Function, Instruction, Value
 from kernelfold.backends.cpu.vector.shapes import LANE, Shapes
@@ -29,18 +31,17 @@ def spread_local_arrays(function: Function, lanes: int) -> None:
         function.blocks[0].instructions.insert(0, whole)
 
 
-def _derived(alloca: Instruction, users: dict[Value, list[Instruction]]) -> list[Instruction]:
-    pointers = [alloca]
-    for pointer in pointers:
-        pointers += [
-            user
-            for user in dict.fromkeys(users[pointer])
-            if user.op in ("gep", "phi", "select") and user not in pointers
-        ]
+def _derived(alloca: Instruction, users: dict[Value, list[Instruction]]) -> dict[Instruction, None]:
+    pointers, waiting = {alloca: None}, [alloca]
+    while waiting:
+        for user in users[waiting.pop()]:
+            if user.op in ("gep", "phi", "select") and user not in pointers:
+                pointers[user] = None
+                waiting.append(user)
     return pointers
 
 
-def _element_size(pointers: list[Instruction], uses: list[Instruction]) -> int | None:
+def _element_size(pointers: Container[Value], uses: list[Instruction]) -> int | None:
     sizes, multiples = set(), []
     for use in uses:
         if use.op == "load" or (use.op == "store" and use.operands[0] not in pointers):
@@ -69,11 +70,18 @@ def _rewrite_fill(
     if pointer is alloca and block is function.blocks[0] and count > _LONGEST_FILL:
         fill.operands[0], fill.operands[2] = whole, Value(length.type, str(count * size * lanes))
         return
-    stores = []
-    for index in range(count):
-        address = ir.make("gep", "ptr", pointer, Value("i64", str(index)), detail=size * lanes)
-        stores += [address, ir.make("store", "void", Value(f"i{8 * size}", "0"), address, detail=size)]
-    block.instructions[at : at + 1] = stores
+
+    def clear(index: Value) -> list[Instruction]:
+        address = ir.make("gep", "ptr", pointer, index, detail=size * lanes)
+        return [address, ir.make("store", "void", Value(f"i{8 * size}", "0"), address, detail=size)]
+
+    if count <= _LONGEST_FILL:
+        block.instructions[at : at + 1] = [
+            inst for index in range(count) for inst in clear(Value("i64", str(index)))
+        ]
+    else:
+        del block.instructions[at]
+        function.insert_loop(block, at, count, clear)
 
 
 def split_inductions(function: Function, shapes: Shapes) -> None:

@@ -1,0 +1,116 @@
+"""Refusing the kernels that need the lanes of one warp to make progress apart from each other.
+
+A card schedules its threads independently. Here, lanes that have left a branch or a loop wait for the rest.
+"""
+
+from kernelfold.backends.cpu.ir import Block, Function, Instruction, Value
+from kernelfold.backends.cpu.passes import root
+from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable, orders_memory
+from kernelfold.backends.cpu.vector.shapes import Shapes, is_pure
+
+Users = dict[Value, list[Instruction]]
+
+
+def check(function: Function, shapes: Shapes) -> None:
+    flow, users = shapes.flow, function.users()
+    if any(_may_spin(header, shapes, users) for header in flow.loops):
+        raise Unvectorisable("it may spin on a lock or a flag, which lanes in step would never release")
+    _check_meetings(shapes)
+    busy = _busy_before_leaving(flow)
+    for block in filter(orders_memory, flow.order):
+        if any(flow.header_of.get(parked, parked) in busy for parked in shapes.divergence.waiting[block]):
+            raise Unvectorisable("lanes may use memory on their way out while others are at a barrier")
+
+
+def _check_meetings(shapes: Shapes) -> None:
+    flow = shapes.flow
+    calls = [(block, inst) for block in flow.order for inst in block.instructions if inst.op == "call"]
+    if not any(inst.calls("kf.warp.") for _, inst in calls):
+        return
+    meetings = {
+        block
+        for block, inst in calls
+        if inst.calls("kf.warp.", "kf_barrier") and not inst.calls("kf.warp.active")
+    }
+    for block in meetings:
+        if waiting := shapes.divergence.waiting[block]:
+            open_to_others = set().union(*map(flow.reachable, waiting))
+            if meetings & (open_to_others - flow.reachable(block)):
+                raise Unvectorisable("lanes of one warp may meet from different branches")
+
+
+def _busy_before_leaving(flow: Flow) -> set[Block]:
+    """Return the blocks from which a lane may touch memory and then return, with no barrier on the way.
+
+    A barrier waits for such a lane to leave, and so comes after its accesses.
+    """
+    ends = {block for block in flow.predecessors if not block.successors}
+    leaving = flow.leading_to(ends, lambda block: not orders_memory(block))
+    touching = {block for block in leaving if any(map(_touches_common_memory, block.instructions))}
+    return flow.leading_to(touching, leaving.__contains__)
+
+
+def _touches_common_memory(inst: Instruction) -> bool:
+    if inst.op in ("load", "store"):
+        base = root(inst.operands[-1])
+        return not (isinstance(base, Instruction) and base.op == "alloca")
+    is_harmless = is_pure(inst) or inst.calls("kf.warp.", "kf_fail")
+    return inst.op in ("atomicrmw", "cmpxchg", "other") or (inst.op == "call" and not is_harmless)
+
+
+def _may_spin(header: Block, shapes: Shapes, users: Users) -> bool:
+    """Whether a lane may stay in this loop until another lane of its warp has gone on."""
+    flow, body = shapes.flow, shapes.flow.loops[header]
+    inside = {inst for block in body for inst in block.instructions}
+    if any(
+        users[inst] and (inst.op == "cmpxchg" or (inst.op, inst.detail) == ("atomicrmw", "xchg"))
+        for inst in inside
+    ):
+        return True
+    parked = shapes.divergence.waiting[header]
+    if not body & shapes.divergent and not any(map(_touches_common_memory, _after(flow, parked))):
+        return False
+    every_turn = flow.in_every_turn(header)
+    if any(inst.calls("kf_barrier") for block in every_turn for inst in block.instructions):
+        return False
+    polled = _depending_on({inst for inst in inside if _polls(inst, inside)}, inside, header, users)
+    exits = [block.instructions[-1] for block in every_turn if not body.issuperset(block.successors)]
+    return bool(polled) and polled.issuperset(exits) and any(inst.op == "br" for inst in polled)
+
+
+def _after(flow: Flow, blocks: set[Block]) -> list[Instruction]:
+    later = set().union(*(flow.reachable(flow.header_of.get(block, block)) for block in blocks))
+    return [inst for block in later for inst in block.instructions]
+
+
+def _polls(inst: Instruction, loop: set[Instruction]) -> bool:
+    """Whether it reads one place in each turn of the loop, or reads atomically."""
+    if inst.op == "load":
+        return _touches_common_memory(inst) and _is_invariant(inst.operands[0], loop)
+    return inst.op == "atomicrmw" or (inst.op == "other" and "load atomic" in inst.detail)
+
+
+def _is_invariant(value: Value, loop: set[Instruction]) -> bool:
+    seen, waiting = {value}, [value]
+    while waiting:
+        inst = waiting.pop()
+        if isinstance(inst, Instruction) and inst in loop:
+            if inst.op == "phi":
+                return False
+            waiting += set(inst.operands) - seen
+            seen.update(inst.operands)
+    return True
+
+
+def _depending_on(
+    sources: set[Instruction], loop: set[Instruction], header: Block, users: Users
+) -> set[Instruction]:
+    """Follow operands within the loop. Once a branch depends on a source, so does whatever is merged."""
+    found, waiting = set(sources), list(sources)
+    merges = {inst for inst in loop if inst.op == "phi"}.difference(header.phis)
+    while waiting:
+        inst = waiting.pop()
+        reached = (merges if inst.op == "br" else loop.intersection(users[inst])) - found
+        found |= reached
+        waiting += reached
+    return found
