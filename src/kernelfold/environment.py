@@ -18,8 +18,7 @@ from kernelfold.protocol.modes import AOT, JIT, SPELLINGS, Mode
 #: This is the whole environment of a process, or a part of it.
 Env = dict[str, str]
 
-#: These settings of Numba's change the IR that it writes.
-_NUMBA_VARIABLES = ("NUMBA_OPT", "NUMBA_CUDA_DEBUGINFO", "NUMBA_CUDA_ENABLE_NRT", "NUMBA_BOUNDSCHECK")
+_USUAL_CACHE_MB = 256
 _USUAL_TOOLKITS = ("/usr/local/cuda", "/opt/rocm")
 _TRUTH = {"0": False, "1": True, "false": False, "true": True}
 #: Under any of these a launch returns only when its kernel has ended, so that a hold would only time out.
@@ -48,6 +47,8 @@ class Settings(NamedTuple):
     #: None if the stored cache is off.
     cache_dir: Path | None = None
     build_dir: Path | None = None
+    #: Each of those two folders keeps so many bytes.
+    store_limit: int = _USUAL_CACHE_MB * 10**6
     #: This run is the build step.
     building: bool = False
     #: There was a build step, so that the front end must not run.
@@ -56,6 +57,8 @@ class Settings(NamedTuple):
     verify: bool = True
     #: Whether `kernelfold exec` summarises what a measured script copies back.
     digests: bool = True
+    #: It also records all of that in this folder.
+    recording: Path | None = None
     trace: bool = False
     #: Whether a GPU may be held back while the host queues what is to be timed.
     may_hold: bool = True
@@ -83,7 +86,7 @@ def read_settings(env: Mapping[str, str] = os.environ) -> Settings:
     return Settings(
         mode=AOT if building else mode,
         machine=_choice(env, variables.MACHINE, variables.MACHINES),
-        threads=_threads(env),
+        threads=_whole_number(env, variables.THREADS, 4096) or _usable_cores(),
         threads_named=variables.THREADS in env,
         fold_arguments=_switch(env, variables.ARGS, True),
         fold_dimensions=_switch(env, variables.DIMS, True),
@@ -92,11 +95,13 @@ def read_settings(env: Mapping[str, str] = os.environ) -> Settings:
         named_switches=frozenset(name for name in nameable if _switch(env, name, False)),
         cache_dir=cache_dir if _switch(env, variables.STORED_CACHE, True) else None,
         build_dir=Path(env.get(variables.BUILD_DIR) or home / "build").absolute(),
+        store_limit=(_whole_number(env, variables.CACHE_MB, 10**6) or _USUAL_CACHE_MB) * 10**6,
         building=building,
         built=variables.BUILD_DIR in env and not building,
         report=os.path.abspath(env[variables.REPORT]) if variables.REPORT in env else None,
         verify=_switch(env, variables.VERIFY, True),
         digests=env.get(variables.DIGESTS) != "0",
+        recording=Path(env[variables.RECORDING]) if variables.RECORDING in env else None,
         trace=_switch(env, variables.TRACE, False),
         may_hold=_switch(env, variables.HOLD, True) and not _is_synchronous(env),
         counters=env.get(variables.COUNTERS, ""),
@@ -122,12 +127,12 @@ def _is_synchronous(env: Mapping[str, str]) -> bool:
     return any(env.get(name, "0") != "0" for name in _SYNCHRONOUS)
 
 
-def _threads(env: Mapping[str, str]) -> int:
-    text = env.get(variables.THREADS, "").strip()
-    if not text:
-        return _usable_cores()
-    if not (text.isascii() and text.isdigit() and 1 <= int(text) <= 4096):
-        raise UsageError(f"{variables.THREADS}={text!r} is not valid; set it to a number from 1 to 4096")
+def _whole_number(env: Mapping[str, str], name: str, most: int) -> int | None:
+    if name not in env:
+        return None
+    text = env[name].strip()
+    if not (text.isascii() and text.isdigit() and len(text) < 20 and 1 <= int(text) <= most):
+        raise UsageError(f"{name}={text!r:.40} is not valid; set it to a number from 1 to {most}")
     return int(text)
 
 
@@ -159,7 +164,7 @@ def export(name: str, value: str) -> None:
 
 
 def users_variable(name: str) -> str:
-    """Return a variable whose name the user chose, such as a tunable's, or "" if it is not set."""
+    """Return a variable that is none of ours, such as a tunable's or Numba's, or "" if it is not set."""
     return os.environ.get(name, "").strip()
 
 
@@ -201,11 +206,6 @@ def steering_variables() -> dict[str, str]:
         for name, value in os.environ.items()
         if name.startswith(("KERNELFOLD_", "PROTEUS_", "NUMBA_")) and name not in ours
     }
-
-
-def numba_settings() -> list[str | None]:
-    """Return the values of Numba's variables that change its IR. It reads them whenever it compiles."""
-    return [os.environ.get(name) for name in _NUMBA_VARIABLES]
 
 
 def sets_for_numba(setting: str) -> bool:

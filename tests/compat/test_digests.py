@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
 
-from kernelfold.compat import digests
+from kernelfold.compat.output import digests
 from kernelfold.sweep.validity import disagreement
 
 RANDOM = np.random.default_rng(0)
 
 
-def agree(first, second, ordered=True):
+def agree(first, second):
     checks = []
     for values in (first, second):
-        digest = digests._Digest()
-        digest.add(values, ordered)
+        digest = digests.Digest()
+        digest.add(values)
         checks.append(digest.checks("x"))
     return disagreement(*checks, "aot") is None
 
@@ -29,20 +29,10 @@ def test_rounding_passes_and_one_wrong_value_does_not(dtype, size):
     assert not agree(np.roll(values, 1), values)
 
 
-def test_integers_and_records_are_exact():
-    values = np.zeros(1000, np.dtype([("count", "i1"), ("mass", "f8")], align=True))
-    other = values.copy()
-    other.view(np.uint8)[1::16] = 9
-    assert agree(other, values), "padding is no part of a record"
-    other["count"][500] = 1
-    assert not agree(other, values)
-
-
-@pytest.mark.parametrize("dtype", [np.int32, np.float32])
-def test_with_atomics_the_order_may_differ(dtype):
-    values = RANDOM.integers(1000, size=500).astype(dtype)
-    assert agree(RANDOM.permutation(values), values, ordered=False)
-    assert not agree(values * 2, values, ordered=False)
+def test_integers_are_exact():
+    values = np.arange(1000)
+    assert agree(values.copy(), values)
+    assert not agree(values + (values == 500), values)
 
 
 @pytest.mark.parametrize("mark", [np.inf, np.nan, np.finfo(np.float32).max, 1e30])

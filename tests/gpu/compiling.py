@@ -89,7 +89,7 @@ def stock_metrics(kernel, signature, arch):
         mock.patch.object(codegen.devices, "get_context", lambda: context),
         warnings.catch_warnings(action="ignore"),
     ):
-        stock, types = compile.stock_dispatcher(frontend_of(kernel).spec, tuple(signature), {})
+        stock, types = compile.stock_dispatcher(frontend_of(kernel), tuple(signature), {})
         compiled = dispatcher._Kernel(stock.py_func, types, **stock.targetoptions)
         cubin = SimpleNamespace(data=bytes(compiled.library.get_cubin().code), metadata={})
     return backends.compiler_for(target).metrics(cubin, compiled.entry_name)

@@ -114,7 +114,7 @@ def test_the_key_follows_what_the_source_reads_and_nothing_else():
     def key(text="def f(a): a[0] = G + a.size", **scope):
         scope = {"G": 0.0, "size": 1, "__name__": "user"} | scope
         exec(text, scope)
-        return fingerprint.fingerprint(scope["f"])
+        return fingerprint.Fingerprint(scope["f"]).digest
 
     assert key() == key(size=2, unused=3) == key("\n\ndef f(a):\n    a[0] = G + a.size  # moved")
     values = [0.0, -0.0, 0, False, np.float32(0), (0.0,), np.zeros(3), np.ones(3), np.zeros(3, np.float32)]
@@ -182,3 +182,13 @@ def test_an_entry_can_be_swapped_or_dropped_between_identical_launches(tmp_path)
         entry.program = None
         count[1, 1](x)
         assert x.copy_to_host() == [2] and len(state.report.binaries) == 2
+
+
+def test_numba_mode_neither_folds_an_array_nor_compiles_again_for_its_shape(tmp_path):
+    with running(tmp_path, KERNELFOLD_MODE="numba") as state:
+        kernel = kf.jit(fill, specialize=("out", "value"))
+        for size in (10, 40, 70):
+            out = np.zeros(size)
+            kernel[1, 32](out, 1.0, 0.0)
+            assert set(out) == {4}
+    assert [(stats.folded, stats.launches) for stats in state.report.binaries] == [({"value": "1.0"}, 3)]

@@ -213,5 +213,11 @@ def _troubles(lead: Contrast, members: list[Contrast]) -> list[str]:
 def _checked(pair: Pair, members: list[Contrast]) -> str:
     if any(contrast.kernels.group.statuses["wrong"] for contrast in members):
         return ""
-    found = {run.verified if run.verified in _CHECKS else "" for run in pair.group.good}
-    return next(words for check, words in _CHECKS.items() if check in found)
+    order = list(_CHECKS)
+    # Of equal checks, the one with the most qualifications speaks for all.
+    weakest = min(
+        pair.group.good,
+        key=lambda run: (order.index(run.verified) if run.verified in order else 0, -len(run.compared)),
+    )
+    words = _CHECKS.get(weakest.verified, _CHECKS[""])
+    return f"{words} ({printable(weakest.compared)})" if weakest.compared else words

@@ -45,22 +45,13 @@ def main(argv: list[str]) -> int:
         environment.export(variables.MACHINE, options.machine)
 
     from kernelfold import compat
-    from kernelfold.runtime import session
 
     choices = compat.Choices.parse(options.specialize, "--specialize")
     compat.install(choices)
-    from kernelfold.compat import digests
-
-    settings = session.current().settings
-    checked = settings.report and settings.digests
-    if checked:
-        digests.start()
     sys.argv = command
     status = _run(text, path.absolute())
     if not status:
         choices.require_all_used(command[0])
-        if checked:
-            digests.finish()
     return status
 
 

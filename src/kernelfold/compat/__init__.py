@@ -30,6 +30,7 @@ def install(choices: Choices) -> None:
     from numba.cuda import api
 
     from kernelfold.compat import dispatcher, driver, passing
+    from kernelfold.compat.output import watcher
 
     driver.install_on_first_use()
     passing.silence_advice()
@@ -39,6 +40,8 @@ def install(choices: Choices) -> None:
         reloader.update = functools.partial(_reload_settings, reloader.update)
     # Numba's would destroy the context, and with it the kernels that the runtime has loaded.
     cuda.close = api.close = session.synchronize
+    if not choices.eager:
+        watcher.start_if_measured()
     hook = os.path.join(os.path.dirname(__file__), "children")
     environment.export(
         "PYTHONPATH", os.pathsep.join(dict.fromkeys([hook, *environment.search_path("PYTHONPATH")]))

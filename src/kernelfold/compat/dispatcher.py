@@ -16,10 +16,11 @@ from numba.cuda.errors import missing_launch_config_msg, normalize_kernel_dimens
 from kernelfold.compat import driver, passing
 from kernelfold.compat.choices import Choices
 from kernelfold.compat.introspection import IntrospectableKernel
+from kernelfold.compat.output import watcher
 from kernelfold.errors import LaunchError
-from kernelfold.frontends.numba_cuda import fingerprint
+from kernelfold.frontends.numba_cuda.bytecode import references
 from kernelfold.frontends.numba_cuda.internals import signatures
-from kernelfold.frontends.numba_cuda.libraries import is_library
+from kernelfold.frontends.numba_cuda.libraries import is_users
 
 _OPTIONS_IN_ORDER = ("device", "inline", "forceinline", "link", "debug", "opt", "lineinfo", "cache")
 _SMALLEST_FULL_GRID = 128
@@ -56,14 +57,14 @@ def _define(
         sigutils.normalize_signature(s)[1] not in (None, numba_types.void) for s in declared
     ):
         raise TypeError("CUDA kernel must have void return type.")
-    is_users = not is_library(function.__globals__.get("__name__"))
-    if is_kernel and is_users:
+    is_users_kernel = is_kernel and is_users(function)
+    if is_users_kernel:
         choices.defined.add(name)
-    folded = choices.specialize.get(name, []) if is_kernel and is_users else []
+    folded = choices.specialize.get(name, []) if is_users_kernel else []
     options = options | {"extensions": list(options.get("extensions") or ())}
     kernel = Dispatcher(_frozen(function) if declared else function, declared, folded, options)
-    kernel.specialized = specialized
-    if name == "kernel" and not is_users:
+    kernel.specialized, kernel._as_written = specialized, function
+    if name == "kernel" and not is_users(function):
         # Keep the time of a transpose, or of an assignment to an array, apart from the user's `kernel`.
         kernel.__name__ = function.__qualname__.partition(".")[0].strip("_")
     if choices.eager:
@@ -73,7 +74,7 @@ def _define(
 
 def _frozen(function: types.FunctionType) -> types.FunctionType:
     """Return the function with its globals as they are now. Numba would compile it here and now."""
-    scope, read = function.__globals__, fingerprint.names(function.__code__)[0]
+    scope, read = function.__globals__, references(function.__code__).globals
     cells = function.__closure__ or ()
     try:
         closure = tuple(types.CellType(_copied(cell.cell_contents)) for cell in cells)
@@ -100,6 +101,18 @@ class _RefusedLaunch(LaunchError, CUDAError):
 class Dispatcher(IntrospectableKernel):
     #: Whether it takes only one list of types.
     specialized = False
+    #: This is the function with its live globals, where `py_func` has those of the time of its definition.
+    _as_written: Any = None
+
+    def recompile(self) -> None:
+        """The next launch sees the globals as they are now."""
+        if self._as_written and self._spec.declared:
+            self.py_func = _frozen(self._as_written)
+            self._frontend.spec = self._spec._replace(function=self.py_func)
+        for kinds, compiled in self._compiled.items():
+            self._compiled[kinds] = compiled.afresh()
+        self.specializations.clear()
+        self._forget_code()
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -184,6 +197,9 @@ class Configured:
             arguments = tuple(
                 passing.extended(kernel, argument, self.stream, afterwards) for argument in arguments
             )
-        kernel._launch(launch, *passing.converted(kernel, arguments, launch.stream, afterwards))
+        converted = passing.converted(kernel, arguments, launch.stream, afterwards)
+        kernel._launch(launch, *converted)
+        if watcher.current:
+            watcher.current.launched(kernel, converted)
         for copy_back in afterwards:
             copy_back()

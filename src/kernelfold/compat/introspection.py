@@ -38,6 +38,9 @@ class Compiled:
     def __init__(self, frontend: NumbaFrontend, argument_types: tuple[Any, ...], result: Any) -> None:
         self._frontend, self.argument_types, self._result = frontend, argument_types, result
 
+    def afresh(self) -> "Compiled":
+        return Compiled(self._frontend, self.argument_types, self._result)
+
     @property
     def signature(self) -> Any:
         """A declared one takes no compiling: `vectorize` asks for it in every run."""
@@ -140,10 +143,6 @@ class IntrospectableKernel(Kernel):
     def disable_compile(self, val: bool = True) -> None:
         declared = tuple(self.nopython_signatures) if val else ()
         self._frontend.spec = self._spec._replace(declared=declared)
-
-    def recompile(self) -> None:
-        """The next launch sees the globals as they are then."""
-        self._forget_code()
 
     def enable_caching(self) -> None:
         """Builds are always kept."""

@@ -13,7 +13,8 @@ from numba.cuda.core.errors import NumbaPerformanceWarning
 from numba.cuda.cudadrv import devicearray
 
 from kernelfold import environment
-from kernelfold.compat import digests, driver
+from kernelfold.compat import driver
+from kernelfold.compat.output import watcher
 from kernelfold.errors import UnsupportedError
 from kernelfold.frontends.numba_cuda.internals.signatures import typeof
 from kernelfold.frontends.numba_cuda.libraries import users_frame
@@ -71,19 +72,26 @@ def _convert(value: Any, place: tuple[Any, ...], stream: Any, afterwards: list[C
     if isinstance(value, devicearray.DeviceNDArrayBase):
         # Mapped or managed. Where kernels cannot reach the host's memory, it is copied like any host array.
         if not driver.installed or session.current().device.host_memory:
-            digests.watch(host, place)
+            if watcher.current:
+                watcher.current.mapped(host, place)
             return arrays.DeviceArray(host, value)
     elif hint is not hints.Out:
         message = "Host array used in CUDA kernel will incur copy overhead to/from device."
         advise("CUDA_WARN_ON_IMPLICIT_COPY", message)
-    if hint is hints.In:
-        return arrays.on_device(value, stream, [])
-    if hint is hints.Out and isinstance(value, np.ndarray):
-        value = np.zeros_like(host)
-    array = arrays.on_device(value if isinstance(value, np.void) else np.asarray(value), stream, [])
-    if host.flags.writeable:
-        afterwards.append(lambda: digests.add(array.copy_to_host(host, stream), place))
+    is_copied_in = hint is not hints.Out or isinstance(value, np.void)
+    source = value if isinstance(value, np.void) else host if is_copied_in else np.zeros_like(host)
+    array = arrays.on_device(source, stream, [])
+    if watcher.current:
+        watcher.current.copied_in(np.asarray(source), array)
+    if host.flags.writeable and hint is not hints.In:
+        afterwards.append(lambda: _copy_back(array, host, place, stream))
     return array
+
+
+def _copy_back(array: arrays.DeviceArray, host: np.ndarray, place: watcher.Place, stream: Any) -> None:
+    array.copy_to_host(host, stream)
+    if watcher.current:
+        watcher.current.copied_back(array, host, place)
 
 
 def _foreign(owner: Any, interface: dict[str, Any], stream: Any) -> arrays.DeviceArray:

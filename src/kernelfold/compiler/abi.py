@@ -62,6 +62,10 @@ class Parameter(NamedTuple):
         return slots_of(self.members) if self.kind in ("enum", "tuple") else "P"
 
     @property
+    def holds_array(self) -> bool:
+        return self.kind == "array" or any(member.holds_array for member in self.members)
+
+    @property
     def holds_pointer(self) -> bool:
         """Whether it is, or has inside it, a bare address, whose extent nobody knows."""
         return self.kind == "pointer" or any(member.holds_pointer for member in self.members)

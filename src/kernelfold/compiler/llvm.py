@@ -1,4 +1,4 @@
-"""What the cpu and amd back ends ask of llvmlite. A run that compiles nothing does not import this."""
+"""What we ask of llvmlite. A run that compiles nothing does not import this."""
 
 import weakref
 from typing import TypeAlias
@@ -42,6 +42,11 @@ def target_machine(
         binding.initialize_all_asmprinters()
     target = binding.Target.from_triple(triple)
     return target.create_target_machine(processor, features, opt=level, reloc="pic", codemodel=code_model)
+
+
+def any_machine() -> TargetMachine:
+    """Return a machine for which to optimise code that is only analysed."""
+    return target_machine(binding.get_process_triple(), "", "", level=1, code_model="default", is_host=True)
 
 
 def host_processor() -> tuple[str, str]:

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -33,8 +34,20 @@ class Stores:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.builds = Store(settings.build_dir)
-        self.cache = Store(settings.cache_dir)
+        self.builds = Store(settings.build_dir, settings.store_limit)
+        self.cache = Store(settings.cache_dir, settings.store_limit)
+        #: For each key, this counts the units of this process that it did not cover.
+        self.uncovered: Counter[str] = Counter()
+
+    @property
+    def is_after_build(self) -> bool:
+        """Whether this process must take what a build step made, and may make none of it."""
+        settings = self._settings
+        return not settings.building and (settings.built or settings.mode.is_baseline)
+
+    @property
+    def has_build_step(self) -> bool:
+        return self._settings.building or self.is_after_build
 
     def built(self, kernel: str, name: str, make: Callable[[], Artifact]) -> tuple[Artifact, float]:
         """Return a product of the build step, and the seconds that it took if it had to be made now.
@@ -43,8 +56,13 @@ class Stores:
         """
         if artifact := self.builds.get(name):
             return artifact, 0.0
-        settings = self._settings
-        if not settings.building and (settings.built or settings.mode.is_baseline):
+        artifact, seconds = self.make(kernel, make)
+        self.builds.put(name, artifact)
+        return artifact, seconds
+
+    def make(self, kernel: str, make: Callable[[], Artifact]) -> tuple[Artifact, float]:
+        if self.is_after_build:
+            settings = self._settings
             raise KernelfoldError(
                 f"{kernel} is not built in {settings.build_dir} for this source, these "
                 f"arguments and this machine, and {settings.mode.name} mode must not build it now; run the "
@@ -52,9 +70,7 @@ class Stores:
             )
         start = time.perf_counter()
         artifact = make()
-        seconds = time.perf_counter() - start
-        self.builds.put(name, artifact)
-        return artifact, seconds
+        return artifact, time.perf_counter() - start
 
 
 #: With these, every stage runs, and nothing is kept.
@@ -105,12 +121,27 @@ class Pipeline:
 def open_pipeline(
     frontend: Frontend, signature: Signature, compiler: Compiler, stores: Stores
 ) -> tuple[Pipeline, float]:
-    """Return the pipeline of a kernel's unit, and the front end's seconds if the unit was not built yet."""
-    key = digest(frontend.key(signature), frontend.spec.name, compiler.target)
-    artifact, seconds = stores.built(
-        frontend.spec.name, f"{key}.unit", lambda: frontend.compile(signature, compiler.target, {}).artifact
-    )
-    return Pipeline(Unit(artifact), key, compiler, stores), seconds
+    """Return the pipeline of a kernel's unit, and the front end's seconds if the unit was not built yet.
+
+    A unit that its key does not cover is no matter for a cache. Only a build step keeps one, and only the
+    runs after a build step take it, in the order in which the program asks.
+    """
+    name = frontend.spec.name
+    source_key = digest(frontend.key(signature), name, compiler.target)
+    key = digest(source_key, stores.uncovered[source_key])
+    artifact, seconds = stores.builds.get(f"{key}.unit"), 0.0
+    if not (artifact and (Unit(artifact).is_covered or stores.is_after_build)):
+        artifact, seconds = stores.make(
+            name, lambda: frontend.compile(signature, compiler.target, {}).artifact
+        )
+        if Unit(artifact).is_covered or stores.has_build_step:
+            stores.builds.put(f"{key}.unit", artifact)
+    unit = Unit(artifact)
+    if unit.is_covered:
+        return Pipeline(unit, key, compiler, stores), seconds
+    stores.uncovered[source_key] += 1
+    content_key = digest(key, artifact.data.hex())
+    return Pipeline(unit, content_key, compiler, stores if stores.has_build_step else NO_STORES), seconds
 
 
 def symbol_for(kernel: str, key: str = "") -> str:

@@ -75,13 +75,13 @@ class Frontend(Protocol):
     spec: KernelSpec
 
     def key(self, signature: Signature) -> str:
-        """Return a digest of all that decides the unit but the target."""
+        """Return a digest of all that decides the unit but the target, as far as `Unit.is_covered`."""
 
     def parameters(self, signature: Signature) -> tuple[Parameter, ...]:
         """Return how the unit will take its arguments, without compiling it."""
 
     def compile(self, signature: Signature, target: Target, closed: ArgumentValues) -> Unit:
-        """The arguments in `closed` become constants of the source."""
+        """The arguments in `closed`, which hold no array, become constants of the source."""
 
 
 class ForeignKernel(Protocol):

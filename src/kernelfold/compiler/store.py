@@ -1,7 +1,10 @@
 """The two folders of compiled code: the build folder and the stored cache."""
 
+import contextlib
 import hashlib
 import json
+import os
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +14,12 @@ from kernelfold.files import replacing
 
 _MAGIC = b"kernelfold cache 1\n"
 _DIGEST_BYTES = 32
+_ENTRY_NAME = re.compile(r"(cache-jit-)?[0-9a-f]{16}\.\w+")
+#: A full store is trimmed by one part in so many, so that not every new entry has to measure the folder.
+_SLACK = 16
+
+#: These are the entries that this process has used. It removes none of them, so that a build is whole.
+_in_use: set[str] = set()
 
 
 class Artifact(NamedTuple):
@@ -24,23 +33,27 @@ class Store:
     """Entries are written aside and renamed into place, and carry a checksum of their name and content.
 
     So processes need no lock, and an entry that is damaged, or of another format, is a miss.
-    Without a folder, nothing is kept.
+    Over `limit` bytes, those that were used least recently go. Without a folder, nothing is kept.
     """
 
-    def __init__(self, folder: Path | None) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path | None, limit: int) -> None:
+        self.folder, self._limit = folder, limit
         self._warned = False
+        #: So many bytes may be added before the folder is measured again.
+        self._room = 0
 
     def get(self, name: str) -> Artifact | None:
         if self.folder is None:
             return None
+        path = self.folder / name
         try:
-            content = (self.folder / name).read_bytes()
+            content = path.read_bytes()
         except OSError:
             return None
         body = content[len(_MAGIC) + _DIGEST_BYTES :]
         if not content.startswith(_header(name, body)):
             return None
+        _mark_as_used(path)
         metadata, _, data = body.partition(b"\n")
         return Artifact(data, json.loads(metadata))
 
@@ -57,7 +70,10 @@ class Store:
         body = json.dumps(artifact.metadata).encode() + b"\n" + artifact.data
         try:
             with replacing(self.folder / name) as aside:
-                aside.write_bytes(_header(name, body) + body)
+                self._room -= aside.write_bytes(_header(name, body) + body)
+            _mark_as_used(self.folder / name)
+            if self._room < 0:
+                self._room = min(_trim(self.folder, self._limit), self._limit // _SLACK)
         except OSError as error:
             if not self._warned:
                 self._warned = True
@@ -65,6 +81,40 @@ class Store:
                     f"kernelfold: cannot keep compiled code in {self.folder}: {error.strerror}",
                     file=sys.stderr,
                 )
+
+
+def _mark_as_used(path: Path) -> None:
+    """The time of modification serves, since many file systems keep none of access."""
+    _in_use.add(str(path))
+    with contextlib.suppress(OSError):
+        os.utime(path)
+
+
+def _trim(folder: Path, limit: int) -> int:
+    """Bring the folder under its limit, and return the room that is left.
+
+    A reader that has opened an entry still reads it whole, and one that has not has a miss.
+    """
+    entries = []
+    for entry in os.scandir(folder):
+        with contextlib.suppress(OSError):
+            if _ENTRY_NAME.fullmatch(entry.name):
+                status = entry.stat()
+                entries.append((status.st_mtime_ns, status.st_size, entry.path))
+    total = sum(size for _, size, _ in entries)
+    goal = limit - limit // _SLACK if total > limit else limit
+    for _, size, path in sorted(entries):
+        if total > goal and path not in _in_use:
+            _remove_if_ours(path)
+            total -= size
+    return limit - total
+
+
+def _remove_if_ours(path: str) -> None:
+    """The user chose the folder, and Proteus gives its entries the same names."""
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        if file.read(len(_MAGIC)) == _MAGIC:
+            os.unlink(path)
 
 
 def _header(name: str, body: bytes) -> bytes:

@@ -55,6 +55,8 @@ class Unit:
         self.may_alias: bool = metadata["captures"] or any(
             parameter.holds_pointer for parameter in self.parameters
         )
+        #: Whether the front end's key covers all that decided this unit.
+        self.is_covered: bool = metadata.get("is_covered", False)
         #: For each status: the module, class and arguments of the exception, and its function, file and line.
         self.exceptions: dict[str, list[Any]] = metadata["exceptions"]
 

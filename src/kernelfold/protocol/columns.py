@@ -13,8 +13,9 @@ WHICH_RUN = (
     "Benchmark", "Input", "Compile", *SWITCH_COLUMNS.values(), "repeat",
     "Sweep", "Machine", "Device", "Status", "Suffix", "Settings",
 )  # fmt: skip
-#: No variable can have this name, because of its space.
+#: No variable can have these names, because of their spaces.
 BASELINES = "Baseline settings"
+COMPARED = "How compared"
 PROFILE = ("Name", "Duration", "Hash", "Grid", "Block", "RunIndex", "Profiler")
 CACHING = ("HashValue", "NumExecs", "NumHits", "Name", "CacheSizeObj", "CacheSizeBC")
 SAMPLES = ("Name", "Library", "Sample", "Time", "Flops", "Bytes")

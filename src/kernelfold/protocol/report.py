@@ -1,8 +1,11 @@
-"""What a program tells the driver: a line of JSON, appended at exit to a file of the driver's choosing."""
+"""What a program tells the driver: lines of JSON, which its processes append to one file."""
 
 import json
+import math
+import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, NamedTuple, TypedDict
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from kernelfold.errors import KernelfoldError
 
@@ -50,11 +53,15 @@ class KernelTotals(TypedDict, total=False):
 
 
 class Check(TypedDict):
-    """A value given to `kf.check`."""
+    """A value given to `kf.check`, or a part of the digest of what a script copies back at one place."""
 
     value: str | float
     rtol: float
     atol: float
+    #: A digest has the name of that place. Those of several processes add up.
+    copy: NotRequired[str]
+    #: Atomic operations decide the order of the elements, so that the value says nothing.
+    is_free: NotRequired[bool]
 
 
 class SampleSet(TypedDict, total=False):
@@ -84,6 +91,10 @@ class ProgramReport:
     """
 
     def __init__(self, **said: object) -> None:
+        #: A worker process writes a line whenever it has done a job, and names itself in each.
+        self.worker: str | None = None
+        #: With such a line a worker says only that it has begun to launch again.
+        self.is_unfinished = False
         self.mode: str | None = None
         self.machine: str | None = None
         self.device: str | None = None
@@ -100,6 +111,8 @@ class ProgramReport:
         self.kernels: dict[str, KernelTotals] = {}
         self.specializations: list[Specialization] = []
         self.checks: dict[str, Check] = {}
+        #: Whether it is a script whose copies from the device were looked for.
+        self.is_watched = False
         self.verified = False
         self.wrong: list[str] = []
         self.skipped: str | None = None
@@ -120,14 +133,15 @@ class ProgramReport:
 
     def add(self, other: "ProgramReport") -> None:
         """Count another process of the same program. Where only one answer fits, the first stays."""
-        for name in ("mode", "machine", "device", "arch", "threads", "verified", "skipped"):
+        for name in ("mode", "machine", "device", "arch", "threads", "is_watched", "verified", "skipped"):
             setattr(self, name, getattr(self, name) or getattr(other, name))
         for name in ("kernel_time", "jit_time", "build_time", "launches"):
             setattr(self, name, _sum(getattr(self, name), getattr(other, name)))
         self.specializations += other.specializations
         self.wrong += other.wrong
         self.notes += other.notes
-        self.trace = [*(self.trace or ()), *(other.trace or ())]
+        self.trace = self.trace or []
+        self.trace += other.trace or ()
         self.counter_reasons |= other.counter_reasons
         self.samples |= other.samples
         self.parameters |= other.parameters
@@ -138,6 +152,8 @@ class ProgramReport:
             totals["flops"] = _sum(totals.get("flops"), more.get("flops"))
             totals["bytes"] = _sum(totals.get("bytes"), more.get("bytes"))
         for name, check in other.checks.items():
+            if "copy" in check and name in self.checks:
+                check = _sum_of_digests(self.checks.pop(name), check)
             while name in self.checks:
                 name += "'"
             self.checks[name] = check
@@ -149,14 +165,62 @@ _FIELDS = list(vars(ProgramReport()))
 def read_report(path: Path) -> ProgramReport | None:
     """Add up the lines that the program's processes wrote, or return None if there are none."""
     try:
-        reports = list(map(_parse, path.read_bytes().splitlines()))
-        for later in reports[1:]:
-            reports[0].add(later)
+        with open(path, "rb") as file:
+            return _total(map(_parse, file))
     except FileNotFoundError:
         return None
     except (ValueError, TypeError, KeyError) as error:
         raise KernelfoldError(f"the program's report is damaged ({error})") from None
-    return reports[0] if reports else None
+
+
+def _total(reports: Iterable[ProgramReport]) -> ProgramReport | None:
+    total = None
+    is_unfinished: dict[str | None, bool] = {}
+    binaries: dict[tuple[str, str], Specialization] = {}
+    of_workers: dict[str, list[Check]] = {}
+    for report in reports:
+        is_unfinished[report.worker] = report.is_unfinished
+        if report.worker:
+            for name in [name for name, check in report.checks.items() if "copy" not in check]:
+                of_workers.setdefault(re.sub(r" #\d+$", "", name), []).append(report.checks.pop(name))
+            report.specializations = _not_yet_listed(report.worker, report.specializations, binaries)
+        if total is None:
+            total = report
+        else:
+            total.add(report)
+    if total is None:
+        return None
+    for name, checks in of_workers.items():
+        # Workers take their jobs, and finish them, in any order.
+        checks.sort(key=lambda check: (isinstance(check["value"], str), check["value"]))
+        total.checks |= {f"{name} in a worker #{count}": check for count, check in enumerate(checks, 1)}
+    if any(is_unfinished.values()):
+        total.notes.append(
+            "a child process was killed while it worked, so that some launches are not counted"
+        )
+    return total
+
+
+def _not_yet_listed(
+    worker: str, more: list[Specialization], listed: dict[tuple[str, str], Specialization]
+) -> list[Specialization]:
+    """A worker's lines may name one binary many times. Add the counts of those that are listed already."""
+    new = []
+    for binary in more:
+        first = listed.setdefault((worker, binary["hash"]), binary)
+        if first is binary:
+            new.append(binary)
+        else:
+            first["execs"] += binary["execs"]
+            first["hits"] += binary["hits"]
+    return new
+
+
+def _sum_of_digests(one: Check, other: Check) -> Check:
+    total = one | other
+    total["value"] = one["value"] + other["value"]  # type: ignore[operator]
+    total["rtol"], total["atol"] = max(one["rtol"], other["rtol"]), math.hypot(one["atol"], other["atol"])
+    return total
 
 
 def _parse(line: bytes) -> ProgramReport:

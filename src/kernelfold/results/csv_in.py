@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelfold.errors import UsageError
-from kernelfold.protocol.columns import BASELINES, RESERVED_COLUMNS, WHICH_RUN
+from kernelfold.protocol.columns import BASELINES, COMPARED, RESERVED_COLUMNS, WHICH_RUN
 from kernelfold.protocol.modes import JIT, MODES, SPELLINGS
 from kernelfold.protocol.report import KernelTotals, SampleSet
 from kernelfold.results.cells import plain_cell
@@ -78,7 +78,7 @@ class _Reader:
     def __init__(self, path: Path, name: FileName) -> None:
         self.name = name
         numeric = (*_MEASURES, "ExeSize", "Duration", "Time")
-        known = RESERVED_COLUMNS | {BASELINES}
+        known = RESERVED_COLUMNS | {BASELINES, COMPARED}
         self.sheet = SheetFile(path, ("Benchmark", "Input"), known, numeric)
         self.at = self.sheet.columns
         self.file_time = path.stat().st_mtime_ns
@@ -196,6 +196,7 @@ class _Reader:
             status=status,
             reason=self._text(row, "Reason"),
             verified=self._text(row, "Verified"),
+            compared=self._text(row, COMPARED),
             device=self._text(row, "Device") if self.names_device else "",
             provenance={} if sweep else {"file_time": self.file_time},
             baselines=self._baselines(row),

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from kernelfold.files import write_atomically
-from kernelfold.protocol.columns import BASELINES, CACHING, COLUMNS, PROFILE, SAMPLES, WHICH_RUN
+from kernelfold.protocol.columns import BASELINES, CACHING, COLUMNS, COMPARED, PROFILE, SAMPLES, WHICH_RUN
 from kernelfold.protocol.modes import SPELLINGS
 from kernelfold.results import store
 from kernelfold.results.cells import safe_cell
@@ -54,6 +54,8 @@ def result_rows(record: Record) -> Iterator[CsvRow]:
     }
     if record.baselines is not None:
         row[BASELINES] = json.dumps(record.baselines, sort_keys=True, ensure_ascii=False)
+    if record.compared:
+        row[COMPARED] = record.compared
     if record.profmode == "direct":
         yield row
         return

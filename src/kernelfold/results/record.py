@@ -88,6 +88,10 @@ class Record:
     baselines: list[dict[str, str]] | None = None
     #: This tool timed the launches.
     profiler: str = ""
+    #: This says how the output was compared with the baseline's, or why it could not be.
+    compared: str = ""
+    #: At these places a script copies back what even its generic code does not repeat.
+    unrepeatable: list[str] = field(default_factory=list)
 
     @property
     def case(self) -> Case:

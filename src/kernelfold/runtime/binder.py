@@ -50,18 +50,18 @@ class Binder:
     """Packs the arguments of one overload into its slots."""
 
     def __init__(self, spec: KernelSpec, parameters: tuple[Parameter, ...]) -> None:
-        self._spec = spec
+        self._spec, self._parameters = spec, parameters
         self._flatteners = [_flattener(parameter) for parameter in parameters]
         self._slots = slots_of(parameters)
         #: This takes the values that `flatten` gives.
         self.pack = struct.Struct(self._slots).pack
         #: These are the slots of the arguments that `specialize` names, whether or not this run folds them.
-        self.specialized_slots = self._slots_to_fold(parameters)
+        self.specialized_slots = self.slots_to_fold(spec.specialized)
 
-    def _slots_to_fold(self, parameters: tuple[Parameter, ...]) -> list[int]:
-        spec, ranges = self._spec, slot_ranges(parameters)
-        slots = []
-        for position in spec.specialized:
+    def slots_to_fold(self, positions: Iterable[int]) -> list[int]:
+        spec, parameters = self._spec, self._parameters
+        ranges, slots = slot_ranges(parameters), []
+        for position in positions:
             if parameters[position].kind in ("record", "pointer"):
                 raise UsageError(
                     f"{spec.name}: the argument {spec.argument_names[position]!r} is passed by "

@@ -53,7 +53,7 @@ class Overload:
 
     def _load(self, version: Version, arguments: Arguments) -> Callable[[Launch, Any], None]:
         device, report = self._state.device, self._state.report
-        stats = BinaryStats(self.frontend.spec.name, self.policy.describe(version, arguments), report.trace)
+        stats = BinaryStats(self.frontend.spec.name, self.policy.describe(version, arguments), report)
         program: Callable[[Launch, Any], None]
         if isinstance(self.policy, StockPolicy):
             start = time.perf_counter()

@@ -17,6 +17,7 @@ from kernelfold.compiler.roles import (
     LaunchClass,
     Signature,
 )
+from kernelfold.compiler.unit import Unit
 from kernelfold.files import digest
 from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
 from kernelfold.protocol.modes import AOT, JIT, NUMBA, Mode
@@ -62,6 +63,10 @@ class Policy(ABC):
     @abstractmethod
     def build(self, version: Version, arguments: Arguments) -> Binary: ...
 
+    @abstractmethod
+    def unit(self) -> Unit:
+        """Return the kernel's unit with nothing folded."""
+
     def folded_values(self, version: Version, arguments: Arguments) -> ArgumentValues:
         positions = self._frontend.spec.specialized if version.folding.constants else ()
         return {position: arguments[position] for position in positions}
@@ -106,6 +111,9 @@ class GenericPolicy(Policy):
     def build(self, version: Version, arguments: Arguments) -> Binary:
         return self.pipeline.generic(version.launch_class)
 
+    def unit(self) -> Unit:
+        return self.pipeline.unit
+
 
 class FoldingPolicy(GenericPolicy):
     """`jit` mode: what the switches allow is folded into the IR that the build step kept."""
@@ -144,34 +152,47 @@ class FoldingPolicy(GenericPolicy):
 
 
 class SourcePolicy(Policy):
-    """`numba` mode: named arguments are closed over the source, every stage runs and nothing is kept."""
+    """`numba` mode: named numbers are closed over the source, every stage runs and nothing is kept."""
 
     def _start(self) -> tuple[Parameter, ...]:
         if self._compiler.target.machine not in NUMBA.machines:
             checks.skip("numba mode needs stock Numba, which has no AMD target")
+        self._units: dict[Folding, Unit] = {}
         self._source_key = self._frontend.key(self._signature)
         start = time.perf_counter()
         parameters = self._frontend.parameters(self._signature)
         self._state.report.frontend_seconds += time.perf_counter() - start
+        #: A closure cannot fix an array's shape alone, so such arguments stay as they are.
+        self._closed = [at for at in self._frontend.spec.specialized if not parameters[at].holds_array]
         return parameters
 
     @property
     def watched_slots(self) -> list[int]:
-        return self.binder.specialized_slots
+        return self.binder.slots_to_fold(self._closed)
+
+    def folded_values(self, version: Version, arguments: Arguments) -> ArgumentValues:
+        return {at: arguments[at] for at in self._closed} if version.folding.constants else {}
 
     def choose(self, launch: Launch, arguments: Arguments) -> Version:
         return self._specialized(
             launch, arguments, Folding(self.binder.constants(arguments, self.watched_slots))
         )
 
+    def unit(self) -> Unit:
+        return self._frontend.compile(self._signature, self._compiler.target, {})
+
     def key(self, version: Version) -> str:
         return digest(self._source_key, self._compiler.target, version)
 
     def build(self, version: Version, arguments: Arguments) -> Binary:
         start = time.perf_counter()
-        closed = self.folded_values(version, arguments)
-        unit = self._frontend.compile(self._signature, self._compiler.target, closed)
-        pipeline = Pipeline(unit, self.key(version), self._compiler, NO_STORES)
+        # Numba's front end would not run again for another class of launch.
+        if version.folding not in self._units:
+            closed = self.folded_values(version, arguments)
+            self._units[version.folding] = self._frontend.compile(
+                self._signature, self._compiler.target, closed
+            )
+        pipeline = Pipeline(self._units[version.folding], self.key(version), self._compiler, NO_STORES)
         binary = pipeline.specialized(version.launch_class, NOTHING_FOLDED)
         return binary._replace(seconds=time.perf_counter() - start)
 

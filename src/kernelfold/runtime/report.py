@@ -1,6 +1,7 @@
 """The accounts that a process keeps as it runs, from which its report is made at exit."""
 
 import sys
+from collections.abc import Callable
 
 from kernelfold.backends.base import Launch
 from kernelfold.protocol.report import CodeMetrics, Origin, ProgramReport, Specialization, TracedLaunch
@@ -9,18 +10,21 @@ from kernelfold.protocol.report import CodeMetrics, Origin, ProgramReport, Speci
 class BinaryStats:
     """What one loaded binary cost, and how often and how long it ran."""
 
-    def __init__(self, kernel: str, folded: dict[str, str], trace: list[TracedLaunch] | None) -> None:
-        """`trace` is the run's, if it keeps one."""
-        self.kernel, self.folded, self.trace = kernel, folded, trace
+    def __init__(self, kernel: str, folded: dict[str, str], report: "LiveReport") -> None:
+        self.kernel, self.folded, self.trace, self._report = kernel, folded, report.trace, report
         self.symbol = self.hash = ""
         self.origin: Origin = "compiled"
         self.jit_time = 0.0
         self.metrics: CodeMetrics | None = None
         self.launches = self.nanoseconds = 0
+        #: Whether its loading has been reported, by this process or by the one that it was forked from.
+        self.is_reported = False
 
     def record(
         self, launch: Launch, start: int, duration: int, counters: dict[str, int | None] | None = None
     ) -> None:
+        if not self.launches:
+            self._report.on_launch()
         self.launches += 1
         self.nanoseconds += duration
         if self.trace is not None:
@@ -29,7 +33,7 @@ class BinaryStats:
             )
 
     def summary(self) -> Specialization:
-        misses = 1 if self.origin == "compiled" else 0
+        misses = 1 if self.origin == "compiled" and not self.is_reported else 0
         summary = Specialization(
             kernel=self.kernel,
             symbol=self.symbol,
@@ -48,8 +52,10 @@ class BinaryStats:
 class LiveReport(ProgramReport):
     """The report of a program that is still running."""
 
-    def __init__(self, is_traced: bool) -> None:
+    def __init__(self, is_traced: bool, on_launch: Callable[[], None]) -> None:
+        """`on_launch` hears of each binary's first launch since the accounts were last cleared."""
         super().__init__(trace=[] if is_traced else None)
+        self.on_launch = on_launch
         self.binaries: list[BinaryStats] = []
         #: These are the seconds of the front end that belong to no one binary.
         self.frontend_seconds = 0.0
@@ -76,12 +82,27 @@ class LiveReport(ProgramReport):
             (0.0, self.compile_time) if is_build_step else (self.compile_time, 0.0)
         )
         self.launches = sum(stats.launches for stats in self.binaries)
-        self.specializations = [stats.summary() for stats in self.binaries]
-        for name in dict.fromkeys(stats.kernel for stats in self.binaries):
-            own, work = [stats for stats in self.binaries if stats.kernel == name], self.work.get(name, {})
+        used = [stats for stats in self.binaries if stats.launches or not stats.is_reported]
+        self.specializations = [stats.summary() for stats in used]
+        for name in dict.fromkeys(stats.kernel for stats in used):
+            own, work = [stats for stats in used if stats.kernel == name], self.work.get(name, {})
             self.kernels[name] = {
                 "launches": sum(stats.launches for stats in own),
                 "time": sum(stats.nanoseconds for stats in own) / 1e9,
                 "flops": work.get("flops"),
                 "bytes": work.get("bytes"),
             }
+
+    def clear(self) -> None:
+        """Start from nothing, once the accounts have been reported or in a child that inherited them."""
+        for stats in self.binaries:
+            stats.launches, stats.nanoseconds, stats.jit_time, stats.is_reported = 0, 0, 0.0, True
+        self.frontend_seconds = 0.0
+        self.work, self.kernels, self.checks, self.samples, self.wrong = {}, {}, {}, {}, []
+        if self.trace:
+            self.trace.clear()
+
+    def has_news(self) -> bool:
+        return bool(
+            self.checks or self.wrong or self.samples or any(stats.launches for stats in self.binaries)
+        )

@@ -19,6 +19,8 @@ from kernelfold.environment import Settings, read_settings
 from kernelfold.errors import KernelfoldError
 from kernelfold.frontends.numba_cuda import async_copy
 from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
+from kernelfold.protocol.report import ProgramReport
+from kernelfold.runtime import workers
 from kernelfold.runtime.report import LiveReport
 
 #: An observer hears of each launch that may need another binary, with its arguments.
@@ -31,11 +33,16 @@ tunables_used: dict[str, int] = {}
 class Session:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.report = LiveReport(settings.trace)
+        self.report = LiveReport(settings.trace, self._say_unfinished)
         self.stores = Stores(settings)
         #: This is held while an overload is made, and while a binary is chosen, compiled and loaded.
         self.lock = threading.RLock()
         self.observers: list[Observer] = []
+        #: These are called last, to add to the report.
+        self.before_report: list[Callable[[], None]] = []
+        self._has_said_unfinished = False
+        #: No GPU's driver can be used on both sides of a fork.
+        self._has_parents_device = False
 
     @functools.cached_property
     def machine(self) -> str:
@@ -60,16 +67,24 @@ class Session:
         return device
 
     def finish(self) -> None:
+        """Wait for the device, and report all that has happened since the last report."""
         device: Device | None = vars(self).get("device")
         try:
-            if device:
+            if device and not self._has_parents_device:
                 device.synchronize()
         except KernelfoldError as error:
             print(f"kernelfold: error: {error}", file=sys.stderr)
             self.report.wrong.append(str(error))
-        if not self.settings.report:
-            return
+        if self.settings.report:
+            for add_to_report in self.before_report:
+                add_to_report()
+            self._write_report(self.settings.report, device)
+
+    def _write_report(self, path: str, device: Device | None) -> None:
         report = self.report
+        report.worker = _worker()
+        if report.worker and not report.has_news():
+            return
         report.mode, report.parameters = self.settings.mode.name, tunables_used
         if device:
             report.machine, report.device, report.arch = (
@@ -79,10 +94,38 @@ class Session:
             )
             report.threads, report.counter_reasons = device.threads, device.counter_reasons()
         report.add_up(is_build_step=self.settings.building)
-        report.append_to(self.settings.report)
+        report.append_to(path)
+        if report.worker:
+            report.clear()
+        self._has_said_unfinished = False
+
+    def _say_unfinished(self) -> None:
+        """If a worker is killed before its next report, the driver can then say that launches are missing."""
+        if self.settings.report and not self._has_said_unfinished and (worker := _worker()):
+            self._has_said_unfinished = True
+            self.expect_jobs()
+            ProgramReport(worker=worker, is_unfinished=True).append_to(self.settings.report)
+
+    def expect_jobs(self) -> None:
+        if self.settings.report and _worker():
+            workers.call_before_sending(_finish_job)
+
+    def idle(self) -> contextlib.ExitStack:
+        """Wait for other threads' compiling and launches, and hold them back until the result is closed."""
+        held = contextlib.ExitStack()
+        held.enter_context(self.lock)
+        if device := vars(self).get("device"):
+            held.enter_context(device.idle())
+        return held
+
+    def inherit(self) -> None:
+        """A forked child has a copy of its parent's accounts, which must not count twice."""
+        self.report.clear()
+        self._has_said_unfinished, self._has_parents_device = False, "device" in vars(self)
 
 
 _session: Session | None = None
+_is_forked = False
 _held_for_fork: dict[int, contextlib.ExitStack] = {}
 
 
@@ -94,6 +137,9 @@ def start(settings: Settings) -> Session:
     """Begin a session, for a process that has none or a test that wants its own. Kernels keep their first."""
     global _session
     _session = Session(settings)
+    if settings.report:
+        workers.call_before_exit(_finish)
+        _session.expect_jobs()
     return _session
 
 
@@ -122,24 +168,38 @@ def has_async_copy() -> bool:
     return async_copy.is_in_hardware(target())
 
 
-def _finish(process: int) -> None:
-    # A forked child has a copy of the parent's report, which must not count twice.
-    if _session and os.getpid() == process:
+def _worker() -> str | None:
+    """Return a name for this process if it is a worker of the program's."""
+    return str(os.getpid()) if _is_forked or workers.is_started_by_multiprocessing() else None
+
+
+def _finish() -> None:
+    if _session:
         _session.finish()
+
+
+def _finish_job() -> None:
+    if _session and _session.settings.report and _worker():
+        with _session.idle():
+            _finish()
 
 
 def _before_fork() -> None:
     """A lock that another thread held would stay taken in the child for good."""
-    held = contextlib.ExitStack()
-    if _session:
-        held.enter_context(_session.lock)
-        if device := vars(_session).get("device"):
-            held.enter_context(device.idle())
-    _held_for_fork[threading.get_ident()] = held
+    _held_for_fork[threading.get_ident()] = _session.idle() if _session else contextlib.ExitStack()
 
 
 def _after_fork() -> None:
     _held_for_fork.pop(threading.get_ident()).close()
+
+
+def _after_fork_in_child() -> None:
+    global _is_forked
+    _after_fork()
+    _is_forked = True
+    if _session:
+        _session.inherit()
+        _session.expect_jobs()
 
 
 def _explain(
@@ -153,7 +213,7 @@ def _explain(
         sys.exit(error.exit_code)
 
 
-# Both are set on import, since `kf.jit` can fail before there is a session.
-atexit.register(_finish, os.getpid())
+# These are set on import, since `kf.jit` can fail before there is a session.
+atexit.register(_finish)
 sys.excepthook = functools.partial(_explain, sys.excepthook)
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child)

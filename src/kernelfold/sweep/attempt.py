@@ -79,6 +79,7 @@ class Attempts:
         build: Build | None,
         counts: dict[str, int],
         warm: Path | None = None,
+        recording: Path | None = None,
     ) -> Attempt:
         """Run the builder's experiment, from the stored cache in `warm`, and fill in a copy of `blank`."""
         experiment, benchmark = builder.experiment, builder.experiment.benchmark
@@ -88,6 +89,8 @@ class Attempts:
             shutil.copytree(warm, self.cache, dirs_exist_ok=True)
 
         ours = self._variables(experiment, blank.timed, counts)
+        if recording:
+            ours[variables.RECORDING] = str(recording)
         may_be_proteus = experiment.mode.has_switches and not benchmark.is_python
         asks = may_be_proteus and benchmark.name not in self._not_to_ask
         if asks:
@@ -109,7 +112,7 @@ class Attempts:
 
         if asks and proteus.refused_the_request(outcome):
             self._not_to_ask.add(benchmark.name)
-            return self.make(blank, builder, build, counts, warm)
+            return self.make(blank, builder, build, counts, warm, recording)
         return self._gather(record, experiment, outcome, env, profiler)
 
     def _variables(self, experiment: Experiment, is_timed: bool, counts: dict[str, int]) -> Env:
@@ -121,6 +124,9 @@ class Attempts:
         if self.machine == "nvidia":
             # The CUDA driver, NVRTC and nvJitLink cache here. Shared, it would be cold only once.
             ours["CUDA_CACHE_PATH"] = experiment.settings.get("CUDA_CACHE_PATH") or str(self.cache / "cuda")
+        if experiment.benchmark.is_python and "PYTHONHASHSEED" not in self.env:
+            # The order of a set of strings may decide a program's input.
+            ours.setdefault("PYTHONHASHSEED", "0")
         if counts:
             ours[variables.SAMPLE_COUNTS] = json.dumps(counts)
         if experiment.benchmark.tuned:
@@ -166,7 +172,15 @@ def _copy_report(report: ProgramReport, record: Record) -> None:
     record.kernel_time = report.kernel_time if report.launches != 0 else None
     record.notes += dict.fromkeys(report.notes)
     record.specializations, record.kernels = report.specializations, report.kernels
-    record.checks, record.samples, record.parameters = report.checks, report.samples, report.parameters
+    record.samples, record.parameters = report.samples, report.parameters
+    # A script's own check values take the place of the digests of what it copies back.
+    record.checks = {
+        name: check for name, check in report.checks.items() if "copy" not in check
+    } or report.checks
+    if report.is_watched and not (report.checks or report.verified):
+        record.notes.append(
+            "the script copies nothing back from the device, so that its output is not checked"
+        )
 
 
 def _empty(folder: Path) -> Path:

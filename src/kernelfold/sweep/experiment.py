@@ -39,6 +39,8 @@ class Experiment:
     labels: dict[str, str] = field(default_factory=dict)
     #: This one takes as many samples as its leader, and without a reference must give the leader's output.
     leader: "Experiment | None" = None
+    #: A tuning variant must give this one's output, since its own generic code would err alike.
+    base: "Experiment | None" = None
     #: These are the settings of the baselines that its times are compared with.
     baselines: list[dict[str, str]] = field(default_factory=list)
 

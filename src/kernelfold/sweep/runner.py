@@ -12,7 +12,6 @@ from kernelfold import profilers, results
 from kernelfold.backends.detect import Finding
 from kernelfold.errors import KernelfoldError, UsageError
 from kernelfold.files import replacing
-from kernelfold.protocol.modes import AOT
 from kernelfold.results import Record
 from kernelfold.results.sweep import Sweep
 from kernelfold.sweep import host, sources, validity, workspace
@@ -20,6 +19,7 @@ from kernelfold.sweep.attempt import Attempts, DeviceSlot, shorten_logs
 from kernelfold.sweep.builders import builder_for
 from kernelfold.sweep.builders.base import Attempt, Build, Builder, BuildSite, UnusableBuild
 from kernelfold.sweep.experiment import Experiment, PlannedRun
+from kernelfold.sweep.output_check import OutputCheck, Run, Yardstick
 from kernelfold.sweep.resume import bare_record, saved_record
 from kernelfold.sweep.validity import reject
 from kernelfold.text import Notify
@@ -114,6 +114,10 @@ class Runner:
             self._builds,
         )
 
+    @cached_property
+    def _outputs(self) -> OutputCheck:
+        return OutputCheck(self._work / "outputs", self._site)
+
     def _timed(self, run: PlannedRun) -> Record:
         experiment, record = run.experiment, self._blank(run)
         if reason := experiment.why_skipped(self.sweep.machine):
@@ -132,9 +136,12 @@ class Runner:
         self._reject_if_edited(record, builder)
         if record.status != "ok":
             return record
-        if difference := validity.disagreement(record.checks, check.checks, "the untimed run"):
-            return reject(record, "wrong", difference)
-        record.verified, record.ctime, record.exe_size = check.verified, check.ctime, check.exe_size
+        self._outputs.judge_timed(
+            record, check, self._generic_of(experiment), self._untimed_run(experiment, check)
+        )
+        if record.status != "ok":
+            return record
+        record.ctime, record.exe_size = check.ctime, check.exe_size
         if build:
             record.notes += builder.doubts(build, check)
         if self._asks_for_idle_launch_bounds(experiment):
@@ -166,15 +173,13 @@ class Runner:
         return builder_for(experiment, self._site).is_ready() and (warm is None or warm.is_dir())
 
     def _untimed(self, experiment: Experiment, earlier: Record | None) -> Record:
-        leader = experiment.leader or experiment
-        led = self._checked(leader) if leader.id != experiment.id else None
+        generic = self._generic_of(experiment)
         blank = self._blank(PlannedRun(experiment))
         if reason := experiment.why_skipped(self.sweep.machine):
             return reject(blank, "skipped", reason)
-        builder = builder_for(experiment, self._site)
-        counts = self._counts.get(leader.id) or _sample_counts(earlier)
+        builder, run = builder_for(experiment, self._site), self._untimed_run(experiment, earlier)
         try:
-            attempt = builder.first_run(lambda build: self._attempts.make(blank, builder, build, counts))
+            attempt = self._outputs.first_run(builder, run, is_yardstick=generic is experiment)
         except UnusableBuild as error:
             return reject(replace(blank, stderr=error.log), "failed", str(error))
         record = attempt.record
@@ -182,7 +187,8 @@ class Runner:
         if record.status == "ok":
             self._describe_build(record, builder)
             self._warn_of_the_profiler(record, experiment)
-            _verify(attempt, experiment, _generic_output(experiment, led, builder.build()))
+            yardstick = Yardstick(generic, self._generic_checks(experiment, generic))
+            self._outputs.judge_untimed(attempt, experiment, yardstick, run)
         if record.status == "ok" and (warm := self._warm_cache(experiment)):
             shutil.rmtree(warm, ignore_errors=True)
             with replacing(warm) as aside:
@@ -190,6 +196,31 @@ class Runner:
                 if self._attempts.cache.is_dir():
                     shutil.copytree(self._attempts.cache, aside, dirs_exist_ok=True)
         return record
+
+    def _generic_of(self, experiment: Experiment) -> Experiment:
+        """Return the experiment whose generic code gives the output that this one must give."""
+        leader = experiment.leader or experiment
+        if leader.id != experiment.id and self._checked(leader).status == "ok" and leader.mode.is_baseline:
+            return leader
+        base = experiment.base
+        return base if base and self._checked(base).status == "ok" else experiment
+
+    def _generic_checks(self, experiment: Experiment, generic: Experiment) -> validity.Checks | None:
+        """Return what a program with no reference is held against. A baseline has only itself."""
+        if generic.mode.is_baseline:
+            return None if generic is experiment else self._checked(generic).checks
+        build = builder_for(generic, self._site).build()
+        return build.checks if build and (build.checks or generic is not experiment) else None
+
+    def _untimed_run(self, experiment: Experiment, earlier: Record | None) -> Run:
+        """Return a way to make untimed runs that take as many samples as the experiment's other runs."""
+        counts = self._counts.get((experiment.leader or experiment).id) or _sample_counts(earlier)
+
+        def run(builder: Builder, build: Build | None, recording: Path | None) -> Attempt:
+            blank = self._blank(PlannedRun(builder.experiment))
+            return self._attempts.make(blank, builder, build, counts, recording=recording)
+
+        return run
 
     def _describe_build(self, record: Record, builder: Builder) -> None:
         if build := builder.build():
@@ -244,25 +275,3 @@ class Runner:
 def _sample_counts(record: Record | None) -> dict[str, int]:
     samples = record.samples if record else {}
     return {name: len(sampled["times"]) for name, sampled in samples.items() if not sampled.get("library")}
-
-
-def _generic_output(
-    experiment: Experiment, led: Record | None, build: Build | None
-) -> validity.Checks | None:
-    """Return what a program with no reference is held against. A baseline has only itself."""
-    if led and led.status == "ok" and led.mode == AOT.name:
-        return led.checks
-    return build.checks if build and build.checks and not experiment.mode.is_baseline else None
-
-
-def _verify(attempt: Attempt, experiment: Experiment, generic: validity.Checks | None) -> None:
-    """Note the strongest check that the output passes, or reject the run."""
-    record, report = attempt
-    if report and report.verified:
-        record.verified = "reference"
-    elif generic is not None and (generic or record.checks):
-        record.verified = "aot"
-        if difference := validity.disagreement(record.checks, generic, "the baseline's output"):
-            reject(record, "wrong", difference)
-    elif experiment.benchmark.must_match or experiment.benchmark.must_not_match:
-        record.verified = "pattern"

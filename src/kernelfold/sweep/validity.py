@@ -35,16 +35,32 @@ def fault(experiment: Experiment, env: Env, outcome: Outcome, report: ProgramRep
     return None
 
 
-def disagreement(checks: Checks, expected: Checks, source: str) -> str | None:
-    """Return the first way that check values differ from those of `source`, by the latter's tolerances."""
-    for name, check in expected.items():
+def disagreements(checks: Checks, expected: Checks, source: str) -> dict[str, str]:
+    """Return how check values differ from those of `source`, by the latter's tolerances.
+
+    Each difference is under the check's name, or for a digest under the place that copies.
+    """
+    found: dict[str, str] = {}
+    extra = {name: check for name, check in checks.items() if name not in expected}
+    for name, check in (expected | extra).items():
         if name not in checks:
-            return f"the check {name!r} is missing, though {source} has it"
-        value = checks[name]["value"]
-        if not _close(value, check["value"], check.get("rtol") or 0, check.get("atol") or 0):
-            return f"{name} is {value!r:.200}, but {check['value']!r:.200} in {source}"
-    extra = next((name for name in checks if name not in expected), None)
-    return None if extra is None else f"the check {extra!r} is not in {source}"
+            difference = f"the check {name!r} is missing, though {source} has it"
+        elif name not in expected:
+            difference = f"the check {name!r} is not in {source}"
+        else:
+            value = checks[name]["value"]
+            if check.get("is_free") or _close(
+                value, check["value"], check.get("rtol") or 0, check.get("atol") or 0
+            ):
+                continue
+            difference = f"{name} is {value!r:.200}, but {check['value']!r:.200} in {source}"
+        found.setdefault(check.get("copy", name), difference)
+    return found
+
+
+def disagreement(checks: Checks, expected: Checks, source: str) -> str | None:
+    """Return the first of `disagreements`."""
+    return next(iter(disagreements(checks, expected, source).values()), None)
 
 
 def _close(value: object, expected: object, rtol: float, atol: float) -> bool:
@@ -60,7 +76,7 @@ def _close(value: object, expected: object, rtol: float, atol: float) -> bool:
 
 def reject(record: Record, status: str, reason: str) -> Record:
     """Mark a run as not ok, and take away everything that could be mistaken for a measurement."""
-    record.status, record.reason, record.verified = status, reason, ""
+    record.status, record.reason, record.verified, record.compared = status, reason, "", ""
     record.exe_time = record.kernel_time = record.jit_time = record.ctime = None
     record.kernels, record.samples, record.profile = {}, {}, []
     return record

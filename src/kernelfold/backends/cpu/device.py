@@ -146,7 +146,7 @@ class CpuDevice(Device):
     @functools.cached_property
     def _support(self) -> bytes:
         """The native support code belongs to no kernel. It is compiled once, and kept with the builds."""
-        store = Store(self._settings.build_dir)
+        store = Store(self._settings.build_dir, self._settings.store_limit)
         tools = (
             versions.installed("llvmlite"),
             versions.own_code("backends/cpu/native", "backends/cpu/codegen.py"),

@@ -70,7 +70,7 @@ class GpuDevice(Device):
 
     def __init__(self, driver: Driver, compiler: GpuCompiler, settings: Settings) -> None:
         self.name, self.compiler, self.driver = driver.name, compiler, driver
-        self._builds = Store(settings.build_dir)
+        self._builds = Store(settings.build_dir, settings.store_limit)
         self.gate = StreamGate(driver, self._gate_image, lambda text: self.notify(text), settings.may_hold)
         self.timer = Timer(driver, self.gate, with_starts=settings.trace, holding=settings.measured)
         self._ordering = threading.Lock()

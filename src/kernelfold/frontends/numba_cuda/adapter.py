@@ -4,7 +4,6 @@ import sys
 from types import FunctionType
 from typing import Any, cast
 
-from kernelfold import environment
 from kernelfold.compiler import versions
 from kernelfold.compiler.abi import Parameter
 from kernelfold.compiler.roles import (
@@ -17,7 +16,7 @@ from kernelfold.compiler.roles import (
 )
 from kernelfold.compiler.unit import Unit
 from kernelfold.files import digest
-from kernelfold.frontends.numba_cuda import fingerprint, simulator
+from kernelfold.frontends.numba_cuda import simulator
 from kernelfold.frontends.numba_cuda.function import JitFunction
 from kernelfold.text import Notify
 
@@ -31,11 +30,10 @@ class NumbaFrontend(JitFunction):
 
     def key(self, signature: Signature) -> str:
         return digest(
-            fingerprint.fingerprint(self, signature),
+            self.fingerprint(signature).digest,
             sys.version_info[:2],
             versions.installed("numba", "llvmlite", "numpy", "ml_dtypes"),
             versions.own_code("frontends/numba_cuda", "compiler/abi.py", "compiler/unit.py"),
-            environment.numba_settings(),
         )
 
     def parameters(self, signature: Signature) -> tuple[Parameter, ...]:
@@ -55,7 +53,7 @@ class NumbaFrontend(JitFunction):
         simulator.turn_off(self._notify)
         from kernelfold.frontends.numba_cuda.internals import compile, stock
 
-        return stock.StockKernel(*compile.stock_dispatcher(self.spec, signature, closed))
+        return stock.StockKernel(*compile.stock_dispatcher(self, signature, closed))
 
     def dispatcher(self) -> Any:
         """Return Numba's dispatcher, through which it compiles a call of this function."""

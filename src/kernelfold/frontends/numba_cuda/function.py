@@ -4,6 +4,7 @@ from typing import Any
 
 from kernelfold.compiler.roles import KernelSpec
 from kernelfold.compiler.unit import Unit
+from kernelfold.frontends.numba_cuda.fingerprint import Fingerprint
 
 
 class JitFunction:
@@ -18,9 +19,14 @@ class JitFunction:
         #: The code has the addresses of these global device arrays, so they must live as long as it does.
         self.captured: dict[object, object] = {}
 
+    def fingerprint(self, *others: object) -> Fingerprint:
+        return Fingerprint(self, others, has_locations=self._has_locations())
+
+    def _has_locations(self) -> bool:
+        return bool(self.spec.options.get("debug") or self.spec.options.get("lineinfo"))
+
     def _source(self) -> tuple[object, ...]:
-        """Return all that Numba reads of the function. `fingerprint` looks for this method."""
+        """Return all that Numba reads of the function. `Fingerprint` looks for this method."""
         spec, code = self.spec, self.spec.function.__code__
-        has_locations = spec.options.get("debug") or spec.options.get("lineinfo")
-        place = (code.co_filename, code.co_firstlineno, code.co_linetable) if has_locations else None
+        place = (code.co_filename, code.co_firstlineno, code.co_linetable) if self._has_locations() else None
         return spec.function, spec.declared, sorted(spec.options.items()), place

@@ -7,6 +7,17 @@ import types
 #: The version of these is part of every key, so that a name says all about their members.
 _LIBRARIES = {"kernelfold", "numba", "numba_cuda", "llvmlite", "numpy", "ml_dtypes", *sys.stdlib_module_names}
 
+#: Python code that the compiler runs, such as an overload's, is covered by a key only if it keeps to these,
+_PURE = {
+    "numba", "numba_cuda", "llvmlite", "numpy", "ml_dtypes", "builtins", "math", "cmath", "operator",
+    "_operator", "functools", "_functools", "itertools", "collections", "enum", "typing",
+}  # fmt: skip
+#: and avoids these members, which reach files, chance, addresses or state that the code does not name.
+_IMPURE = {
+    "open", "input", "eval", "exec", "globals", "vars", "getattr", "attrgetter", "id", "hash", "__import__",
+    "__dict__", "__globals__", "random", "loadtxt", "genfromtxt", "fromfile", "memmap", "config", "ctypes",
+}  # fmt: skip
+
 
 def is_library(module: str | None) -> bool:
     parts = (module or "").split(".")
@@ -17,6 +28,24 @@ def is_library(module: str | None) -> bool:
     return (
         parts[0] not in sys.stdlib_module_names or not file or file.startswith(os.path.dirname(os.__file__))
     )
+
+
+def is_users(function: types.FunctionType) -> bool:
+    return not is_library(function.__globals__.get("__name__"))
+
+
+def is_installed(function: types.FunctionType) -> bool:
+    return any(folder in function.__code__.co_filename for folder in ("/site-packages/", "/dist-packages/"))
+
+
+def is_pure(module: str | None, name: str = "") -> bool:
+    """Whether a library's module, or this member of it, is known to depend on nothing but its arguments."""
+    parts = [*(module or "").split("."), name]
+    return parts[0] in _PURE and is_library(module) and _IMPURE.isdisjoint(parts)
+
+
+def names_the_impure(names: set[str]) -> bool:
+    return not _IMPURE.isdisjoint(names)
 
 
 def users_frame() -> tuple[types.FrameType, int]:

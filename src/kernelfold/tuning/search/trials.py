@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 
 from kernelfold.errors import KernelfoldError, UsageError
 from kernelfold.results import Record, save_record
-from kernelfold.sweep import validity
 from kernelfold.sweep.experiment import Experiment, PlannedRun, interleave
 from kernelfold.sweep.launcher import RunFault
 from kernelfold.sweep.runner import Runner
@@ -169,6 +168,7 @@ class Trials:
             benchmark=replace(base.benchmark, timeout=min(timeout, self._limits.get(workload, timeout))),
             settings=base.settings | {name: str(value) for name, value in space.values(choice).items()},
             labels={"variant": space.name(choice)},
+            base=None if choice == BASE else self._experiment(BASE, workload),
         )
 
     def _take(self, choice: Choice, workload: Workload, record: Record, cost: float) -> bool:
@@ -183,13 +183,8 @@ class Trials:
         return True
 
     def _fault(self, workload: Workload, record: Record) -> RunFault | None:
-        """Without a reference the runner has only the variant's own generic code, which errs alike."""
-        expected = self.references[workload].checks
-        if record.verified != "reference":
-            if difference := validity.disagreement(record.checks, expected, "base's output"):
-                return RunFault("wrong", difference)
-            if self.references[workload].verified == "reference":
-                return RunFault("wrong", "it did not compare its output with the reference, as base does")
+        if record.verified != "reference" and self.references[workload].verified == "reference":
+            return RunFault("wrong", "it did not compare its output with the reference, as base does")
         if not self._samples(workload, record):
             return RunFault("failed", f"it reported no time for {self.timed_by(workload)}")
         return None

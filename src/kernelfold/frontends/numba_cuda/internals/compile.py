@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from typing import Any
 
 from numba.cuda import types
@@ -10,25 +11,39 @@ from numba.cuda.cudadrv import nvvm
 
 from kernelfold.compiler.roles import ArgumentValues, KernelSpec, Signature, Target
 from kernelfold.compiler.unit import KernelOptions, Unit
-from kernelfold.frontends.numba_cuda.fingerprint import fingerprint
+from kernelfold.frontends.numba_cuda.fingerprint import Fingerprint
 from kernelfold.frontends.numba_cuda.function import JitFunction
-from kernelfold.frontends.numba_cuda.internals import linking, signatures, targeting
+from kernelfold.frontends.numba_cuda.internals import callees, linking, signatures, targeting
 from kernelfold.frontends.numba_cuda.internals.dispatchers import new_dispatcher
 
 
 def compile_unit(function: JitFunction, signature: Signature, target: Target, closed: ArgumentValues) -> Unit:
     with targeting.compiling_for(target):
+        source = function.fingerprint(signature)
+        callees.forget_the_stale(source, target)
         argument_types = signatures.numba_types(function.spec, signature)
-        if closed or not function.spec.declared:
-            return _compile(function, argument_types, target, closed)
-        key = (argument_types, target, fingerprint(function))
-        if key not in function.declared_units:
-            function.declared_units[key] = _compile(function, argument_types, target, closed)
-        return function.declared_units[key]
+        is_declared = function.spec.declared and not closed
+        if is_declared and (unit := function.declared_units.get(argument_types)):
+            return unit
+        unit = _compile(
+            function, argument_types, target, closed, lambda: _is_covered(function, signature, source)
+        )
+        if is_declared:
+            function.declared_units[argument_types] = unit
+        return unit
+
+
+def _is_covered(function: JitFunction, signature: Signature, source: Fingerprint) -> bool:
+    """An overload or another thread may have changed the source's state while it was being compiled."""
+    return source.is_complete and function.fingerprint(signature).digest == source.digest
 
 
 def _compile(
-    function: JitFunction, argument_types: tuple[Any, ...], target: Target, closed: ArgumentValues
+    function: JitFunction,
+    argument_types: tuple[Any, ...],
+    target: Target,
+    closed: ArgumentValues,
+    is_covered: Callable[[], bool],
 ) -> Unit:
     spec = function.spec
     parameters = [signatures.parameter(kind) for kind in argument_types]
@@ -65,13 +80,17 @@ def _compile(
         captures=bool(library.referenced_objects),
         cooperative=bool(library.use_cooperative),
         exceptions=exceptions,
+        # A key has only the name of a linked file, and nothing of the files that it includes.
+        is_covered=is_covered() and not options["link"] and all(link.is_shim for link in links),
     )
 
 
 def stock_dispatcher(
-    spec: KernelSpec, signature: Signature, closed: ArgumentValues
+    function: JitFunction, signature: Signature, closed: ArgumentValues
 ) -> tuple[Any, tuple[Any, ...]]:
     """Return the kernel that a user of stock Numba would write, uncompiled, and its types."""
+    spec = function.spec
+    callees.forget_the_stale(function.fingerprint(signature), targeting.current_target())
     argument_types = signatures.numba_types(spec, signature)
     return new_dispatcher(_closed_over(spec, argument_types, closed), spec.options), argument_types
 
@@ -79,9 +98,7 @@ def stock_dispatcher(
 def _closed_over(spec: KernelSpec, argument_types: tuple[Any, ...], closed: ArgumentValues) -> Any:
     """Return a function that inlines the kernel, and passes constants in place of some of its arguments."""
     constants = {
-        f"constant{at}": signatures.as_constant(value, argument_types[at])
-        for at, value in closed.items()
-        if not signatures.holds_array(argument_types[at])
+        f"constant{at}": signatures.as_constant(value, argument_types[at]) for at, value in closed.items()
     }
     if not constants:
         return spec.function

@@ -12,7 +12,6 @@ from numba.cuda.decorators import jit as stock_jit
 from numba.cuda.typing.typeof import typeof_impl
 
 import kernelfold.cuda
-from kernelfold.frontends.numba_cuda.fingerprint import fingerprint
 from kernelfold.frontends.numba_cuda.function import JitFunction
 from kernelfold.frontends.numba_cuda.internals import async_lowering, targeting
 
@@ -40,7 +39,7 @@ def dispatcher(function: JitFunction) -> Any:
     met = compilation.dispatchers if compilation else {}
     if function in met:
         return met[function]
-    key = (compilation and compilation.target, fingerprint(function))
+    key = (compilation and compilation.target, function.fingerprint().digest)
     is_new = key not in function.dispatchers
     if is_new:
         function.dispatchers[key] = new_dispatcher(function.spec.function, function.spec.options)

@@ -35,9 +35,9 @@ def for_nvidia(link: LinkedCode, target: Target, lto: bool) -> LinkedCode:
     if link.kind != "cu":
         return link
     major, minor = capability(target)
-    code = _compile_cpp(
-        link.data.encode("latin-1"), link.name, (major, minor, "a" if major >= 9 else ""), lto
-    )
+    # The user's file may include one that has changed since.
+    compile_cpp = _compile_cpp if link.is_shim else _compile_cpp.__wrapped__
+    code = compile_cpp(link.data.encode("latin-1"), link.name, (major, minor, "a" if major >= 9 else ""), lto)
     return link._replace(kind="NVVM" if lto else "PTX", data=code.decode("latin-1"))
 
 

@@ -118,9 +118,3 @@ def as_constant(value: Any, kind: Any) -> Any:
     if isinstance(kind, types.Boolean | types.Integer | types.Float | types.Complex):
         return np.array(value).astype(numpy_support.as_dtype(kind))[()]
     return value
-
-
-def holds_array(kind: Any) -> bool:
-    return isinstance(kind, types.Array) or (
-        isinstance(kind, types.BaseTuple) and any(map(holds_array, kind))
-    )

@@ -1,0 +1,56 @@
+"""A fixed seed for each generator that a script leaves unseeded. Runs compare only on the same input."""
+
+import functools
+import itertools
+import multiprocessing
+import os
+import random
+import sys
+from typing import Any
+
+import numpy as np
+from numba import _helperlib
+
+from kernelfold.frontends.numba_cuda.libraries import is_library
+from kernelfold.runtime import workers
+
+_seeds = random.Random(0)
+_forks = itertools.count()
+
+
+def fix() -> None:
+    # Workers must not all draw the same numbers, and a spawned one knows its name by now.
+    _seeds.seed(multiprocessing.current_process().name)
+    np.random.bit_generator.randbits = _seeds.getrandbits  # type: ignore[attr-defined]
+    first = _seeds.getrandbits(32) if workers.is_started_by_multiprocessing() else 0
+    np.random.seed(first)
+    _seed_pythons_and_numbas(first)
+    random.Random.seed = _seeding(random.Random.seed)  # type: ignore[method-assign]
+    random.seed = random._inst.seed  # type: ignore[attr-defined]
+    os.register_at_fork(after_in_parent=_forks.__next__, after_in_child=_after_fork)
+
+
+def _seed_pythons_and_numbas(seed: int) -> None:
+    random.seed(seed)
+    for state in (_helperlib.rnd_get_np_state_ptr(), _helperlib.rnd_get_py_state_ptr()):
+        _helperlib.rnd_seed(state, seed)
+
+
+def _after_fork() -> None:
+    """Python and Numba seed theirs again in a forked child. NumPy's goes on as the parent's does."""
+    _seeds.seed(f"{_seeds.random()} {next(_forks)}")
+    _seed_pythons_and_numbas(_seeds.getrandbits(32))
+
+
+def _seeding(usual: Any) -> Any:
+    @functools.wraps(usual)
+    def seed(generator: random.Random, a: Any = None, *arguments: Any, **keywords: Any) -> None:
+        caller = sys._getframe(1)
+        while caller.f_back and caller.f_globals.get("__name__") == "random":
+            caller = caller.f_back
+        # The names of temporary files, for one, must not repeat.
+        if a is None and not is_library(caller.f_globals.get("__name__")):
+            a = _seeds.getrandbits(64)
+        usual(generator, a, *arguments, **keywords)
+
+    return seed

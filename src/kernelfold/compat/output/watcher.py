@@ -1,0 +1,167 @@
+"""Seeing each copy that a script makes from the device.
+
+Every run that the driver measures keeps digests of them. An untimed run also records them whole.
+"""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numba.cuda.cudadrv import devicearray
+from numba.cuda.cudadrv import driver as numba_driver
+
+from kernelfold.compat.output import seeds
+from kernelfold.compat.output.digests import Digest
+from kernelfold.compat.output.reach import Extent, Reach, host_extent
+from kernelfold.compat.output.recorder import Recorder
+from kernelfold.frontends.numba_cuda.libraries import users_frame
+from kernelfold.protocol.recording import Freedom
+from kernelfold.runtime import arrays, session
+from kernelfold.runtime.binder import type_of
+from kernelfold.runtime.kernel import Kernel
+
+#: A kernel's name, and the position of an argument, which may be inside tuples.
+Place = tuple[Any, ...]
+
+_MOST_MAPPED = 64
+
+
+class Watcher:
+    def __init__(self, state: session.Session) -> None:
+        self._state = state
+        folder = state.settings.recording
+        self._recorder = Recorder(folder) if folder else None
+        #: Only a recording run follows atomics. The driver applies what that finds to the timed runs.
+        self._reach = Reach()
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._digests: dict[str, Digest] = {}
+        self._mapped: dict[tuple[Place, Extent], np.ndarray] = {}
+        self._lock = threading.RLock()
+
+    def install(self) -> None:
+        seeds.fix()
+        base, array = devicearray.DeviceNDArrayBase, devicearray.DeviceNDArray
+        base.copy_to_host = self._watching(base.copy_to_host)
+        array._do_getitem = self._watching(array._do_getitem)
+        if self._recorder:
+            base.copy_to_device = self._following(base.copy_to_device)
+        manager = numba_driver.NumbaCUDAMemoryManager
+        manager.memalloc = self._clearing(manager.memalloc)
+        self._state.report.is_watched = True
+        self._state.before_report.append(self._report)
+        os.register_at_fork(after_in_child=self._start_afresh)
+
+    def launched(self, kernel: Kernel, arguments: list[Any]) -> None:
+        if self._recorder:
+            self._reach.launched(kernel._overloads[tuple(map(type_of, arguments))], arguments)
+
+    def copied_in(self, host: np.ndarray, array: arrays.DeviceArray) -> None:
+        if self._recorder:
+            self._reach.overwritten(array._extent, self._reach.of(host_extent(host)))
+
+    def copied_back(self, array: arrays.DeviceArray, host: np.ndarray, place: Place) -> None:
+        self._add(_label(place), host, self._reach.copied_to_host(array._extent, host))
+
+    def mapped(self, host: np.ndarray, place: Place) -> None:
+        """Mapped and managed arrays are never copied, and so are read at the end."""
+        key = place, host_extent(host)
+        if key in self._mapped or len(self._mapped) < _MOST_MAPPED:
+            self._mapped[key] = host
+        else:
+            self._state.report.note(f"only the first {_MOST_MAPPED} mapped or managed arrays are checked")
+
+    def _add(self, label: str, values: np.ndarray, freedom: Freedom) -> None:
+        with self._lock, np.errstate(all="ignore"):
+            for field, plain in _fields("", values):
+                self._digests.setdefault(label, Digest()).add(plain, freedom)
+                if self._recorder:
+                    self._recorder.add(label, field, plain, freedom)
+
+    def _report(self) -> None:
+        with self._lock:
+            # A queue's own thread may send a worker's report while the worker's kernels are still writing.
+            if threading.current_thread() is threading.main_thread():
+                for (place, extent), host in self._mapped.items():
+                    self._add(_label(place), host, self._reach.of(extent))
+                self._mapped.clear()
+            for label, digest in sorted(self._digests.items()):
+                self._state.report.checks |= digest.checks(label)
+            self._digests.clear()
+
+    def _watching(self, copy: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(copy)
+        def watching(array: Any, *arguments: Any, **keywords: Any) -> Any:
+            result = copy(array, *arguments, **keywords)
+            if isinstance(result, np.ndarray | np.generic):
+                if array.stream or keywords.get("stream") or any(arguments[1:]):
+                    # On a stream, the copy may still be under way.
+                    session.synchronize()
+                frame, host = users_frame()[0], np.asarray(result)
+                freedom = self._reach.copied_to_host(_extent(array), host) if self._recorder else Freedom.NONE
+                self._add(
+                    f"the copy at {os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}",
+                    host,
+                    freedom,
+                )
+            return result
+
+        return watching
+
+    def _following(self, copy: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(copy)
+        def following(array: Any, ary: Any, *arguments: Any, **keywords: Any) -> None:
+            copy(array, ary, *arguments, **keywords)
+            self._reach.overwritten(_extent(array), self._reach.of(_extent(ary)))
+
+        return following
+
+    def _clearing(self, allocate: Callable[..., Any]) -> Callable[..., Any]:
+        """What a kernel leaves unwritten must not differ from run to run. The CPU's memory comes cleared."""
+
+        def clearing(manager: Any, size: int) -> Any:
+            memory = allocate(manager, size)
+            if self._state.machine != "cpu":
+                memory.memset(0, stream=manager.context.get_default_stream())
+            if self._recorder:
+                self._reach.overwritten((memory.device_pointer_value, memory.device_pointer_value + size))
+            return memory
+
+        return clearing
+
+
+def _label(place: Place) -> str:
+    return f"argument {'.'.join(str(at + 1) for at in place[1:])} of {place[0]}"
+
+
+def _fields(name: str, values: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Split records, whose fields have types of their own and whose padding is no part of them."""
+    if not values.dtype.names:
+        yield name, values
+    for field in values.dtype.names or ():
+        yield from _fields(f"{name}.{field}", values[field])
+
+
+def _extent(array: Any) -> Extent:
+    if isinstance(array, np.ndarray):
+        return host_extent(array)
+    if not isinstance(array, devicearray.DeviceNDArrayBase):
+        return None
+    address = array.device_ctypes_pointer.value or 0
+    return host_extent(arrays.view_at(address, array.shape, array.dtype, array.strides))
+
+
+#: This is the watcher of this process, if the driver measures it.
+current: Watcher | None = None
+
+
+def start_if_measured() -> None:
+    global current
+    state = session.current()
+    if state.settings.report and state.settings.digests:
+        current = Watcher(state)
+        current.install()

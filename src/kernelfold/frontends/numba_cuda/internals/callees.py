@@ -1,0 +1,50 @@
+"""Making Numba compile a callee again once what it reads has changed.
+
+Numba keeps each compiled callee with the globals that it first saw. A kernel compiled later would get that
+old code, and have it stored under the key of the new globals.
+"""
+
+import weakref
+from typing import Any
+
+from numba.cuda.descriptor import cuda_target
+
+from kernelfold.compiler.roles import Target
+from kernelfold.frontends.numba_cuda.fingerprint import Fingerprint
+from kernelfold.frontends.numba_cuda.function import JitFunction
+from kernelfold.frontends.numba_cuda.internals.linking import NUMBAS_FOLDER
+
+#: An `njit` function keeps its copy for the device under this name.
+_DEVICE_COPY = "_CUDATypingContext__dispatcher"
+
+#: For each holder of compiled code, this has the target and the digest with which we last compiled it.
+_compiled_with: "weakref.WeakKeyDictionary[Any, tuple[Target, str]]" = weakref.WeakKeyDictionary()
+
+
+def forget_the_stale(source: Fingerprint, target: Target) -> None:
+    for holder in source.holders:
+        own = Fingerprint(getattr(holder, "_overload_func", holder), getattr(holder, "key", None))
+        if not own.is_complete or _compiled_with.get(holder) != (target, own.digest):
+            _forget(holder)
+        _compiled_with[holder] = (target, own.digest)
+
+
+def _forget(holder: Any) -> None:
+    if isinstance(holder, JitFunction):
+        holder.dispatchers.clear()
+        holder.declared_units.clear()
+    elif hasattr(holder, "_impl_cache"):
+        holder._impl_cache.clear()
+    elif hasattr(holder, "_defn"):
+        cuda_target.typing_context.refresh()
+        for template in cuda_target.typing_context.resolve_value_type(holder).templates:
+            template._impl_cache.clear()
+    elif hasattr(holder, "compile_device") and holder._can_compile:
+        holder.overloads.clear()
+    elif hasattr(holder, "py_func"):
+        vars(holder).pop(_DEVICE_COPY, None)
+    if not isinstance(holder, JitFunction) and not hasattr(holder, "py_func"):
+        # What an extension compiled with `compile_internal` is kept by its code alone.
+        compiled = cuda_target.target_context.cached_internal_func
+        for key in [key for key in compiled if not key[0].co_filename.startswith(str(NUMBAS_FOLDER))]:
+            del compiled[key]

@@ -1,0 +1,70 @@
+"""How a script's untimed run leaves all that it copies back from the device, for the driver to compare.
+
+A recording is a folder with a file for each place in the program that copies, in each thread of each process.
+A file has a line of JSON for each copy, and after that line the copy's bytes in C order, if they were kept.
+"""
+
+import enum
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+#: One process keeps so many bytes. Of further copies it keeps only the header.
+MOST_BYTES = 1 << 30
+
+
+class Freedom(enum.IntFlag):
+    """How an array that atomic operations have reached may differ between two right runs."""
+
+    NONE = 0
+    ROUNDING = 1
+    ORDER = 2
+
+
+class Header(NamedTuple):
+    #: This is the place, such as "the copy at smooth.py:23".
+    label: str
+    #: Each field of an array of records is a copy of its own.
+    field: str
+    dtype: str
+    shape: list[int]
+    freedom: int
+    sha256: str
+    #: So many bytes follow. If they were not kept, `sums` has their checksum, weighted sum and norm.
+    size: int
+    sums: list[float] | None
+
+
+class Copy(NamedTuple):
+    header: Header
+    path: Path
+    offset: int
+
+
+def copies(path: Path) -> Iterator[Copy]:
+    """Yield the copies in one file. The last may have been cut short, as when its process was killed."""
+    with open(path, "rb") as file:
+        end = path.stat().st_size
+        while (line := file.readline()).endswith(b"\n"):
+            header = Header(*json.loads(line))
+            if file.tell() + header.size > end:
+                return
+            yield Copy(header, path, file.tell())
+            file.seek(header.size, 1)
+
+
+def tolerance(dtype: str, freedom: int) -> float:
+    """Return the relative error that a type may have. Any but these must be exact."""
+    strict, loose = _TOLERANCES.get(dtype, (0.0, 0.0))
+    return loose if freedom & Freedom.ROUNDING else strict
+
+
+_TOLERANCES = {
+    "bfloat16": (5e-2, 2e-1),
+    "float16": (1e-2, 1e-1),
+    "float32": (1e-4, 1e-2),
+    "complex64": (1e-4, 1e-2),
+    "float64": (1e-9, 1e-6),
+    "complex128": (1e-9, 1e-6),
+}

@@ -1,0 +1,152 @@
+"""Whether a run's output is the baseline's, and if it is not, whether the baseline agrees with itself."""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelfold.files import replacing
+from kernelfold.protocol.modes import AOT
+from kernelfold.results import Record
+from kernelfold.sweep import validity
+from kernelfold.sweep.builders import builder_for
+from kernelfold.sweep.builders.base import Attempt, Build, Builder, BuildSite
+from kernelfold.sweep.experiment import Experiment
+from kernelfold.sweep.validity import Checks, reject
+
+#: Before a difference is called wrong, generic code gets so many more runs in which to differ from itself.
+_RERUNS = 2
+_BASELINE = "the baseline's output"
+_ITSELF = "the program differs from itself between two aot runs"
+
+#: This makes one untimed run, which records its output in the folder if there is one.
+Run = Callable[[Builder, Build | None, Path | None], Attempt]
+
+
+class Yardstick(NamedTuple):
+    """The generic code whose output an experiment must give."""
+
+    experiment: Experiment
+    #: This is None where there is nothing to compare with, as for the baseline itself.
+    checks: Checks | None
+
+
+class OutputCheck:
+    """Keeps the recordings of generic code in `folder`, each under the name of its build."""
+
+    def __init__(self, folder: Path, site: BuildSite) -> None:
+        self._folder, self._site = folder, site
+        self._latest = folder / f".{os.urandom(8).hex()}"
+        self._unrepeatable: dict[str, dict[str, str]] = {}
+        self._reruns: Counter[str] = Counter()
+
+    def first_run(self, builder: Builder, run: Run, is_yardstick: bool) -> Attempt:
+        """Make an untimed run, and before that the build if there is none."""
+
+        def attempt(build: Build | None) -> Attempt:
+            if not builder.runs_its_source:
+                return run(builder, build, None)
+            shutil.rmtree(self._latest, ignore_errors=True)
+            self._latest.mkdir(parents=True)
+            made = run(builder, build, self._latest)
+            if is_yardstick and build and build.is_draft and made.record.status == "ok":
+                with replacing(self._folder / builder.name) as aside:
+                    self._latest.rename(aside)
+            return made
+
+        return builder.first_run(attempt)
+
+    def judge_untimed(self, attempt: Attempt, experiment: Experiment, yardstick: Yardstick, run: Run) -> None:
+        """Note the strongest check that the latest run's output passes, or reject the run."""
+        record, report = attempt
+        if report and report.verified:
+            record.verified = "reference"
+            return
+        if yardstick.checks is not None and (yardstick.checks or record.checks):
+            differences, record.compared, places = self._compare(record.checks, yardstick)
+            record.verified = "aot"
+            if differences:
+                unrepeatable = self._differences_from_itself(yardstick.experiment, set(differences), run)
+                _excuse_or_reject(record, differences, unrepeatable, places)
+        benchmark = experiment.benchmark
+        if (
+            record.status == "ok"
+            and not record.verified
+            and (benchmark.must_match or benchmark.must_not_match)
+        ):
+            record.verified = "pattern"
+
+    def judge_timed(self, record: Record, untimed: Record, generic: Experiment, run: Run) -> None:
+        """A timed run records nothing, but must repeat the untimed run's check values or digests."""
+        record.verified, record.compared = untimed.verified, untimed.compared
+        record.unrepeatable = untimed.unrepeatable
+        record.notes += [note for note in untimed.notes if note.startswith(_ITSELF)]
+        differences = validity.disagreements(record.checks, untimed.checks, "the untimed run")
+        differences = {name: text for name, text in differences.items() if name not in untimed.unrepeatable}
+        if differences:
+            is_generic = record.mode == AOT.name
+            unrepeatable = (
+                differences if is_generic else self._differences_from_itself(generic, set(differences), run)
+            )
+            _excuse_or_reject(record, differences, unrepeatable, _places(untimed.checks | record.checks))
+
+    def _compare(self, checks: Checks, yardstick: Yardstick) -> tuple[dict[str, str], str, set[str]]:
+        """Return the latest run's differences by name, how it was compared, and the places that copy."""
+        assert yardstick.checks is not None
+        source = "base's output" if yardstick.experiment.labels else _BASELINE
+        places = _places(checks | yardstick.checks)
+        recording = self._folder / builder_for(yardstick.experiment, self._site).name
+        if not (places and recording.is_dir()):
+            how = "by sums" if places else "by its check values"
+            return validity.disagreements(checks, yardstick.checks, source), how, places
+        # This brings NumPy, which a sweep of other programs need not wait for.
+        from kernelfold.sweep import recordings
+
+        findings = recordings.compare(self._latest, recording, source)
+        return findings.differences, ", ".join(["element by element", *sorted(findings.allowances)]), places
+
+    def _differences_from_itself(self, experiment: Experiment, wanted: set[str], run: Run) -> dict[str, str]:
+        """Run generic code again, until it has differed in all the wanted places or has had its chances."""
+        generic = replace(experiment, mode=AOT, switches={})
+        if generic.why_skipped(self._site.machine):
+            return {}
+        builder = builder_for(generic, self._site)
+        found = self._unrepeatable.setdefault(generic.id, {})
+        while not wanted <= found.keys() and self._reruns[generic.id] < _RERUNS:
+            build = builder.build()
+            record = self.first_run(builder, run, is_yardstick=True).record
+            if build or record.status != "ok":
+                self._reruns[generic.id] += 1
+            if build and record.status == "ok":
+                found |= self._compare(record.checks, Yardstick(generic, build.checks))[0]
+        return found
+
+
+def _places(checks: Checks) -> set[str]:
+    return {check["copy"] for check in checks.values() if "copy" in check}
+
+
+def _excuse_or_reject(
+    record: Record, differences: dict[str, str], unrepeatable: dict[str, str], places: set[str]
+) -> None:
+    """A copy that generic code does not repeat cannot be checked. A value of `kf.check` has to repeat."""
+    for name, difference in differences.items():
+        if name not in unrepeatable:
+            reject(record, "wrong", difference)
+            return
+        if name not in places:
+            reject(record, "wrong", f"{_ITSELF}: {unrepeatable[name]}")
+            return
+    record.unrepeatable = sorted({*record.unrepeatable, *differences, *(places & unrepeatable.keys())})
+    first = unrepeatable[next(iter(differences))].replace(_BASELINE, "the other")
+    record.notes.append(f"{_ITSELF}, by a race or by input that changes: {first}")
+    if record.verified != "aot":
+        return
+    if places <= set(record.unrepeatable):
+        record.verified, record.compared = "", _ITSELF
+    else:
+        how = record.compared.partition(", but not ")[0]
+        record.compared = f"{how}, but not {' or '.join(record.unrepeatable[:3])}, where {_ITSELF}"
