@@ -4,7 +4,6 @@ A program's `Settings` are read once, when its session starts. The functions aft
 itself may still set, such as Numba's variables, and what the driver and the back ends need without a session.
 """
 
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import NamedTuple
 
 from kernelfold import variables
 from kernelfold.errors import UsageError
+from kernelfold.files import parse_json
 from kernelfold.protocol.modes import AOT, JIT, SPELLINGS, Mode
 
 #: This is the whole environment of a process, or a part of it.
@@ -148,8 +148,8 @@ def _usable_cores() -> int:
 
 def _sample_counts(env: Mapping[str, str]) -> dict[str, int]:
     try:
-        return {name: int(n) for name, n in json.loads(env.get(variables.SAMPLE_COUNTS, "{}")).items()}
-    except (ValueError, TypeError, AttributeError):
+        return {name: int(n) for name, n in parse_json(env.get(variables.SAMPLE_COUNTS, "{}")).items()}
+    except (ValueError, TypeError, AttributeError, OverflowError):
         raise UsageError(f'{variables.SAMPLE_COUNTS} is not valid; write it as {{"name": 20}}') from None
 
 

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from kernelfold.errors import KernelfoldError, UsageError
 
@@ -60,6 +60,14 @@ def open_text(path: Path) -> TextIO:
         while not sample[-1:].isascii() and (more := file.read(4)):
             sample += more
     return open(path, encoding=decode(sample, path).encoding, newline="")
+
+
+def parse_json(text: str | bytes) -> Any:
+    """Read JSON that a user may have edited. Whatever is wrong with it is a ValueError."""
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
 
 
 def _sha256(text: str) -> str:

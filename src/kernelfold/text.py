@@ -52,3 +52,16 @@ def suggest(word: str, valid: Iterable[str]) -> str:
 
 def warn(text: str) -> None:
     print(f"kernelfold: warning: {printable(text)}", file=sys.stderr)
+
+
+def regular_expression(text: str) -> re.Pattern[str]:
+    """Compile a user's pattern, or raise ValueError with a sentence."""
+    try:
+        return re.compile(text)
+    except RecursionError:
+        reason = "its groups are nested too deeply; keep to 100 levels"
+    except (OverflowError, ValueError):
+        reason = "a count in braces is too large; keep it under 4 billion"
+    except re.error as error:
+        reason = str(error)
+    raise ValueError(f"{shorten(text, 200)!r} is not a regular expression: {reason}")

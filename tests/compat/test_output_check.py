@@ -190,7 +190,8 @@ def through(x):
 def atomics(is_plain_wrong):
     x, later, plain = np.arange(32.0), np.zeros(32), cuda.device_array(32)
     queue, turned = cuda.device_array(32), x[::-1].copy()
-    compact[1, 32](queue, np.zeros(1, int), plain, turned if other else x, turned if is_plain_wrong else x)
+    x, y = cuda.to_device(turned if other else x), cuda.to_device(turned if is_plain_wrong else x)
+    compact[1, 32](queue, np.zeros(1, int), plain, x, y)
     copy[1, 32](later, queue)
     plain.copy_to_host()
 
@@ -253,7 +254,8 @@ def test_a_queue_may_be_in_any_order_and_so_may_its_copy(sweep):
 
 
 def test_another_array_of_the_same_kernel_may_not(sweep):
-    assert "element [0] is 31.0, but 0.0 in the baseline's output" in sweep("atomics(other)")[1]["Reason"]
+    reason = sweep("atomics(other)")[1]["Reason"]
+    assert reason.startswith("the copy at") and "element [0] is 31.0, but 0.0 in the baseline's" in reason
 
 
 def test_unseeded_input_repeats(sweep):

@@ -250,3 +250,22 @@ def test_what_lanes_in_step_cannot_do_takes_the_scalar_path(tmp_path, function, 
     with running(tmp_path):
         kf.jit(function)[50, 64](total, lock)
     assert (total[0], lock[0]) == (50 * 64, 0)
+
+
+def test_a_long_local_array_starts_cleared_and_takes_no_more_code_than_a_shorter_one(tmp_path):
+    def with_array(size):
+        def kernel(out, x):
+            i = cuda.grid(1)
+            if x[i] >= 0:
+                mine = cuda.local.array(size, np.float64)
+                mine[x[i]] = 1
+                out[i] = mine[x[i]] + mine[x[i + 1]]
+
+        return kernel
+
+    out, x = np.zeros(32), np.arange(33) * 7
+    short, long = (compiled(tmp_path, with_array(size), (32, 1, 1), out, x)[1] for size in (256, 2560))
+    assert len(long) < 1.5 * len(short)
+    with running(tmp_path):
+        kf.jit(with_array(2560))[1, 32](out, x)
+    assert set(out) == {1}

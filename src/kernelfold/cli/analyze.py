@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from kernelfold.cli import common
 from kernelfold.errors import UsageError
 from kernelfold.files import write_bytes
-from kernelfold.text import warn
+from kernelfold.text import regular_expression, warn
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,9 +23,9 @@ _TOP = 7
 
 def _regex(text: str) -> str:
     try:
-        re.compile(text)
-    except re.error as error:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a regular expression: {error}") from None
+        regular_expression(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
     return text
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from kernelfold.errors import UsageError
-from kernelfold.files import write_text
+from kernelfold.files import parse_json, write_text
 
 FORMAT = 1
 
@@ -26,7 +26,7 @@ class Winner(TypedDict, total=False):
 def read_winners(path: str | Path) -> list[Winner]:
     remedy = "give a file that `kernelfold tune` saved"
     try:
-        saved = json.loads(Path(path).read_bytes())
+        saved = parse_json(Path(path).read_bytes())
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}; {remedy}") from None
     except ValueError as error:

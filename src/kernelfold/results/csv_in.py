@@ -1,6 +1,5 @@
 """Reading one CSV file, of ours or of upstream's, back into a record for each process."""
 
-import json
 import operator
 import re
 from collections import Counter
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelfold.errors import UsageError
+from kernelfold.files import parse_json
 from kernelfold.protocol.columns import BASELINES, COMPARED, RESERVED_COLUMNS, WHICH_RUN
 from kernelfold.protocol.modes import JIT, MODES, SPELLINGS
 from kernelfold.protocol.report import KernelTotals, SampleSet
@@ -217,14 +217,14 @@ class _Reader:
             return {column: value for column in self.variables if (value := self._text(row, column))}
         text = self._text(row, "Settings") or "{}"
         try:
-            return _as_settings(json.loads(text))
+            return _as_settings(parse_json(text))
         except (ValueError, AttributeError):
             raise self.sheet.error(f'Settings is {text!r}; write JSON such as {{"BLOCK": "128"}}') from None
 
     def _baselines(self, row: list[str]) -> list[dict[str, str]] | None:
         text = self._text(row, BASELINES)
         try:
-            return list(map(_as_settings, json.loads(text))) if text else None
+            return list(map(_as_settings, parse_json(text))) if text else None
         except (ValueError, AttributeError, TypeError):
             raise self.sheet.error(
                 f'{BASELINES} is {text!r}; write JSON such as [{{"BLOCK": "128"}}], or leave it empty'

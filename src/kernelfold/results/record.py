@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from kernelfold.errors import UsageError
+from kernelfold.files import parse_json
 from kernelfold.protocol.report import Check, KernelTotals, SampleSet, Specialization
 from kernelfold.results.model import Case, SweepId, Variant
 from kernelfold.text import natural
@@ -115,7 +116,7 @@ class Record:
     @classmethod
     def from_json(cls, text: str | bytes, source: object = "record") -> "Record":
         """Raise ValueError if the text is damaged, and UsageError if a later release wrote it."""
-        data = json.loads(text)
+        data = parse_json(text)
         if not isinstance(data, dict) or not isinstance(data.get("format"), int):
             raise ValueError("not a record")
         if data["format"] > FORMAT:

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from kernelfold.errors import UsageError
-from kernelfold.files import write_text
+from kernelfold.files import parse_json, write_text
 from kernelfold.results import store
 from kernelfold.text import suggest
 
@@ -79,7 +79,7 @@ def find_sweeps(results_dir: Path, name: bool | str, kind: str | None = None) ->
 def _load(results_dir: Path, name: str) -> Sweep | None:
     path = store.sweep_dir(results_dir, name) / "sweep.json"
     try:
-        data = json.loads(path.read_bytes())
+        data = parse_json(path.read_bytes())
         if data.pop("format") > FORMAT:
             raise UsageError(f"{path}: a later release wrote this sweep; upgrade kernelfold")
         return Sweep(name, Path(os.path.abspath(results_dir)), **data)

@@ -13,8 +13,6 @@ import numpy as np
 from kernelfold.protocol.recording import Copy, Freedom, Header, copies, tolerance
 
 _BLOCK = 1 << 18
-#: A value near zero may err as much as one of this quantile of the distinct magnitudes around it. A low one,
-#: so that neither a few huge values nor a sentinel that fills the array hides the others.
 _SCALE_QUANTILE = 0.1
 
 IN_ANY_ORDER = "in any order where atomics decide it"
@@ -156,9 +154,20 @@ def _close(actual: np.ndarray, expected: np.ndarray, allowed: float) -> np.ndarr
     wide = complex if expected.dtype.kind == "c" else float
     with np.errstate(all="ignore"):
         actual, expected = actual.astype(wide), expected.astype(wide)
-        magnitudes = np.unique(abs(expected[np.isfinite(expected)]))
-        scale = magnitudes[int(_SCALE_QUANTILE * magnitudes.size)] if magnitudes.size else 0.0
-        return np.isclose(actual, expected, rtol=allowed, atol=allowed * scale, equal_nan=True)
+        return np.isclose(actual, expected, rtol=allowed, atol=allowed * _scale(expected), equal_nan=True)
+
+
+def _scale(values: np.ndarray) -> float:
+    """Return the magnitude whose error a value near zero may have, as it would after a cancellation.
+
+    It is a low quantile, so that a few huge values hide no others. No value counts more often than there are
+    distinct ones, so that a sentinel which fills the array hides none either.
+    """
+    magnitudes, counts = np.unique(abs(values[np.isfinite(values)]), return_counts=True)
+    if not magnitudes.size:
+        return 0.0
+    ranks = np.cumsum(np.where(magnitudes == 0, 1, np.minimum(counts, magnitudes.size)))
+    return float(magnitudes[np.searchsorted(ranks, _SCALE_QUANTILE * ranks[-1])])
 
 
 def _dtype(name: str) -> np.dtype:

@@ -239,11 +239,14 @@ def _minutes(table: TomlTable) -> int:
     text = str(table.data["time"]).strip()
     if re.fullmatch(r"\d+:\d+", text):
         table.fail("time", f'{text!r} could be hours or minutes; write "HH:MM:SS", or a number of minutes')
-    found = re.fullmatch(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?", text)
+    found = re.fullmatch(r"(?:(\d{1,9})-)?(\d{1,9})(?::(\d{1,9}))?(?::(\d{1,9}))?", text)
     total = 0
     if found:
         days, hours, minutes, seconds = (int(part or 0) for part in found.groups())
         total = int(text) if text.isdigit() else (days * 24 + hours) * 60 + minutes + math.ceil(seconds / 60)
     if total == 0:
-        table.fail("time", f'expected minutes, "HH:MM:SS" or "DAYS-HH:MM:SS", not {text!r}')
+        table.fail(
+            "time",
+            f'expected minutes, "HH:MM:SS" or "DAYS-HH:MM:SS", with at most 9 digits each, not {text!r:.80}',
+        )
     return total

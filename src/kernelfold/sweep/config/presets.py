@@ -8,7 +8,7 @@ from kernelfold.errors import UsageError
 from kernelfold.protocol.modes import PROFMODES
 from kernelfold.sweep.config import values
 from kernelfold.sweep.config.model import EnvAxes
-from kernelfold.sweep.config.table import SpeltFloat, TomlTable, read_toml
+from kernelfold.sweep.config.table import TOO_DEEP, SpeltFloat, TomlTable, read_toml
 from kernelfold.text import suggest
 from kernelfold.variables import SWITCH_COLUMNS
 
@@ -45,11 +45,13 @@ def read_proteus_config(text: str) -> EnvAxes:
     example = """'{"PROTEUS_USE_STORED_CACHE": ["0", "1"]}'"""
     try:
         data = json.loads(text.lstrip("\ufeff"), parse_float=SpeltFloat.parse, object_pairs_hook=_unique)
+    except RecursionError:
+        raise UsageError(f"--proteus-config: {TOO_DEEP}") from None
     except ValueError as error:
         raise UsageError(f"--proteus-config: {error}; expected JSON such as {example}") from None
     if not isinstance(data, dict):
         raise UsageError(f"--proteus-config: expected a JSON object, such as {example}")
-    return values.read_env(TomlTable(data, "--proteus-config"))
+    return values.read_env(TomlTable(data, "--proteus-config").require_limits())
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -11,13 +11,21 @@ from typing import Any, NoReturn
 
 from kernelfold.errors import UsageError
 from kernelfold.files import decode
-from kernelfold.text import nearest, suggest, warn
+from kernelfold.text import nearest, shorten, suggest, warn
 
 try:
     import tomli as toml
 except ImportError:  # `./driver.py --list` works before anything is installed
     import tomllib as toml  # type: ignore[no-redef]
 
+_DEEPEST = 32
+_MOST_DIGITS = 100
+#: This bounds what the driver itself counts, such as repeats and jobs.
+_LARGEST_COUNT = 10**9
+TOO_DEEP = f"tables and lists are nested too deeply; the limit is {_DEEPEST} levels"
+_TOO_LONG = f"a whole number may have at most {_MOST_DIGITS} digits; if a program needs it, put it in quotes"
+
+_ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"[^"\n]{0,99}+"|'[^'\n]{0,99}+')[ \t]*+){200}""")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _warn_once = functools.cache(warn)
 _MISTAKES = (
@@ -50,9 +58,17 @@ def read_toml(path: Path) -> "TomlTable":
     text = decode(raw, path).text if b"\0" in raw else raw.decode("utf-8", "surrogateescape").lstrip("\ufeff")
     text = re.sub("\r+\n|\r", "\n", text.rstrip("\x1a"))
     try:
+        # The parser's time and memory grow with the square of a dotted key's length.
+        if _ENDLESS_KEY.search(text):
+            raise RecursionError
         data = toml.loads(text, parse_float=SpeltFloat.parse)
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise UsageError(f"{path}: {TOO_DEEP}") from None
+    except ValueError as error:
+        if "integer string conversion" in str(error):
+            raise UsageError(f"{path}: {_TOO_LONG}") from None
         raise UsageError(f"{path}: not valid TOML: {error}{_explain(text, str(error))}") from None
+    TomlTable(data, path).require_limits()
     # A stray byte in a comment does no harm. In a value, nobody can tell which letter it meant.
     if _UNDECODED.search(json.dumps(data, default=str, ensure_ascii=False)):
         lines = (n for n, line in enumerate(text.split("\n"), 1) if _UNDECODED.search(line.split("#")[0]))
@@ -94,6 +110,22 @@ class TomlTable:
 
     def fail(self, key: str, message: str) -> NoReturn:
         raise UsageError(": ".join(filter(None, (str(self.file), self.where(key), message))))
+
+    def require_limits(self) -> "TomlTable":
+        """Refuse what no configuration needs, and what would overflow later steps."""
+
+        def check(value: object, key: str, depth: int) -> None:
+            if depth > _DEEPEST:
+                self.fail(shorten(key, 60), TOO_DEEP)
+            if isinstance(value, int) and abs(value) >= 10**_MOST_DIGITS:
+                self.fail(key, _TOO_LONG)
+            for name, member in value.items() if isinstance(value, dict) else ():
+                check(member, f"{key}.{name}" if key else name, depth + 1)
+            for member in value if isinstance(value, list) else ():
+                check(member, key, depth + 1)
+
+        check(self.data, "", 0)
+        return self
 
     def only(self, *keys: str) -> "TomlTable":
         for key in self.data:
@@ -155,6 +187,8 @@ class TomlTable:
             value = int(str(value).removesuffix(".0"))
         if type(value) is not int or value < least:
             self._wrong(key, value, f"a whole number of at least {least}")
+        if value > _LARGEST_COUNT:
+            self._wrong(key, value, f"a whole number of at most {_LARGEST_COUNT:,}")
         return value
 
     def seconds(self, key: str, default: float) -> float:
@@ -180,4 +214,4 @@ class TomlTable:
         shown = json.dumps(value, default=str)
         if isinstance(value, dict | list):
             shown = "a table" if isinstance(value, dict) else "a list"
-        self.fail(key, f"expected {wanted}, not {shown}")
+        self.fail(key, f"expected {wanted}, not {shorten(shown, 200)}")

@@ -9,7 +9,7 @@ from kernelfold.protocol.columns import RESERVED_COLUMNS
 from kernelfold.protocol.modes import SPELLINGS
 from kernelfold.sweep.config.model import Argv, EnvAxes
 from kernelfold.sweep.config.table import TomlTable
-from kernelfold.text import nearest, suggest
+from kernelfold.text import nearest, regular_expression, suggest
 from kernelfold.variables import OLD_SWITCH_NAMES, SWITCH_COLUMNS
 
 MODE_NAMES = tuple(SPELLINGS)
@@ -80,8 +80,8 @@ def read_patterns(key: str, tables: Iterable[TomlTable]) -> tuple[str, ...]:
         if key in table:
             for pattern in table.texts(key):
                 try:
-                    re.compile(pattern)
-                except re.error as error:
-                    table.fail(key, f"{pattern!r} is not a regular expression: {error}")
+                    regular_expression(pattern)
+                except ValueError as error:
+                    table.fail(key, str(error))
             return table.texts(key)
     return ()

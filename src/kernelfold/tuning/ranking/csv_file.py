@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import json
 import operator
 import re
 import unicodedata
@@ -14,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from kernelfold.errors import UsageError
+from kernelfold.files import parse_json
 from kernelfold.results import plain_cell
 from kernelfold.results.sheet import SheetFile
 from kernelfold.text import Notify
@@ -47,7 +47,7 @@ def read_csv(path: Path, notify: Notify) -> Iterator[Series]:
 def space_sizes(path: Path) -> dict[tuple[str, Point], int]:
     """Return how many variants each point has, from the summary that `tune` writes beside its CSV."""
     try:
-        summary = json.loads(path.with_suffix(".json").read_bytes())
+        summary = parse_json(path.with_suffix(".json").read_bytes())
         searches = summary["searches"] if summary["format"] == SUMMARY_FORMAT else []
         return {
             (summary["benchmark"], tuple(sorted(search["point"].items()))): int(search["variants"])

@@ -13,7 +13,8 @@ from kernelfold.sweep.experiment import Experiment
 from kernelfold.sweep.plan import Plan, Request
 from kernelfold.text import suggest
 from kernelfold.tuning import workloads
-from kernelfold.tuning.search.space import Space, read_constraints, read_parameters
+from kernelfold.tuning.search.constraints import read_constraints
+from kernelfold.tuning.search.space import Space, read_parameters
 from kernelfold.tuning.workloads import COMPILE_TIME, IMPORTANCE, Point, Workload, as_number, bare_name
 from kernelfold.variables import SWITCH_COLUMNS
 

@@ -1,6 +1,5 @@
 """The variants of a kernel: the product of its parameters' values, less what its constraints rule out."""
 
-import ast
 import itertools
 import math
 import random
@@ -8,10 +7,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from types import CodeType
 
 from kernelfold.sweep.config.table import TomlTable
-from kernelfold.text import suggest
+from kernelfold.tuning.search.constraints import Constraint
 from kernelfold.tuning.workloads import BASE, variant_name
 
 #: This is a variant, as the place of each parameter's value among that parameter's values. Base is the empty
@@ -22,11 +20,6 @@ Choice = tuple[int, ...]
 MOST_LISTED = 200_000
 
 _RANGE = re.compile(r"(-?\d{1,18}):(-?\d{1,18})(?::(\d{1,18}))?")
-_FUNCTIONS = {"min": min, "max": max, "abs": abs}
-_SYNTAX = (
-    ast.Expression, ast.Name, ast.Load, ast.Constant, ast.Tuple, ast.List, ast.Call, ast.IfExp,
-    ast.BoolOp, ast.boolop, ast.BinOp, ast.operator, ast.UnaryOp, ast.unaryop, ast.Compare, ast.cmpop,
-)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -37,20 +30,6 @@ class Tunable:
     label: str
     #: They ascend.
     values: Sequence[int]
-
-
-@dataclass(frozen=True)
-class Constraint:
-    text: str
-    code: CodeType
-    table: TomlTable
-
-    def holds(self, values: Mapping[str, object]) -> bool:
-        try:
-            return bool(eval(self.code, {"__builtins__": _FUNCTIONS}, values))
-        except (ArithmeticError, TypeError, ValueError) as error:
-            where = ", ".join(f"{name}={value!r}" for name, value in values.items())
-            self.table.fail("constraints", f"{self.text!r} cannot be worked out for {where}: {error}")
 
 
 @dataclass(frozen=True)
@@ -149,23 +128,3 @@ def _read_values(table: TomlTable, key: str) -> Sequence[int]:
     if len(parts) > 1 and sum(map(len, parts)) > MOST_LISTED:
         table.fail(key, f"a list may hold at most {MOST_LISTED:,} values; write one range")
     return parts[0] if len(parts) == 1 else sorted(set().union(*parts))
-
-
-def read_constraints(table: TomlTable, names: Sequence[str]) -> list[Constraint]:
-    """They are Python expressions with no attributes, subscripts or calls but of min, max and abs."""
-    constraints = []
-    for text in table.texts("constraints"):
-        try:
-            tree = ast.parse(" ".join(text.split()), mode="eval")
-        except SyntaxError:
-            table.fail("constraints", f'{text!r} is not an expression, such as "THREADS * ITEMS <= 4096"')
-        for node in ast.walk(tree):
-            if not isinstance(node, _SYNTAX):
-                table.fail(
-                    "constraints", f"{text!r}: use arithmetic, comparisons, and, or, not, min, max, abs"
-                )
-            if isinstance(node, ast.Name) and node.id not in (*names, *_FUNCTIONS):
-                problem = f"{node.id} is not a parameter, a {{ct}} axis or `machine`"
-                table.fail("constraints", f"{text!r}: {problem}; {suggest(node.id, names)}")
-        constraints.append(Constraint(text, compile(tree, "constraint", "eval"), table))
-    return constraints
