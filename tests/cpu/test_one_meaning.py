@@ -1,4 +1,4 @@
-"""Arithmetic at its edges, and functions with one value: on each path and instruction set, generic and folded."""
+"""Arithmetic at its edges, and functions with one value: on each path and instruction set, folded or not."""
 
 import itertools
 import math

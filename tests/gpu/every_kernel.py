@@ -6,8 +6,10 @@ The stand-in checks the launches of the folded sm_90 code. The report has what w
 """
 
 import json
+import re
 import sys
 from pathlib import Path
+from unittest import mock
 
 from gpu import bundled
 from gpu.compiling import GENERIC, Built, stock_metrics
@@ -15,6 +17,7 @@ from gpu.stand_in import binaries
 from gpu.stand_in.cuda_driver import card
 
 from kernelfold.backends.amd import rocm
+from kernelfold.compiler import arithmetic
 from kernelfold.errors import UnsupportedError
 from kernelfold.runtime import session
 from kernelfold.runtime.policy import FoldingPolicy
@@ -27,6 +30,8 @@ def examine(kernel, signature, launch, arguments):
     policy = FoldingPolicy(kernel, signature, state.device.compiler, state)
     unit, folding = policy.pipeline.unit, policy.folding(launch, arguments)
     found = {"stock": stock_metrics(kernel, signature, "sm_90")}
+    with mock.patch.object(arithmetic, "_NO_SIGNED_WRAP", re.compile("(?!)()")):
+        found["without wrapping"] = Built(kernel, signature, "sm_90").metrics()
     for arch in ARCHITECTURES:
         # Only linked code and asynchronous copies make the front end's output depend on the target.
         copies = any("cp.async" in module for module in unit.modules)

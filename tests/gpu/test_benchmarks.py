@@ -30,9 +30,10 @@ def test_every_kernel_compiles_and_generic_code_is_stock_numbas(family, stand_in
 
     kernels = {f"{name}: {kernel}": each for name in found for kernel, each in found[name].items()}
     compared = ("Registers", "Instructions", "SharedBytes")
-    ours = {name: [each["sm_90"][0][metric] for metric in compared] for name, each in kernels.items()}
+    ours = {name: [each["without wrapping"][metric] for metric in compared] for name, each in kernels.items()}
     assert ours == {name: [each["stock"][metric] for metric in compared] for name, each in kernels.items()}
     for name, each in kernels.items():
+        assert each["sm_90"][0]["Instructions"] <= 1.25 * each["stock"]["Instructions"], name
         for arch in each.keys() & {"sm_80", "gfx90a"}:
             if arch == "gfx90a" and family in REFUSED_ON_AMD:
                 assert "uses cuda.shfl_sync" in each[arch]

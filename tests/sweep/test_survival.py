@@ -11,6 +11,8 @@ import time
 import pytest
 from sweep_helpers import ROOT, is_running, until
 
+from kernelfold.sweep import sources
+
 COUNT_TIMED = "[ $KERNELFOLD_VERIFY = 1 ] || echo x >> timed\n"
 #: One child stays in the process group and ignores SIGTERM; another leaves the group.
 LEAVE_CHILDREN = """
@@ -219,3 +221,14 @@ def test_resume_refuses_changed_code_or_configuration(project, name, addition, a
         file.write(f"\n{addition}\n")
     assert project.drive("-x", "aot", "-r", "1", "--resume", *args) == (2 if message else 0)
     assert (message or "") in project.err and project.record_bytes() == kept
+
+
+def test_resume_notices_an_edit_of_the_runtimes_llvm_files(project, monkeypatch, tmp_path):
+    package = shutil.copytree(sources.PACKAGE, tmp_path / "copy" / "kernelfold")
+    monkeypatch.setattr(sources, "PACKAGE", package)
+    project.reporter("")
+    project.drive("-x", "aot", "-r", "1")
+    with open(package / "backends/cpu/native/fibers.ll", "a") as file:
+        file.write("; edited\n")
+    assert project.drive("-x", "aot", "-r", "1", "--resume") == 2
+    assert "fibers.ll has changed" in project.err
