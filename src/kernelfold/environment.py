@@ -14,6 +14,7 @@ from kernelfold import variables
 from kernelfold.errors import UsageError
 from kernelfold.files import parse_json
 from kernelfold.protocol.modes import AOT, JIT, SPELLINGS, Mode
+from kernelfold.protocol.pairing import PairingRequest
 
 #: This is the whole environment of a process, or a part of it.
 Env = dict[str, str]
@@ -65,6 +66,7 @@ class Settings(NamedTuple):
     #: The perf events to count in each launch on the CPU, with commas between them.
     counters: str = ""
     sample_counts: Mapping[str, int] = MappingProxyType({})
+    pairing: PairingRequest | None = None
 
     @property
     def measured(self) -> bool:
@@ -106,6 +108,7 @@ def read_settings(env: Mapping[str, str] = os.environ) -> Settings:
         may_hold=_switch(env, variables.HOLD, True) and not _is_synchronous(env),
         counters=env.get(variables.COUNTERS, ""),
         sample_counts=_sample_counts(env),
+        pairing=_pairing(env),
     )
 
 
@@ -151,6 +154,13 @@ def _sample_counts(env: Mapping[str, str]) -> dict[str, int]:
         return {name: int(n) for name, n in parse_json(env.get(variables.SAMPLE_COUNTS, "{}")).items()}
     except (ValueError, TypeError, AttributeError, OverflowError):
         raise UsageError(f'{variables.SAMPLE_COUNTS} is not valid; write it as {{"name": 20}}') from None
+
+
+def _pairing(env: Mapping[str, str]) -> PairingRequest | None:
+    try:
+        return PairingRequest(**parse_json(env[variables.PAIRING])) if variables.PAIRING in env else None
+    except (ValueError, TypeError):
+        raise UsageError(f"{variables.PAIRING} is for the driver to set; unset it") from None
 
 
 def current() -> dict[str, str]:

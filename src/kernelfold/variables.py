@@ -46,6 +46,8 @@ SAMPLE_COUNTS = "KERNELFOLD_SAMPLE_COUNTS"
 DIGESTS = "KERNELFOLD_DIGESTS"
 #: A script records all that it copies back in this folder.
 RECORDING = "KERNELFOLD_RECORDING"
+#: The driver asks for a paired process with this. It is a `PairingRequest` as JSON.
+PAIRING = "KERNELFOLD_PAIRING"
 COUNTERS = "KERNELFOLD_COUNTERS"
 PROFILER = "KERNELFOLD_PROFILER"
 NCU_OPTIONS = "KERNELFOLD_NCU_OPTIONS"
@@ -71,5 +73,5 @@ SIMULATOR = "NUMBA_ENABLE_CUDASIM"
 #: The driver sets these for each run, so that no configuration or shell may.
 SET_BY_THE_DRIVER = (
     MODE, MACHINE, CACHE_DIR, BUILD, BUILD_DIR, REPORT, VERIFY, TRACE, SAMPLE_COUNTS, COUNTERS, SERIALIZED,
-    RECORDING,
+    RECORDING, PAIRING,
 )  # fmt: skip

@@ -36,4 +36,4 @@ def test_a_script_launches(machine, mode, stand_in_environment, tmp_path):  # no
     assert ended.returncode == 0, ended.stderr
     report = json.loads((tmp_path / "report").read_text())
     assert (report["machine"], report["launches"]) == (machine, 3)
-    assert "the copy at script.py:16" in report["checks"]
+    assert "the copy at script.py:16" in {check["copy"] for check in report["checks"].values()}

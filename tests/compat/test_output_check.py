@@ -15,7 +15,7 @@ from kernelfold import cuda
 from kernelfold.compat.output import recorder
 from kernelfold.compat.output.recorder import Recorder
 from kernelfold.compat.output.watcher import _fields
-from kernelfold.compiler import atomic_flow
+from kernelfold.compiler import array_flow
 from kernelfold.compiler.roles import Target
 from kernelfold.protocol.recording import Freedom
 from kernelfold.runtime.binder import type_of
@@ -160,7 +160,7 @@ def test_atomics_reach_only_what_depends_on_them(tmp_path, function, expected, t
     with running(tmp_path):
         arrays = [kf.device_array(4, dtype) for dtype in (np.float32, np.float32, np.float32, np.int32)]
         unit = kf.jit(function)._frontend.compile(tuple(map(type_of, arrays)), target, {})
-    flows = atomic_flow.flows(unit)
+    flows = array_flow.flows(unit)
     assert [flow.freedom for flow in flows] == expected
     assert (flows[0].sources, flows[1].sources) == ({0}, {0, 1} | ({3} if function is compaction else set()))
 

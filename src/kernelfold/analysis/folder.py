@@ -2,16 +2,17 @@
 
 import copy
 import shlex
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from kernelfold.analysis.groups import Group, Pair, latest, make_groups, make_pairs, partition
+from kernelfold.analysis.groups import Group, Pair, PairedGroup, latest, make_groups, make_pairs, partition
 from kernelfold.analysis.statistics import Estimate
 from kernelfold.errors import UsageError
 from kernelfold.layout import bundled
-from kernelfold.results import Record
+from kernelfold.protocol.pairing import AGAINST_AOT
+from kernelfold.results import PROFMODES, Record
 from kernelfold.results.csv_in import FileName, parse_name, read_runs
 from kernelfold.results.model import Case, Place, Variant
 
@@ -74,10 +75,28 @@ class Results:
         view.device = self.device if device is None else device
         return view
 
+    def of_sweep(self, name: str | None) -> "Results":
+        """Narrow to the sweep that a user names, by any part of its name that fits only it, or "latest"."""
+        if name is None:
+            return self
+        sweeps = {group.sweep for kind in PROFMODES for group in self.every_group(kind)}
+        names = [sweep.name for sweep in sorted(sweeps)]
+        fitting = [each for each in names if each == name] or [each for each in names if name in each]
+        if name == "latest" and not fitting:
+            fitting = names[-1:]
+        if len(fitting) > 1:
+            raise UsageError(
+                f"--sweep: {name!r} fits both {fitting[0]} and {fitting[-1]}; give more of the name"
+            )
+        if not fitting:
+            known = f"its latest are {', '.join(names[-5:])}" if names else "it has no results"
+            raise UsageError(f"--sweep: {self.folder} has no sweep {name!r}; {known}")
+        return self.narrow(sweep=fitting[0])
+
     def every_group(self, kind: str) -> list[Group]:
         """Return the groups of every sweep.
 
-        `kind` is "direct", "profiler", "metrics", "caching" or "samples".
+        `kind` is "direct", "profiler", "metrics", "caching", "samples" or "pairs".
         """
         if kind not in self._loaded:
             self._loaded[kind] = make_groups(self._read(kind))
@@ -92,14 +111,34 @@ class Results:
         return latest(group for group in self.every_group(kind) if self.sweep in (None, group.sweep.name))
 
     def pairs(self, kind: str) -> list[Pair]:
-        return make_pairs(self.groups(kind), self.every_group(kind))
+        pairs = make_pairs(self.groups(kind), self.every_group(kind))
+        if kind != "direct":
+            return pairs
+        paired = self.paired_with(AGAINST_AOT)
+        return [replace(pair, attempted=paired(pair.group)) for pair in pairs]
+
+    def paired_with(self, against: str) -> Callable[[Group], PairedGroup | None]:
+        """Return a way to find a group's paired processes. The stored cache changes no kernel's code."""
+
+        def code(group: Group) -> Hashable:
+            return group.case, replace(group.variant, stored=False), group.sweep
+
+        found = {
+            code(group): group
+            for group in self.every_group("pairs")
+            if isinstance(group, PairedGroup) and group.runs[0].paired_against == against
+        }
+        return lambda group: found.get(code(group))
 
     def contrasts(self, source: str | None = None) -> list[Contrast]:
-        """With a `source`, "direct" or "profiler", the other is ignored."""
+        """With a `source`, "direct" or "profiler", the other is ignored. "processes" ignores pairing too."""
+        kinds = {None: ("direct", "profiler"), "profiler": ("profiler",)}.get(source, ("direct",))
         direct, profiled = (
-            {(pair.case, pair.variant): pair for pair in self.pairs(kind)} if source in (None, kind) else {}
+            {(pair.case, pair.variant): pair for pair in self.pairs(kind)} if kind in kinds else {}
             for kind in ("direct", "profiler")
         )
+        if source == "processes":
+            direct = {key: replace(pair, attempted=None) for key, pair in direct.items()}
         keys = sorted(direct | profiled, key=lambda key: (key[0].order(), key[1].order()))
         return [Contrast(*key, direct.get(key), profiled.get(key)) for key in keys]
 

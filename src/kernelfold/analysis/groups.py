@@ -1,5 +1,6 @@
 """Which runs may be averaged (a `Group`), and which groups may be divided (a `Pair`)."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import NamedTuple, TypeVar
 from kernelfold.analysis import statistics
 from kernelfold.analysis.statistics import Estimate
 from kernelfold.protocol.baselines import closest_baselines, settings_agree
+from kernelfold.protocol.pairing import Times, kernel_times, program_times
 from kernelfold.results import Record
 from kernelfold.results.model import Case, Metric, SweepId, Variant
 from kernelfold.results.record import FAILURES
@@ -17,6 +19,10 @@ Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
 _STATUS_WORDS = {"wrong": "wrong output", "failed": "failed", "timeout": "timed out", "skipped": "skipped"}
+#: A machine is busy if other processes take this share of its cores.
+BUSY_LOAD = 0.25
+#: Totals are comparable only if the numbers of launches agree to within this share.
+_LAUNCHES_TOLERANCE = 0.01
 
 
 def partition(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -84,6 +90,43 @@ class Group:
         values = self.values(metric)
         return statistics.mean(values) if values else None
 
+    @property
+    def load(self) -> float:
+        """Return the share of the cores that other processes took, on average."""
+        loads = [run.other_load for run in self.runs if run.other_load is not None]
+        return sum(loads) / len(loads) if loads else 0.0
+
+
+@dataclass(frozen=True)
+class PairedGroup(Group):
+    """The processes of one sweep in which a variant's code took turns with its baseline's."""
+
+    @cached_property
+    def speedup(self) -> Estimate | None:
+        """Return None if any process could not be paired: the others may not be a fair sample."""
+        times = [program_times(run.pairs) for run in self.runs]
+        return None if self.problem or not all(map(all, times)) else self._replicated(times)
+
+    @cached_property
+    def kernels(self) -> dict[str, tuple[float, Estimate | None]]:
+        """Return each kernel's share of the baseline's time and its speedup, costliest first."""
+        found = [item for run in self.good for item in kernel_times(run.pairs).items()]
+        total = sum(times.baseline for _, times in found)
+        measured = {series["kernel"] for run in self.good for series in run.pairs if series["pairs"]}
+        kernels = {}
+        for name, same in partition(found, lambda item: item[0]).items():
+            times = [each for _, each in same]
+            share = sum(each.baseline for each in times) / total
+            kernels[name] = share, self._replicated(times) if name in measured else None
+        return dict(sorted(kernels.items(), key=lambda item: -item[1][0]))
+
+    @property
+    def is_sequential(self) -> bool:
+        return any(run.is_sequential for run in self.runs)
+
+    def _replicated(self, times: list[Times]) -> Estimate:
+        return statistics.replicated([each.speedup for each in times], is_sequential=self.is_sequential)
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -92,6 +135,26 @@ class Pair:
     case: Case
     group: Group
     baseline: Group | None
+    #: The sweep tried these processes, whether or not they give a speedup.
+    attempted: PairedGroup | None = None
+
+    @property
+    def paired(self) -> PairedGroup | None:
+        """Return the paired processes, if the kernel speedup comes from them."""
+        paired = self.attempted
+        if not (paired and paired.speedup and self.interleaved and self.baseline):
+            return None
+        # Paired processes that were cut short have no interval, where the timed runs may have one.
+        is_cut_short = not paired.speedup.degrees_of_freedom and len(self.group.good) > 1
+        return paired if self.group.good and self.baseline.good and not is_cut_short else None
+
+    @cached_property
+    def unequal_launches(self) -> str:
+        """This is, for example, "50 launches against AOT's 100", and is empty if they agree."""
+        own, theirs = (group and group.mean("launches") for group in (self.group, self.baseline))
+        if not (own and theirs) or math.isclose(own.value, theirs.value, rel_tol=_LAUNCHES_TOLERANCE):
+            return ""
+        return f"{own.value:,.0f} launches against AOT's {theirs.value:,.0f}"
 
     @property
     def variant(self) -> Variant:
@@ -109,9 +172,13 @@ class Pair:
             return self.group.problem if not self.group.good else "no AOT run"
         if self.baseline.problem and (not self.group.problem or (self.group.good and not self.baseline.good)):
             return f"AOT: {self.baseline.problem}"
-        return self.group.problem
+        return self.group.problem or self.unequal_launches
 
     def speedup(self, metric: Metric) -> Estimate | None:
+        if metric == "kernel_time" and self.paired:
+            return self.paired.speedup
+        if self.unequal_launches and metric != "ctime":
+            return None
         return speedup(self.baseline, self.group, metric) if self.baseline else None
 
 
@@ -138,7 +205,7 @@ def _by_repeat(group: Group, metric: Metric) -> dict[float, float]:
 def make_groups(runs: Iterable[Record]) -> list[Group]:
     """Return the groups in the order of their cases and variants, and then oldest first."""
     parts = partition(runs, lambda run: (run.case, run.variant, run.sweep_id))
-    groups = [Group(*key, members) for key, members in parts.items()]
+    groups = [(PairedGroup if same[0].paired_against else Group)(*key, same) for key, same in parts.items()]
     return sorted(groups, key=lambda group: (group.case.order(), group.variant.order(), group.sweep))
 
 

@@ -14,6 +14,12 @@ CONFIDENCE = 0.95
 #: A ratio whose whole interval is this close to 1 is "the same".
 MARGIN = 0.05
 MOST_REPEATS = 100
+#: With fewer samples, an interval that may be looked at after each is boundless, or nearly.
+FEWEST_IN_SEQUENCE = 5
+#: This precision of the mixture's prior makes that interval about narrowest from 5 to 30 samples.
+_PRIOR_PRECISION = 0.5
+#: The jackknife's error takes the place of the delta method's where it is so many times as large.
+_JACKKNIFE_EXCESS = 1.5
 
 
 @dataclass(frozen=True)
@@ -79,9 +85,13 @@ def ratio(above: Sequence[float], below: Sequence[float], *, same_noise: bool = 
     value = top.value / bottom.value
     if not (top.degrees_of_freedom and bottom.degrees_of_freedom):
         return Estimate(value)
-    variances = [1 / len(above), 1 / len(below)] if same_noise else [top.error**2, bottom.error**2]
+    errors = [
+        _guarded(top.error, _means_without_one(above)),
+        _guarded(bottom.error, _means_without_one(below)),
+    ]
+    variances = [1 / len(above), 1 / len(below)] if same_noise else [error**2 for error in errors]
     degrees_of_freedom = _satterthwaite(variances, [top.degrees_of_freedom, bottom.degrees_of_freedom])
-    return Estimate(value, math.hypot(top.error, bottom.error), degrees_of_freedom)
+    return Estimate(value, math.hypot(*errors), degrees_of_freedom)
 
 
 def paired_ratio(above: Sequence[float], below: Sequence[float]) -> Estimate:
@@ -90,7 +100,59 @@ def paired_ratio(above: Sequence[float], below: Sequence[float]) -> Estimate:
     if len(above) < 2:
         return Estimate(top / bottom)
     differences = [a / top - b / bottom for a, b in zip(above, below, strict=True)]
-    return Estimate(top / bottom, _standard_error(differences), len(above) - 1)
+    without_one = [a / b for a, b in zip(_means_without_one(above), _means_without_one(below), strict=True)]
+    return Estimate(top / bottom, _guarded(_standard_error(differences), without_one), len(above) - 1)
+
+
+def _means_without_one(samples: Sequence[float]) -> list[float]:
+    total = math.fsum(samples)
+    return [max(total - sample, total * 1e-12) / (len(samples) - 1) for sample in samples]
+
+
+def _guarded(error: float, without_one: Sequence[float]) -> float:
+    """The delta method fails where one sample makes most of a mean. The jackknife does not."""
+    logarithms = [math.log(value) for value in without_one]
+    centre = math.fsum(logarithms) / len(logarithms)
+    jackknife = (len(logarithms) - 1) * _standard_error([value - centre for value in logarithms])
+    return jackknife if jackknife > _JACKKNIFE_EXCESS * error + 1e-9 else error
+
+
+def replicated(ratios: Sequence[float], *, is_sequential: bool) -> Estimate:
+    """Return the geometric mean of ratios that were each taken within one process, or one round.
+
+    If sampling `is_sequential`, it went on until the result was good enough. The error is then widened until
+    the interval holds at every count at once, so that it holds wherever sampling stopped.
+    """
+    logarithms, count = [math.log(value) for value in ratios], len(ratios)
+    centre = math.fsum(logarithms) / count
+    if count < (FEWEST_IN_SEQUENCE if is_sequential else 2):
+        return Estimate(math.exp(centre))
+    error = _standard_error([value - centre for value in logarithms])
+    if is_sequential:
+        error *= _anytime_quantile(count) / _quantile(count - 1)
+    return Estimate(math.exp(centre), error, count - 1)
+
+
+def _anytime_quantile(count: int) -> float:
+    """Return the t statistic at which the t-test's Bayes factor, under a normal prior, reaches 1 / alpha.
+
+    That factor is a martingale, so by Ville's inequality it ever gets there with a chance of at most alpha.
+    """
+    total = count + _PRIOR_PRECISION
+    level = ((1 - CONFIDENCE) ** 2 * _PRIOR_PRECISION / total) ** (1 / count)
+    return math.sqrt((count - 1) * total * (1 - level) / (level * total - _PRIOR_PRECISION))
+
+
+def quotient(above: Estimate, below: Estimate) -> Estimate:
+    """Return the ratio of two independent estimates."""
+    root = geometric_mean([above, below.inverse()])
+    return Estimate(root.value**2, 2 * root.error, root.degrees_of_freedom)
+
+
+def without_slow_runs(times: Sequence[float]) -> list[float]:
+    """Leave out any run that took over twice the median, as only an interruption would make it."""
+    limit = 2 * median(times)
+    return [time for time in times if time <= limit]
 
 
 def ratio_of_medians(above: Sequence[float], below: Sequence[float]) -> float:
@@ -152,6 +214,12 @@ def judge(speedup: Estimate, margin: float = MARGIN) -> Verdict:
     if low > 1:
         return Verdict.FASTER
     return Verdict.SLOWER if high < 1 else Verdict.INCONCLUSIVE
+
+
+def is_decided(speedup: Estimate, precision: float) -> bool:
+    """Whether the interval gives a verdict, and reaches no further than `precision` either way."""
+    is_precise = (speedup.high or math.inf) <= speedup.value * (1 + precision)
+    return is_precise and judge(speedup) is not Verdict.INCONCLUSIVE
 
 
 def repeats_needed(speedup: Estimate, repeats: int) -> int | None:

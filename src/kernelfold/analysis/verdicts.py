@@ -4,11 +4,21 @@ import math
 from dataclasses import dataclass, replace
 
 from kernelfold.analysis.folder import Contrast, Results
-from kernelfold.analysis.groups import Group, Pair, partition, speedup
-from kernelfold.analysis.statistics import MARGIN, MOST_REPEATS, Estimate, Verdict, judge, repeats_needed
-from kernelfold.analysis.wording import Names, duration, factor
-from kernelfold.results.model import ALL_FOLDS
-from kernelfold.text import printable, shorten
+from kernelfold.analysis.groups import Group, Pair, PairedGroup, partition, speedup
+from kernelfold.analysis.statistics import (
+    MARGIN,
+    MOST_REPEATS,
+    Estimate,
+    Verdict,
+    judge,
+    quotient,
+    ratio_of_medians,
+    repeats_needed,
+    without_slow_runs,
+)
+from kernelfold.analysis.wording import Names, duration, factor, multiple
+from kernelfold.results.model import ALL_FOLDS, Metric
+from kernelfold.text import counted, printable, shorten
 
 _CAUSES = {"RCF": "folded arguments", "LB": "launch bounds", "DIM": "folded launch dimensions"}
 #: The weakest comes first.
@@ -45,11 +55,11 @@ def payback(contrast: Contrast, kernels: Pair | None = None) -> Payback | None:
     if gain is None or compiling is None or kernels.baseline is None:
         return None
     before, after = per_launch(kernels.baseline), per_launch(kernels.group)
-    if (
-        before is None
-        or after is None
-        or not math.isclose(before.value / after.value, gain.value, rel_tol=1e-3)
-    ):
+    if before is None or after is None:
+        return None
+    if kernels.paired:
+        after = before.scaled(1 / gain.value)
+    elif not math.isclose(before.value / after.value, gain.value, rel_tol=1e-3):
         return None
 
     def launches(cost: float | None, ratio: float | None) -> float | None:
@@ -105,19 +115,23 @@ def _clauses(lead: Contrast, members: list[Contrast]) -> list[str]:
         ]
 
     verdict = judge(estimate)
-    first = _speed(subject, estimate, min(len(pair.group.good), len(pair.baseline.good)))
+    paired = pair.paired if subject == "kernels" else None
+    first = _speed(subject, estimate, _advice(estimate, pair, paired))
     if subject == "kernels" and verdict is Verdict.FASTER and (cause := _cause(lead, members)):
         first += f", {cause}"
     return [
         first,
         _pays(lead, members, verdict) if subject == "kernels" and verdict is not Verdict.INCONCLUSIVE else "",
+        "" if paired else _slow_run(pair, "kernel_time" if subject == "kernels" else "exe_time"),
         *_troubles(lead, members),
+        f"it made {pair.unequal_launches}" if pair.unequal_launches else "",
+        f"from {counted(len(paired.good), 'paired run')}" if paired else "",
         "" if pair.interleaved else "not interleaved with its baseline",
         _checked(pair, members),
     ]
 
 
-def _speed(subject: str, estimate: Estimate, repeats: int) -> str:
+def _speed(subject: str, estimate: Estimate, advice: str) -> str:
     verdict = judge(estimate)
     if verdict is Verdict.FASTER:
         return f"{subject} {factor(estimate, 'faster')}"
@@ -125,12 +139,26 @@ def _speed(subject: str, estimate: Estimate, repeats: int) -> str:
         return f"{subject} {factor(estimate.inverse(), 'slower')}"
     if verdict is Verdict.SAME:
         return f"{subject} the same within {MARGIN:.0%}, {factor(estimate)}"
-    needed = repeats_needed(estimate, repeats)
-    advice = (
-        f"try -r {needed}" if needed else f"try a quieter machine, as -r {MOST_REPEATS} would not settle it"
-    )
     basis = "" if estimate.degrees_of_freedom else " in one run"
     return f"{subject} {factor(estimate)}{basis}, inconclusive: {advice}"
+
+
+def _advice(estimate: Estimate, pair: Pair, paired: PairedGroup | None) -> str:
+    if paired and paired.is_sequential:
+        return "try a larger --budget"
+    if paired and estimate.degrees_of_freedom:
+        return "try --precision 3"
+    needed = repeats_needed(estimate, min(len(group.good) for group in (pair.group, pair.baseline) if group))
+    return (
+        f"try -r {needed}" if needed else f"try a quieter machine, as -r {MOST_REPEATS} would not settle it"
+    )
+
+
+def _slow_run(pair: Pair, metric: Metric) -> str:
+    sides = [group.values(metric) for group in (pair.baseline, pair.group) if group]
+    if all(without_slow_runs(times) == times for times in sides):
+        return ""
+    return f"a run took over twice its usual time, and the medians give {multiple(ratio_of_medians(*sides))}×"
 
 
 def _pays(lead: Contrast, members: list[Contrast], verdict: Verdict) -> str:
@@ -172,28 +200,39 @@ def _cause(lead: Contrast, members: list[Contrast]) -> str:
             continue
         pairs = [contrast.direct if source is lead.direct else contrast.profiled for contrast in members]
         alone = {
-            pair.variant.folds: pair.group
+            pair.variant.folds: pair
             for pair in sorted(filter(None, pairs), key=lambda pair: not pair.variant.stored)
             if pair.variant.mode.has_switches
             and pair.group.sweep == source.group.sweep
             and pair.group.mean("kernel_time")
         }
         if all((fold,) in alone for fold in ALL_FOLDS) and ALL_FOLDS in alone:
-            return _attribute(source.baseline, alone)
+            return _attribute(alone)
     return ""
 
 
-def _attribute(aot: Group, alone: dict[tuple[str, ...], Group]) -> str:
-    def saved(before: Group, after: Group) -> float:
-        """Return the seconds saved, or zero unless the data support a gain."""
-        ratio, time = speedup(before, after, "kernel_time"), before.mean("kernel_time")
-        return time.value * (1 - 1 / ratio.value) if ratio and time and (ratio.low or 0) > 1 else 0.0
+def _attribute(alone: dict[tuple[str, ...], Pair]) -> str:
+    def saved(before: Pair | None, after: Pair) -> float:
+        """Return the share of AOT's time that is saved, or zero unless the data support a gain.
 
-    half = saved(aot, alone[ALL_FOLDS]) / 2
+        None stands for AOT itself.
+        """
+        start, ratio = (
+            before.speedup("kernel_time") if before else Estimate(1.0),
+            after.speedup("kernel_time"),
+        )
+        if not (start and ratio):
+            return 0.0
+        if before:
+            is_paired = before.paired or after.paired
+            ratio = quotient(ratio, start) if is_paired else speedup(before.group, after.group, "kernel_time")
+        return (1 - 1 / ratio.value) / start.value if ratio and (ratio.low or 0) > 1 else 0.0
+
+    half = saved(None, alone[ALL_FOLDS]) / 2
     if not half:
         return ""
-    unfolded = alone.get((), aot)
-    if unfolded is not aot and saved(aot, unfolded) > half:
+    unfolded = alone.get(())
+    if unfolded and saved(None, unfolded) > half:
         return "mostly not from folding"
     causes = [_CAUSES[fold] for fold in ALL_FOLDS if saved(unfolded, alone[fold,]) > half]
     return f"mostly from {' or '.join(causes)}" if causes else "with no one switch shown to give most of it"

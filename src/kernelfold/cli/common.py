@@ -1,6 +1,7 @@
 """The options that several commands share, and the choice of a machine."""
 
 import argparse
+import math
 import re
 import sys
 from collections.abc import Sequence
@@ -30,12 +31,37 @@ def add_results_to_read(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dir", "--results-dir", type=Path, default=Path("results"), help="results (default: results)"
     )
+    parser.add_argument(
+        "--sweep", help="only this sweep: a part of its name, or `latest` (default: each variant's latest)"
+    )
 
 
 def count(text: str) -> int:
     if not re.fullmatch(r"0*[1-9][0-9]{0,17}", text):
         raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, not {text!r}")
     return int(text)
+
+
+def seconds(text: str) -> float:
+    try:
+        if float(text) > 0:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a number of seconds above 0, not {text!r}")
+
+
+def percentage(text: str, *, may_be_share: bool = True) -> float:
+    """Read a percentage, and return it as a share. Where people may well mean a share, 0.05 is refused."""
+    try:
+        value = float(text.strip().removesuffix("%"))
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage such as 5 or 5%")
+    if may_be_share and 0 < value < 1 and "%" not in text:
+        raise argparse.ArgumentTypeError(f"{text} is ambiguous; write {100 * value:g}% or {value:g}%")
+    return value / 100
 
 
 def machine_for(config: "Config", quiet: bool, devices: Sequence[int] = ()) -> str:

@@ -29,7 +29,7 @@ def main(argv: list[str]) -> int:
         output /= "report.html"
     if output.exists() and not output.is_file():
         raise UsageError(f"-o: {output} is not a plain file; name one, such as report.html")
-    page = build_report(Results(folder).narrow(args.machine), args.title)
+    page = build_report(Results(folder).narrow(args.machine).of_sweep(args.sweep), args.title)
     write_text(output, page)
     print(output)
     return 0

@@ -82,21 +82,21 @@ class Pipeline:
 
     def __init__(self, unit: Unit, unit_key: str, compiler: Compiler, stores: Stores) -> None:
         self.unit, self.compiler, self._stores = unit, compiler, stores
-        self._key = digest(unit_key, compiler.identity)
+        self.key = digest(unit_key, compiler.identity)
         self._prepared: dict[LaunchClass, Artifact] = {}
 
     def prepared(self, launch_class: LaunchClass) -> Artifact:
         if launch_class not in self._prepared:
             self._prepared[launch_class], _ = self._stores.built(
                 self.unit.name,
-                f"{digest(self._key, launch_class)}.ir",
+                f"{digest(self.key, launch_class)}.ir",
                 lambda: self.compiler.prepare(self.unit, launch_class),
             )
         return self._prepared[launch_class]
 
     def generic(self, launch_class: LaunchClass) -> Binary:
         """Return the code that the build step makes."""
-        key, symbol = digest(self._key, launch_class), symbol_for(self.unit.name)
+        key, symbol = digest(self.key, launch_class), symbol_for(self.unit.name)
         code, seconds = self._stores.built(
             self.unit.name, f"{key}.generic", lambda: self._compile(launch_class, NOTHING_FOLDED, symbol)
         )
@@ -105,7 +105,7 @@ class Pipeline:
     def specialized(self, launch_class: LaunchClass, folding: Folding) -> Binary:
         """Return code that is compiled at run time, even if nothing is folded, unless the cache has it."""
         start = time.perf_counter()
-        key = digest(self._key, launch_class, folding)
+        key = digest(self.key, launch_class, folding)
         symbol, name = symbol_for(self.unit.name, key), f"cache-jit-{key}.o"
         code = stored = self._stores.cache.get(name)
         if code is None:
@@ -140,8 +140,26 @@ def open_pipeline(
     if unit.is_covered:
         return Pipeline(unit, key, compiler, stores), seconds
     stores.uncovered[source_key] += 1
-    content_key = digest(key, artifact.data.hex())
-    return Pipeline(unit, content_key, compiler, stores if stores.has_build_step else NO_STORES), seconds
+    kept_in = stores if stores.has_build_step else NO_STORES
+    return Pipeline(unit, _content_key(key, unit), compiler, kept_in), seconds
+
+
+def counterpart(pipeline: Pipeline, stores: Stores) -> Pipeline:
+    """Return the pipeline of the same kernel in the build folder of another revision of the program."""
+    own, found = pipeline.unit, []
+    for key, artifact in stores.builds.entries(".unit"):
+        unit = Unit(artifact)
+        if (unit.name, unit.parameters) == (own.name, own.parameters):
+            unit_key = key if unit.is_covered else _content_key(key, unit)
+            found.append(Pipeline(unit, unit_key, pipeline.compiler, stores))
+    found = [other for other in found if other.key == pipeline.key] or found
+    if len(found) != 1:
+        raise KernelfoldError(f"the other revision has {len(found)} kernels that could be {own.name}")
+    return found[0]
+
+
+def _content_key(key: str, unit: Unit) -> str:
+    return digest(key, unit.artifact.data.hex())
 
 
 def symbol_for(kernel: str, key: str = "") -> str:

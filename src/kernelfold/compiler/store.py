@@ -6,7 +6,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,6 +56,12 @@ class Store:
         _mark_as_used(path)
         metadata, _, data = body.partition(b"\n")
         return Artifact(data, json.loads(metadata))
+
+    def entries(self, ending: str) -> Iterator[tuple[str, Artifact]]:
+        """Yield each entry whose name ends so, with the rest of that name."""
+        for path in self.folder.glob(f"*{ending}") if self.folder else ():
+            if artifact := self.get(path.name):
+                yield path.stem, artifact
 
     def get_or_make(self, name: str, make: Callable[[], Artifact]) -> Artifact:
         artifact = self.get(name)

@@ -16,6 +16,13 @@ WHICH_RUN = (
 #: No variable can have these names, because of their spaces.
 BASELINES = "Baseline settings"
 COMPARED = "How compared"
+ARGUMENTS = "Input arguments"
+LOAD = "Other load"
+#: A row of a pairs file has these after the columns of its run.
+PAIRS = (
+    "Reason", "Notes", "Threads", LOAD, "Paired against", "Stopping rule", "Name", "Kernel speedup",
+    "Series number", "Launches", "Series time", "How paired", "Baseline time", "Variant time",
+)  # fmt: skip
 PROFILE = ("Name", "Duration", "Hash", "Grid", "Block", "RunIndex", "Profiler")
 CACHING = ("HashValue", "NumExecs", "NumHits", "Name", "CacheSizeObj", "CacheSizeBC")
 SAMPLES = ("Name", "Library", "Sample", "Time", "Flops", "Bytes")

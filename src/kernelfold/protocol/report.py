@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from kernelfold.errors import KernelfoldError
+from kernelfold.protocol.pairing import Series
 
 FORMAT = 1
 
@@ -118,6 +119,9 @@ class ProgramReport:
         self.skipped: str | None = None
         self.notes: list[str] = []
         self.samples: dict[str, SampleSet] = {}
+        #: Only a paired process has these two.
+        self.pairs: list[Series] = []
+        self.launch_digest: int | None = None
         self.trace: list[TracedLaunch] | None = None
         vars(self).update(said)
 
@@ -135,9 +139,10 @@ class ProgramReport:
         """Count another process of the same program. Where only one answer fits, the first stays."""
         for name in ("mode", "machine", "device", "arch", "threads", "is_watched", "verified", "skipped"):
             setattr(self, name, getattr(self, name) or getattr(other, name))
-        for name in ("kernel_time", "jit_time", "build_time", "launches"):
+        for name in ("kernel_time", "jit_time", "build_time", "launches", "launch_digest"):
             setattr(self, name, _sum(getattr(self, name), getattr(other, name)))
         self.specializations += other.specializations
+        self.pairs += other.pairs
         self.wrong += other.wrong
         self.notes += other.notes
         self.trace = self.trace or []

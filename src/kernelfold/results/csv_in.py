@@ -9,8 +9,17 @@ from typing import NamedTuple
 
 from kernelfold.errors import UsageError
 from kernelfold.files import parse_json
-from kernelfold.protocol.columns import BASELINES, COMPARED, RESERVED_COLUMNS, WHICH_RUN
+from kernelfold.protocol.columns import (
+    ARGUMENTS,
+    BASELINES,
+    COMPARED,
+    LOAD,
+    PAIRS,
+    RESERVED_COLUMNS,
+    WHICH_RUN,
+)
 from kernelfold.protocol.modes import JIT, MODES, SPELLINGS
+from kernelfold.protocol.pairing import Series
 from kernelfold.protocol.report import KernelTotals, SampleSet
 from kernelfold.results.cells import plain_cell
 from kernelfold.results.record import STATUSES, Record
@@ -20,7 +29,7 @@ from kernelfold.variables import MACHINES, SWITCH_COLUMNS
 
 _FILE_NAME = re.compile(
     rf"(?P<machine>{'|'.join(MACHINES)})-.*?(?:-(?:{'|'.join(SPELLINGS)})-(?P<suffix>.*))?"
-    r"-(?P<kind>results|caching|samples)(?P<ending>|-direct|-profiler|-profiler-metrics)\.csv",
+    r"-(?P<kind>results|caching|samples|pairs)(?P<ending>|-direct|-profiler|-profiler-metrics)\.csv",
     re.IGNORECASE,
 )
 _PROFMODES = {"": "direct", "-direct": "direct", "-profiler": "profiler", "-profiler-metrics": "metrics"}
@@ -35,6 +44,7 @@ _MEASURES = {
     "CacheSizeObj": "cache_size_obj",
     "Threads": "threads",
     "repeat": "repeat",
+    LOAD: "other_load",
 }
 _REQUIRED = {
     "direct": ("Compile", "ExeTime"),
@@ -42,6 +52,7 @@ _REQUIRED = {
     "metrics": ("Compile", "Name", "repeat"),
     "caching": ("CacheSizeObj",),
     "samples": ("Compile", "Name", "Time"),
+    "pairs": ("Compile", "Sweep", "repeat", *PAIRS[PAIRS.index("Paired against") :]),
 }
 #: These numeric columns of nvprof and rocprof are no counters.
 _BOOKKEEPING = re.compile(
@@ -54,7 +65,7 @@ _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]*")
 class FileName(NamedTuple):
     machine: str
     suffix: str
-    #: This is "direct", "profiler" or "metrics" for results, and otherwise "caching" or "samples".
+    #: This is "direct", "profiler" or "metrics" for results, and otherwise "caching", "samples" or "pairs".
     kind: str
     profmode: str = "direct"
 
@@ -77,13 +88,14 @@ def read_runs(path: Path, name: FileName) -> list[Record]:
 class _Reader:
     def __init__(self, path: Path, name: FileName) -> None:
         self.name = name
-        numeric = (*_MEASURES, "ExeSize", "Duration", "Time")
-        known = RESERVED_COLUMNS | {BASELINES, COMPARED}
+        numeric = (*_MEASURES, "ExeSize", "Duration", "Time", "Series time", "Baseline time", "Variant time")
+        known = RESERVED_COLUMNS | {BASELINES, COMPARED, ARGUMENTS, *PAIRS}
         self.sheet = SheetFile(path, ("Benchmark", "Input"), known, numeric)
         self.at = self.sheet.columns
         self.file_time = path.stat().st_mtime_ns
         #: For the totals of each kernel of each run, and each counter, this many launches had a value.
         self._counted: Counter[tuple[int, str]] = Counter()
+        self._series: dict[tuple[int, float | None], Series] = {}
         others = [column for column in self.at if column not in known]
         # Without our own columns, Device is nvprof's, which upstream's direct runs lack.
         self.names_device = name.kind == "direct" or bool({"Sweep", "Machine", "Status"} & self.at.keys())
@@ -102,6 +114,7 @@ class _Reader:
             "profiler": self._launch,
             "metrics": self._counted_launch,
             "samples": self._sample,
+            "pairs": self._pair,
             "caching": lambda run, row: None,
         }
         runs = self._gather(absorb[self.name.kind])
@@ -169,7 +182,9 @@ class _Reader:
     def _run(self, row: list[str]) -> Record | None:
         """Return None for an empty row, and for the header again where files were joined."""
         benchmark, input_name = self._text(row, "Benchmark"), self._text(row, "Input")
-        if (benchmark, input_name) == ("Benchmark", "Input") or not any(cell.strip() for cell in row):
+        has_mode = self._text(row, "Compile").lower() in SPELLINGS
+        is_header = (benchmark, input_name) == ("Benchmark", "Input") and not has_mode
+        if is_header or not any(cell.strip() for cell in row):
             return None
         if not benchmark:
             raise self.sheet.error("Benchmark is empty; fill it in, or delete the row")
@@ -201,6 +216,10 @@ class _Reader:
             provenance={} if sweep else {"file_time": self.file_time},
             baselines=self._baselines(row),
             profiler=self._text(row, "Profiler"),
+            notes=list(filter(None, [self._text(row, "Notes")])),
+            arguments=self._text(row, ARGUMENTS),
+            paired_against=self._text(row, "Paired against"),
+            is_sequential=self._text(row, "Stopping rule").lower() == "sequential",
         )
         for column, attribute in _MEASURES.items():
             if status == "ok" or column in ("repeat", "Threads"):
@@ -274,6 +293,21 @@ class _Reader:
             )
         if seconds := self._number(row, "Time"):
             run.samples[name]["times"].append(seconds)
+
+    def _pair(self, run: Record, row: list[str]) -> None:
+        key = id(run), self._number(row, "Series number")
+        if key not in self._series:
+            self._series[key] = Series(
+                kernel=self._text(row, "Name"),
+                launches=int(self._number(row, "Launches") or 0),
+                seconds=self._number(row, "Series time") or 0.0,
+                is_replayed=self._text(row, "How paired").lower() == "replayed",
+                pairs=[],
+            )
+            run.pairs.append(self._series[key])
+        baseline, variant = self._number(row, "Baseline time"), self._number(row, "Variant time")
+        if baseline and variant:
+            self._series[key]["pairs"].append([baseline, variant])
 
 
 def _as_settings(parsed: dict[str, object]) -> dict[str, str]:

@@ -9,8 +9,20 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from kernelfold.files import write_atomically
-from kernelfold.protocol.columns import BASELINES, CACHING, COLUMNS, COMPARED, PROFILE, SAMPLES, WHICH_RUN
+from kernelfold.protocol.columns import (
+    ARGUMENTS,
+    BASELINES,
+    CACHING,
+    COLUMNS,
+    COMPARED,
+    LOAD,
+    PAIRS,
+    PROFILE,
+    SAMPLES,
+    WHICH_RUN,
+)
 from kernelfold.protocol.modes import SPELLINGS
+from kernelfold.protocol.pairing import kernel_times
 from kernelfold.results import store
 from kernelfold.results.cells import safe_cell
 from kernelfold.results.record import CsvRow, Record
@@ -25,7 +37,7 @@ def _which_run(record: Record) -> CsvRow:
         "Input": record.input,
         "Compile": record.mode,
         **{column: record.switches.get(column, False) for column in SWITCH_COLUMNS.values()},
-        "repeat": record.repeat if record.timed else None,
+        "repeat": record.repeat if record.timed or record.paired_against else None,
         "Sweep": record.sweep,
         "Machine": record.machine,
         "Device": record.device,
@@ -54,8 +66,8 @@ def result_rows(record: Record) -> Iterator[CsvRow]:
     }
     if record.baselines is not None:
         row[BASELINES] = json.dumps(record.baselines, sort_keys=True, ensure_ascii=False)
-    if record.compared:
-        row[COMPARED] = record.compared
+    optional = {COMPARED: record.compared, ARGUMENTS: record.arguments, LOAD: record.other_load}
+    row |= {column: value for column, value in optional.items() if value not in ("", None)}
     if record.profmode == "direct":
         yield row
         return
@@ -87,10 +99,42 @@ def _sample_rows(record: Record) -> Iterator[CsvRow]:
                 yield row | {"Sample": index, "Time": seconds}
 
 
+def _pair_rows(record: Record) -> Iterator[CsvRow]:
+    """Yield a row for each pair, and one for a series or a process that has none."""
+    if not record.paired_against:
+        return
+    row = _which_run(record) | {
+        "Reason": record.reason,
+        "Notes": "; ".join(record.notes),
+        "Threads": record.threads,
+        LOAD: record.other_load,
+        "Paired against": record.paired_against,
+        "Stopping rule": "sequential" if record.is_sequential else "fixed",
+    }
+    if not record.pairs:
+        yield row
+    kernels = kernel_times(record.pairs)
+    for number, series in enumerate(record.pairs):
+        times = kernels.get(series["kernel"]) if series["pairs"] else None
+        described = row | {
+            "Name": series["kernel"],
+            "Kernel speedup": times and round(times.speedup, 5),
+            "Series number": number,
+            "Launches": series["launches"],
+            "Series time": series["seconds"],
+            "How paired": "replayed" if series["is_replayed"] else "alternated",
+        }
+        if not series["pairs"]:
+            yield described
+        for baseline, variant in series["pairs"]:
+            yield described | {"Baseline time": baseline, "Variant time": variant}
+
+
 _KINDS: dict[str, tuple[tuple[str, ...], Callable[[Record], Iterator[CsvRow]]]] = {
     "results": (COLUMNS, result_rows),
     "caching": (CACHING + WHICH_RUN, _caching_rows),
     "samples": (WHICH_RUN + SAMPLES, _sample_rows),
+    "pairs": (WHICH_RUN + PAIRS, _pair_rows),
 }
 
 

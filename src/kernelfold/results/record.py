@@ -6,6 +6,7 @@ from typing import Any
 
 from kernelfold.errors import UsageError
 from kernelfold.files import parse_json
+from kernelfold.protocol.pairing import Series
 from kernelfold.protocol.report import Check, KernelTotals, SampleSet, Specialization
 from kernelfold.results.model import Case, SweepId, Variant
 from kernelfold.text import natural
@@ -93,6 +94,16 @@ class Record:
     compared: str = ""
     #: At these places a script copies back what even its generic code does not repeat.
     unrepeatable: list[str] = field(default_factory=list)
+    #: These are the input's arguments, as a shell would take them.
+    arguments: str = ""
+    #: Other processes took this share of the cores while it ran.
+    other_load: float | None = None
+
+    #: A paired process is not timed. This says what its code took turns with: "aot" or "revision".
+    paired_against: str = ""
+    pairs: list[Series] = field(default_factory=list)
+    #: Whether the number of paired processes depended on their results.
+    is_sequential: bool = False
 
     @property
     def case(self) -> Case:

@@ -52,7 +52,9 @@ class Sweep:
     def count_saved(self) -> int:
         """Return the number of timed runs, from the names of their files alone."""
         names = (name for stem in self.folder.glob("[!.]*/") for name in os.listdir(stem))
-        return sum(name.endswith(".json") and not name.endswith("-untimed.json") for name in names)
+        return sum(
+            name.endswith(".json") and not name.endswith(("-untimed.json", "-paired.json")) for name in names
+        )
 
     def discard(self) -> None:
         """Delete a sweep that was refused before its first run."""

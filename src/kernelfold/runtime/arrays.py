@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -203,6 +203,15 @@ def _foreign_dtype(name: str, typestr: str) -> np.dtype:
 
         return np.dtype(ml_dtypes.bfloat16)
     return np.dtype(typestr)
+
+
+def arrays_in(arguments: Iterable[Any]) -> Iterator[DeviceArray]:
+    """Yield a launch's arrays and records, in the order of `abi.data_slots`."""
+    for argument in arguments:
+        if isinstance(argument, DeviceArray):
+            yield argument
+        elif isinstance(argument, tuple):
+            yield from arrays_in(argument)
 
 
 def on_device(value: Any, stream: Any, afterwards: list[Callable[[], object]]) -> Any:

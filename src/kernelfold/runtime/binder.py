@@ -50,7 +50,7 @@ class Binder:
     """Packs the arguments of one overload into its slots."""
 
     def __init__(self, spec: KernelSpec, parameters: tuple[Parameter, ...]) -> None:
-        self._spec, self._parameters = spec, parameters
+        self._spec, self.parameters = spec, parameters
         self._flatteners = [_flattener(parameter) for parameter in parameters]
         self._slots = slots_of(parameters)
         #: This takes the values that `flatten` gives.
@@ -59,7 +59,7 @@ class Binder:
         self.specialized_slots = self.slots_to_fold(spec.specialized)
 
     def slots_to_fold(self, positions: Iterable[int]) -> list[int]:
-        spec, parameters = self._spec, self._parameters
+        spec, parameters = self._spec, self.parameters
         ranges, slots = slot_ranges(parameters), []
         for position in positions:
             if parameters[position].kind in ("record", "pointer"):
@@ -75,6 +75,12 @@ class Binder:
         for flatten, argument in zip(self._flatteners, arguments):  # noqa: B905 - strict costs time in each launch
             values += flatten(argument)
         return values
+
+    def without_addresses(self, arguments: Arguments) -> list[SlotValue]:
+        """Return the values that are the same in every process that makes this launch."""
+        return [
+            value for value, slot in zip(self.flatten(arguments), self._slots, strict=True) if slot != "P"
+        ]
 
     def packer_of(self, slots: Sequence[int]) -> Callable[..., bytes]:
         """Return a function that packs the values of only these slots."""

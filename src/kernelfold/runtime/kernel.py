@@ -190,8 +190,16 @@ class Kernel(NumbaCallable):
         state = session.current()
         with state.lock:
             if signature not in self._overloads:
-                self._overloads[signature] = Overload(self._frontend, signature, state)
+                self._overloads[signature] = self._new_overload(signature, state)
         return self._overloads[signature]
+
+    def _new_overload(self, signature: Signature, state: session.Session) -> Overload:
+        if state.settings.pairing is None:
+            return Overload(self._frontend, signature, state)
+        # No timed run waits for this import.
+        from kernelfold.runtime.pairing.overload import PairedOverload
+
+        return PairedOverload(self._frontend, signature, state, state.settings.pairing)
 
     def _forget_code(self) -> None:
         """Make the next launch start again from the source."""

@@ -4,20 +4,22 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from kernelfold.backends.base import Launch
+from kernelfold.backends.base import Launch, Recorder
 from kernelfold.compiler.roles import Signature
 from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
 from kernelfold.runtime.binder import Arguments, disjoint
 from kernelfold.runtime.code_cache import CodeCache, Entry
-from kernelfold.runtime.policy import StockPolicy, Version, policy_for
+from kernelfold.runtime.policy import Policy, StockPolicy, Version, policy_for
 from kernelfold.runtime.report import BinaryStats
 from kernelfold.runtime.session import Session
 
 
 class Overload:
-    def __init__(self, frontend: NumbaFrontend, signature: Signature, state: Session) -> None:
+    def __init__(
+        self, frontend: NumbaFrontend, signature: Signature, state: Session, policy: Policy | None = None
+    ) -> None:
         self.frontend, self.signature, self._state = frontend, signature, state
-        self.policy = policy_for(frontend, signature, state)
+        self.policy = policy or policy_for(frontend, signature, state)
         self.code = CodeCache()
         self._binder = self.policy.binder
         self._watched = self.policy.watched_slots
@@ -57,15 +59,18 @@ class Overload:
         program: Callable[[Launch, Any], None]
         if isinstance(self.policy, StockPolicy):
             start = time.perf_counter()
-            program = foreign = self.policy.load(version, arguments, stats.record)
+            program = foreign = self.policy.load(version, arguments, self._recorder(stats))
             stats.symbol, stats.hash = foreign.symbol, self.policy.key(version)
             stats.jit_time, code = time.perf_counter() - start, foreign.code
         else:
             binary = self.policy.build(version, arguments)
             stats.symbol, stats.hash, stats.origin = binary.symbol, binary.key, binary.origin
             stats.jit_time, code = binary.seconds, binary.code
-            program = device.load(binary, stats.record)
+            program = device.load(binary, self._recorder(stats))
         if self._state.settings.trace:
             stats.metrics = device.compiler.metrics(code, stats.symbol)
         report.binaries.append(stats)
         return program
+
+    def _recorder(self, stats: BinaryStats) -> Recorder:
+        return stats.record

@@ -96,13 +96,21 @@ class Policy(ABC):
 class GenericPolicy(Policy):
     """`aot` mode: every launch gets the code that the build step made."""
 
-    pipeline: Pipeline
+    def __init__(
+        self,
+        frontend: NumbaFrontend,
+        signature: Signature,
+        compiler: Compiler,
+        state: Session,
+        pipeline: Pipeline | None = None,
+    ) -> None:
+        if pipeline is None:
+            pipeline, seconds = open_pipeline(frontend, signature, compiler, state.stores)
+            state.report.frontend_seconds += seconds
+        self.pipeline = pipeline
+        super().__init__(frontend, signature, compiler, state)
 
     def _start(self) -> tuple[Parameter, ...]:
-        self.pipeline, seconds = open_pipeline(
-            self._frontend, self._signature, self._compiler, self._state.stores
-        )
-        self._state.report.frontend_seconds += seconds
         return self.pipeline.unit.parameters
 
     def choose(self, launch: Launch, arguments: Arguments) -> Version:

@@ -1,10 +1,11 @@
 """The accounts that a process keeps as it runs, from which its report is made at exit."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from kernelfold.backends.base import Launch
 from kernelfold.protocol.report import CodeMetrics, Origin, ProgramReport, Specialization, TracedLaunch
+from kernelfold.runtime.tally import Tally
 
 
 class BinaryStats:
@@ -57,6 +58,8 @@ class LiveReport(ProgramReport):
         super().__init__(trace=[] if is_traced else None)
         self.on_launch = on_launch
         self.binaries: list[BinaryStats] = []
+        #: A paired process keeps its series here.
+        self.tallies: dict[Hashable, Tally] = {}
         #: These are the seconds of the front end that belong to no one binary.
         self.frontend_seconds = 0.0
         #: For each kernel, these are the "flops" and "bytes" that `kf.work` has declared.
@@ -82,6 +85,7 @@ class LiveReport(ProgramReport):
             (0.0, self.compile_time) if is_build_step else (self.compile_time, 0.0)
         )
         self.launches = sum(stats.launches for stats in self.binaries)
+        self.pairs = [tally.series() for tally in self.tallies.values()]
         used = [stats for stats in self.binaries if stats.launches or not stats.is_reported]
         self.specializations = [stats.summary() for stats in used]
         for name in dict.fromkeys(stats.kernel for stats in used):
@@ -99,6 +103,7 @@ class LiveReport(ProgramReport):
             stats.launches, stats.nanoseconds, stats.jit_time, stats.is_reported = 0, 0, 0.0, True
         self.frontend_seconds = 0.0
         self.work, self.kernels, self.checks, self.samples, self.wrong = {}, {}, {}, {}, []
+        self.tallies, self.launch_digest = {}, None
         if self.trace:
             self.trace.clear()
 

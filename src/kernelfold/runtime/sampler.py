@@ -80,6 +80,7 @@ def _one_sample(
     device = state.device
     if flush:
         device.flush_cache()
+        state.has_flushed = not library
     # Neither the flush nor earlier launches may run into the sample.
     device.synchronize()
     if library:

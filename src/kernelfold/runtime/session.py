@@ -40,6 +40,8 @@ class Session:
         self.observers: list[Observer] = []
         #: These are called last, to add to the report.
         self.before_report: list[Callable[[], None]] = []
+        #: Whether `kf.sample` has emptied the caches since the last launch, as a replay must then do too.
+        self.has_flushed = False
         self._has_said_unfinished = False
         #: No GPU's driver can be used on both sides of a fork.
         self._has_parents_device = False

@@ -10,6 +10,7 @@ from pathlib import Path
 from kernelfold import environment, profilers, variables
 from kernelfold.environment import Env
 from kernelfold.errors import KernelfoldError
+from kernelfold.files import replacing
 from kernelfold.protocol.report import ProgramReport, read_report
 from kernelfold.results import Record
 from kernelfold.sweep import host, proteus, validity
@@ -79,7 +80,7 @@ class Attempts:
         build: Build | None,
         counts: dict[str, int],
         warm: Path | None = None,
-        recording: Path | None = None,
+        extra: Env | None = None,
     ) -> Attempt:
         """Run the builder's experiment, from the stored cache in `warm`, and fill in a copy of `blank`."""
         experiment, benchmark = builder.experiment, builder.experiment.benchmark
@@ -88,9 +89,7 @@ class Attempts:
         if warm:
             shutil.copytree(warm, self.cache, dirs_exist_ok=True)
 
-        ours = self._variables(experiment, blank.timed, counts)
-        if recording:
-            ours[variables.RECORDING] = str(recording)
+        ours = self._variables(experiment, blank.timed, counts) | (extra or {})
         may_be_proteus = experiment.mode.has_switches and not benchmark.is_python
         asks = may_be_proteus and benchmark.name not in self._not_to_ask
         if asks:
@@ -112,8 +111,16 @@ class Attempts:
 
         if asks and proteus.refused_the_request(outcome):
             self._not_to_ask.add(benchmark.name)
-            return self.make(blank, builder, build, counts, warm, recording)
+            return self.make(blank, builder, build, counts, warm, extra)
         return self._gather(record, experiment, outcome, env, profiler)
+
+    def keep_cache(self, warm: Path) -> None:
+        """Put what the latest run left in its stored cache where later runs can start from it."""
+        shutil.rmtree(warm, ignore_errors=True)
+        with replacing(warm) as aside:
+            aside.mkdir()
+            if self.cache.is_dir():
+                shutil.copytree(self.cache, aside, dirs_exist_ok=True)
 
     def _variables(self, experiment: Experiment, is_timed: bool, counts: dict[str, int]) -> Env:
         ours = experiment.environment(self.machine) | {
@@ -144,6 +151,7 @@ class Attempts:
         """Fill the record from what the process printed, reported and left in its folders."""
         record.started, record.returncode = outcome.started or record.started, outcome.returncode
         record.exe_time, record.stdout, record.stderr = outcome.seconds, outcome.stdout, outcome.stderr
+        record.other_load = outcome.other_load
         report = None
         try:
             report = read_report(self._report_file)
@@ -172,7 +180,7 @@ def _copy_report(report: ProgramReport, record: Record) -> None:
     record.kernel_time = report.kernel_time if report.launches != 0 else None
     record.notes += dict.fromkeys(report.notes)
     record.specializations, record.kernels = report.specializations, report.kernels
-    record.samples, record.parameters = report.samples, report.parameters
+    record.samples, record.parameters, record.pairs = report.samples, report.parameters, report.pairs
     # A script's own check values take the place of the digests of what it copies back.
     record.checks = {
         name: check for name, check in report.checks.items() if "copy" not in check

@@ -97,6 +97,18 @@ class PlannedRun(NamedTuple):
     experiment: Experiment
     #: None stands for the experiment's untimed run.
     repeat: int | None = None
+    is_paired: bool = False
+
+
+class Effort(NamedTuple):
+    """How long paired processes go on, for one variant."""
+
+    #: They stop once the interval reaches no further than this share either way, and gives a verdict,
+    precision: float = 0.03
+    #: or else once they have taken so many seconds.
+    budget: float = 20.0
+    #: With this, there are exactly so many.
+    processes: int | None = None
 
 
 class Comparison(NamedTuple):
@@ -104,6 +116,7 @@ class Comparison(NamedTuple):
 
     experiments: list[Experiment]
     reps: int
+    effort: Effort = Effort()
 
     @property
     def benchmark(self) -> Benchmark:

@@ -36,6 +36,8 @@ class Outcome:
     error: str = ""
     started: float = 0.0
     seconds: float = 0.0
+    #: Other processes took this share of the cores meanwhile. A very short run cannot tell.
+    other_load: float | None = None
     stdout: str = ""
     stderr: str = ""
     matches: dict[str, list[str]] = field(default_factory=dict)

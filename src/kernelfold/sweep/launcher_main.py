@@ -26,6 +26,8 @@ _OVERLAP = 64 * 1024
 _MOST_MATCHES = 100_000
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2)
 _PR_SET_CHILD_SUBREAPER = 36
+#: Linux counts a core's time in hundredths of a second.
+_SECONDS_TO_TELL_LOAD = 0.1
 
 
 class Stop(Exception):
@@ -101,6 +103,18 @@ def _kill_descendants(group: int) -> None:
         time.sleep(0.001)
 
 
+def _seconds_of_others() -> float:
+    """Return how long our cores have worked, or been taken by a hypervisor, for anything but our programs."""
+    cores = {f"cpu{number}" for number in os.sched_getaffinity(0)}
+    ticks = 0
+    with contextlib.suppress(OSError), open("/proc/stat") as file:
+        for name, *counts in map(str.split, file):
+            if name in cores:
+                user, nice, system, _idle, _waiting, *interrupts_and_stolen = map(int, counts[:8])
+                ticks += user + nice + system + sum(interrupts_and_stolen)
+    return ticks / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
+
+
 @functools.cache
 def _find(program: str, path: str | None, _cwd: str) -> str | None:
     return shutil.which(program, path=path)
@@ -127,6 +141,7 @@ def _run(request: dict[str, Any], wakeup: int, cleanup: contextlib.ExitStack) ->
             streams[read] = output
             actions.append((os.POSIX_SPAWN_DUP2, write, number))
         defaults = (signal.SIGPIPE, signal.SIGXFSZ)
+        others = _seconds_of_others()
         started, start = time.time(), time.perf_counter()
         # A group of its own, in this process's session, which has no terminal. conda's Python lacks `setsid`.
         pid = os.posix_spawn(program, argv, env, file_actions=actions, setpgroup=0, setsigdef=defaults)
@@ -142,6 +157,9 @@ def _run(request: dict[str, Any], wakeup: int, cleanup: contextlib.ExitStack) ->
         seconds = time.perf_counter() - start
     finally:
         _kill_descendants(pid)
+    load = None
+    if seconds >= _SECONDS_TO_TELL_LOAD:
+        load = (_seconds_of_others() - others) / seconds / len(os.sched_getaffinity(0))
 
     # A scheduler that cancels a job signals its processes one by one. If ours is about to come,
     # the program did not fail, and must not be recorded as if it had.
@@ -155,6 +173,7 @@ def _run(request: dict[str, Any], wakeup: int, cleanup: contextlib.ExitStack) ->
         "returncode": returncode,
         "started": started,
         "seconds": seconds,
+        "other_load": load and round(min(max(load, 0.0), 1.0), 2),
         "stdout": outputs[0].text(),
         "stderr": outputs[1].text(),
         "matches": {

@@ -12,7 +12,7 @@ from kernelfold.protocol.modes import AOT, MODES
 from kernelfold.sweep import grid
 from kernelfold.sweep.config.model import Benchmark, Config, EnvAxes
 from kernelfold.sweep.config.presets import Runconfig
-from kernelfold.sweep.experiment import Comparison, Experiment
+from kernelfold.sweep.experiment import Comparison, Effort, Experiment
 from kernelfold.text import suggest
 from kernelfold.variables import SWITCH_COLUMNS
 
@@ -37,6 +37,7 @@ class Request:
     build_env: dict[str, str] = field(default_factory=dict)
     #: This is part i, counted from 1, of n.
     shard: tuple[int, int] = (1, 1)
+    effort: Effort = Effort()
 
 
 @dataclass(frozen=True)
@@ -89,13 +90,13 @@ class Plan:
         if self.request.shard[1] == 1 and not any(benchmark.exclude for benchmark in self.benchmarks):
             return {part.benchmark.name: part.most_runs for part in self.parts}
         runs = {benchmark.name: 0 for benchmark in self.benchmarks}
-        for experiments, reps in self.comparisons():
+        for experiments, reps, _ in self.comparisons():
             runs[experiments[0].benchmark.name] += len(experiments) * reps
         return runs
 
     def comparisons(self) -> Iterator[Comparison]:
         every = (
-            Comparison(experiments, part.benchmark.reps)
+            Comparison(experiments, part.benchmark.reps, self.request.effort)
             for part in self.parts
             for name in part.inputs
             for shared in grid.cross(part.shared)

@@ -69,6 +69,8 @@ def bare_record(sweep: Sweep, run: PlannedRun) -> results.Record:
     """Return a record with only what names it."""
     experiment = run.experiment
     which = "untimed" if run.repeat is None else f"{experiment.profmode}-{run.repeat:04d}"
+    if run.is_paired:
+        which = f"{run.repeat:04d}-paired"
     what = experiment.benchmark.name, experiment.input, experiment.mode.name
     return results.Record(sweep.id, f"{experiment.id}-{which}", *what, sweep.machine, suffix=sweep.suffix)
 

@@ -1,7 +1,7 @@
 """From a run to its saved record, by way of whatever it needs first: a build, a check and a warm cache."""
 
+import json
 import platform
-import shutil
 import time
 from dataclasses import replace
 from functools import cached_property
@@ -11,7 +11,7 @@ from typing import Self
 from kernelfold import profilers, results
 from kernelfold.backends.detect import Finding
 from kernelfold.errors import KernelfoldError, UsageError
-from kernelfold.files import replacing
+from kernelfold.protocol.pairing import AGAINST_AOT, AGAINST_REVISION, PairingRequest, program_times
 from kernelfold.results import Record
 from kernelfold.results.sweep import Sweep
 from kernelfold.sweep import host, sources, validity, workspace
@@ -23,7 +23,15 @@ from kernelfold.sweep.output_check import OutputCheck, Run, Yardstick
 from kernelfold.sweep.resume import bare_record, saved_record
 from kernelfold.sweep.validity import reject
 from kernelfold.text import Notify
-from kernelfold.variables import LAUNCH_BOUNDS, NO_LAUNCH_BOUNDS, STORED_CACHE, SWITCH_COLUMNS
+from kernelfold.variables import (
+    LAUNCH_BOUNDS,
+    NO_LAUNCH_BOUNDS,
+    PAIRING,
+    RECORDING,
+    STORED_CACHE,
+    SWITCH_COLUMNS,
+    VERIFY,
+)
 
 #: An untimed run that ends so settles the experiment. After a crash or a hang, the next repeat tries again.
 _SETTLED = ("ok", "wrong", "skipped")
@@ -88,14 +96,41 @@ class Runner:
 
     def make(self, run: PlannedRun) -> Record:
         try:
-            return self._save(self._timed(run))
+            return self.save(self._timed(run))
         except OSError as error:
             raise KernelfoldError(f"cannot go on: {error}") from error
+
+    def paired(self, run: PlannedRun, built: Experiment, request: PairingRequest) -> Attempt:
+        """Make a paired process with the build of `built`. It is not saved, and none of its totals counts."""
+        experiment, check = run.experiment, self.checked(run.experiment)
+        against = AGAINST_REVISION if request.rival else AGAINST_AOT
+        blank = replace(self._blank(run), timed=False, paired_against=against)
+        builder = builder_for(experiment, self._site)
+        own_cache = self._work / "caches" / f"{experiment.id}-paired"
+        warm = own_cache if own_cache.is_dir() else self._warm_cache(experiment)
+        extra = {PAIRING: json.dumps(request._asdict()), STORED_CACHE: "1", VERIFY: "0"}
+        attempt = self._attempts.make(blank, builder, self.built(built), _sample_counts(check), warm, extra)
+        record = attempt.record
+        self._reject_if_edited(record, builder)
+        record.samples = {}
+        if record.status != "ok":
+            return attempt
+        if warm != own_cache:
+            self._attempts.keep_cache(own_cache)
+        differences = validity.disagreements(record.checks, check.checks, "the untimed run")
+        if names := [name for name in differences if name not in check.unrepeatable]:
+            reject(record, "wrong", differences[names[0]])
+        elif not all(program_times(record.pairs)):
+            reject(record, "failed", "it reported no paired launches")
+        return attempt
+
+    def built(self, experiment: Experiment) -> Build | None:
+        return builder_for(experiment, self._site).build()
 
     def build(self, experiment: Experiment) -> None:
         """Make the experiment's build now, if that takes no run of the program."""
         if not experiment.why_skipped(self.sweep.machine):
-            builder_for(experiment, self._site).build()
+            self.built(experiment)
 
     @cached_property
     def _work(self) -> Path:
@@ -122,7 +157,7 @@ class Runner:
         experiment, record = run.experiment, self._blank(run)
         if reason := experiment.why_skipped(self.sweep.machine):
             return reject(record, "skipped", reason)
-        check = self._checked(experiment)
+        check = self.checked(experiment)
         if check.status != "ok":
             if check.status not in _SETTLED:
                 del self._checks[experiment.id]
@@ -155,14 +190,14 @@ class Runner:
         on_our_cpu = self.sweep.machine == "cpu" and experiment.benchmark.is_python
         return on_our_cpu and experiment.mode.has_switches and experiment.switches.get(LAUNCH_BOUNDS) == "1"
 
-    def _checked(self, experiment: Experiment) -> Record:
+    def checked(self, experiment: Experiment) -> Record:
         """Return the experiment's one untimed run, which verifies its output and warms its stored cache."""
         if experiment.id not in self._checks:
             saved = saved_record(self.sweep, PlannedRun(experiment))
             if not (
                 saved and saved.status in _SETTLED and (saved.status != "ok" or self._is_ready(experiment))
             ):
-                saved = self._save(self._untimed(experiment, saved))
+                saved = self.save(self._untimed(experiment, saved))
             self._checks[experiment.id] = saved
             if counts := _sample_counts(saved):
                 self._counts.setdefault((experiment.leader or experiment).id, counts)
@@ -190,25 +225,21 @@ class Runner:
             yardstick = Yardstick(generic, self._generic_checks(experiment, generic))
             self._outputs.judge_untimed(attempt, experiment, yardstick, run)
         if record.status == "ok" and (warm := self._warm_cache(experiment)):
-            shutil.rmtree(warm, ignore_errors=True)
-            with replacing(warm) as aside:
-                aside.mkdir()
-                if self._attempts.cache.is_dir():
-                    shutil.copytree(self._attempts.cache, aside, dirs_exist_ok=True)
+            self._attempts.keep_cache(warm)
         return record
 
     def _generic_of(self, experiment: Experiment) -> Experiment:
         """Return the experiment whose generic code gives the output that this one must give."""
         leader = experiment.leader or experiment
-        if leader.id != experiment.id and self._checked(leader).status == "ok" and leader.mode.is_baseline:
+        if leader.id != experiment.id and self.checked(leader).status == "ok" and leader.mode.is_baseline:
             return leader
         base = experiment.base
-        return base if base and self._checked(base).status == "ok" else experiment
+        return base if base and self.checked(base).status == "ok" else experiment
 
     def _generic_checks(self, experiment: Experiment, generic: Experiment) -> validity.Checks | None:
         """Return what a program with no reference is held against. A baseline has only itself."""
         if generic.mode.is_baseline:
-            return None if generic is experiment else self._checked(generic).checks
+            return None if generic is experiment else self.checked(generic).checks
         build = builder_for(generic, self._site).build()
         return build.checks if build and (build.checks or generic is not experiment) else None
 
@@ -218,7 +249,8 @@ class Runner:
 
         def run(builder: Builder, build: Build | None, recording: Path | None) -> Attempt:
             blank = self._blank(PlannedRun(builder.experiment))
-            return self._attempts.make(blank, builder, build, counts, recording=recording)
+            extra = {RECORDING: str(recording)} if recording else {}
+            return self._attempts.make(blank, builder, build, counts, extra=extra)
 
         return run
 
@@ -245,7 +277,7 @@ class Runner:
         return self._work / "caches" / experiment.id if experiment.all_switches[STORED_CACHE] == "1" else None
 
     def _blank(self, run: PlannedRun) -> Record:
-        experiment, repeat = run
+        experiment, repeat, _ = run
         provenance = host.provenance(experiment.benchmark.cwd)
         return replace(
             bare_record(self.sweep, run),
@@ -255,6 +287,7 @@ class Runner:
             switches={SWITCH_COLUMNS[name]: value == "1" for name, value in experiment.all_switches.items()},
             settings=experiment.settings,
             labels=experiment.labels,
+            arguments=experiment.benchmark.spell_input(experiment.input),
             baselines=None if experiment.mode.is_baseline else experiment.baselines,
             device=self.device,
             started=time.time(),
@@ -263,7 +296,7 @@ class Runner:
             | {"versions": provenance["versions"] | self._finding.versions},
         )
 
-    def _save(self, record: Record) -> Record:
+    def save(self, record: Record) -> Record:
         if record.status == "ok":
             shorten_logs(record)
         elif record.status != "skipped":

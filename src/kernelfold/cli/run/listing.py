@@ -28,8 +28,8 @@ def print_benchmarks(plan: Plan) -> None:
         runs = f"{counted(plan.runs[benchmark.name], 'run')}, {counted(benchmark.reps, 'repeat')}"
         print(f"\n{benchmark.name}  ({runs})  {benchmark.description}".rstrip())
         width = max(map(len, benchmark.inputs))
-        for name, args in benchmark.inputs.items():
-            text = args[0] if benchmark.has_recipes else shlex.join(args)
+        for name in benchmark.inputs:
+            text = benchmark.spell_input(name)
             print(f"  {'*' if name in part.inputs else ' '} {name:<{width}}  {text}".rstrip())
         for line in _settings(part):
             print(f"    {line}")
@@ -61,7 +61,7 @@ def print_commands(plan: Plan) -> None:
     """The output is a shell script, which makes each variant's run once."""
     print(f"# {headline(plan)}, and one untimed run of each variant")
     built: dict[str, Recipe] = {}
-    for experiments, reps in plan.comparisons():
+    for experiments, reps, _ in plan.comparisons():
         for experiment in experiments:
             name = " ".join(
                 f"{experiment.benchmark.name} {experiment.input} {experiment.describe()}".splitlines()

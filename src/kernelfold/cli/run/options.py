@@ -13,6 +13,7 @@ from kernelfold.protocol.modes import PROFMODES, SPELLINGS
 from kernelfold.sweep.config import Config
 from kernelfold.sweep.config.presets import read_proteus_config, read_runconfig
 from kernelfold.sweep.config.values import MODE_NAMES
+from kernelfold.sweep.experiment import Effort
 from kernelfold.sweep.plan import Request
 
 
@@ -56,7 +57,19 @@ def parse(argv: list[str]) -> argparse.Namespace:
         "--reps",
         type=common.count,
         metavar="N",
-        help="timed runs of each variant (default: the TOML's, or 5)",
+        help="timed runs of each variant (default: the TOML's, or 5); by itself, paired runs too",
+    )
+    add(
+        "--precision",
+        type=_precision,
+        metavar="PERCENT",
+        help="make paired runs until each kernel speedup is known this well (default: 3)",
+    )
+    add(
+        "--budget",
+        type=common.seconds,
+        metavar="S",
+        help=f"but for at most so many seconds for each variant (default: {Effort().budget:g})",
     )
     add(
         "--proteus-config",
@@ -73,7 +86,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     add("--suffix", default="", help="a label that goes into the names of the CSV files")
     add(
         "--timeout",
-        type=_seconds,
+        type=common.seconds,
         metavar="S",
         help="seconds for each process (default: the TOML's, or 3600)",
     )
@@ -124,7 +137,13 @@ def request(args: argparse.Namespace, config: Config) -> Request:
         baseline=not args.no_baseline,
         build_env=build_env,
         shard=args.shard,
+        effort=_effort(args),
     )
+
+
+def _effort(args: argparse.Namespace) -> Effort:
+    given = {name: vars(args)[name] for name in ("precision", "budget") if vars(args)[name]}
+    return Effort(**given) if given else Effort(processes=args.reps)
 
 
 def _from_any_folder(program: str) -> str:
@@ -142,13 +161,10 @@ def _default_machine(args: argparse.Namespace, config: Config) -> str:
     return config.machines[0] if listing_another else machine
 
 
-def _seconds(text: str) -> float:
-    try:
-        if float(text) > 0:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"expected a number of seconds above 0, not {text!r}")
+def _precision(text: str) -> float:
+    if share := common.percentage(text, may_be_share=False):
+        return share
+    raise argparse.ArgumentTypeError("expected a percentage above 0, such as 3")
 
 
 def _shard(text: str) -> tuple[int, int]:

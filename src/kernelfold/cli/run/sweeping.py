@@ -14,6 +14,8 @@ from collections.abc import Iterator
 from rich.console import Console
 
 from kernelfold import results
+from kernelfold.analysis.statistics import Estimate
+from kernelfold.analysis.wording import factor
 from kernelfold.cli.run.listing import headline
 from kernelfold.cli.run.progress import Display
 from kernelfold.errors import KernelfoldError, UsageError
@@ -92,7 +94,7 @@ def collect(args: argparse.Namespace) -> int:
     return _close(sweeps[0], console)
 
 
-class _Narrator:
+class _Narrator(local.Listener):
     def __init__(self, sweep: Sweep, display: Display) -> None:
         self._sweep = sweep
         self._display = display
@@ -100,8 +102,12 @@ class _Narrator:
         self._next_views = time.monotonic() + 10
         self._writing = threading.Lock()
 
-    def __call__(self, experiment: Experiment, record: Record, fresh: bool) -> None:
-        if not fresh:
+    def paired(self, experiment: Experiment, processes: int, estimate: Estimate) -> None:
+        name = f"{experiment.benchmark.name} {experiment.input} {experiment.describe()}"
+        self._display.advance(0, f"{name}: {factor(estimate)} after {counted(processes, 'paired run')}")
+
+    def ran(self, experiment: Experiment, record: Record, is_fresh: bool) -> None:
+        if not is_fresh:
             self._display.skip(1)
             return
         name = f"{record.benchmark} {record.input} {experiment.describe()}"

@@ -1,14 +1,13 @@
 """Which memory the atomic operations of a program's launches have reached so far."""
 
 import weakref
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from kernelfold.compiler import atomic_flow
+from kernelfold.compiler import array_flow
 from kernelfold.protocol.recording import Freedom
-from kernelfold.runtime.arrays import DeviceArray
+from kernelfold.runtime.arrays import arrays_in
 from kernelfold.runtime.overload import Overload
 
 #: This is a range of addresses, on the host or the device. An empty array has None.
@@ -19,7 +18,7 @@ class Reach:
     def __init__(self) -> None:
         self._marks: dict[tuple[int, int], Freedom] = {}
         self._has_atomics: weakref.WeakKeyDictionary[Overload, bool] = weakref.WeakKeyDictionary()
-        self._flows: weakref.WeakKeyDictionary[Overload, list[atomic_flow.Flow]] = weakref.WeakKeyDictionary()
+        self._flows: weakref.WeakKeyDictionary[Overload, list[array_flow.Flow]] = weakref.WeakKeyDictionary()
 
     def of(self, extent: Extent) -> Freedom:
         freedom = Freedom.NONE
@@ -47,18 +46,18 @@ class Reach:
 
     def launched(self, overload: Overload, arguments: list[Any]) -> None:
         if overload not in self._has_atomics:
-            self._has_atomics[overload] = atomic_flow.has_atomics(overload.policy.unit())
-        extents = [array._extent for array in _arrays(arguments)]
+            self._has_atomics[overload] = array_flow.has_atomics(overload.policy.unit())
+        extents = [array._extent for array in arrays_in(arguments)]
         before = [self.of(extent) for extent in extents]
         if not (self._has_atomics[overload] or any(before)):
             return
         if overload not in self._flows:
-            self._flows[overload] = atomic_flow.flows(overload.policy.unit())
+            self._flows[overload] = array_flow.flows(overload.policy.unit())
         # A signature may take an array's address alone, and then nothing is known of it.
         for at, (extent, flow) in enumerate(zip(extents, self._flows[overload], strict=False)):
             self._mark(extent, flow.freedom)
             for source in flow.sources - {at}:
-                self._mark(extent, atomic_flow.after_computing(before[source]))
+                self._mark(extent, array_flow.after_computing(before[source]))
 
     def _mark(self, extent: Extent, freedom: Freedom) -> None:
         if extent and freedom:
@@ -67,11 +66,3 @@ class Reach:
 
 def host_extent(array: np.ndarray) -> Extent:
     return np.lib.array_utils.byte_bounds(array) if array.size else None
-
-
-def _arrays(arguments: Any) -> Iterator[DeviceArray]:
-    for argument in arguments:
-        if isinstance(argument, DeviceArray):
-            yield argument
-        elif isinstance(argument, tuple):
-            yield from _arrays(argument)

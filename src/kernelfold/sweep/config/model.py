@@ -1,5 +1,6 @@
 """What every schema is translated into."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -80,6 +81,10 @@ class Benchmark:
     def invocation(self, machine: str, mode: str) -> Invocation | None:
         default = Invocation(self.command, self.cwd) if self.command else None
         return self.invocations.get((machine, mode), default)
+
+    def spell_input(self, name: str) -> str:
+        """Return an input's arguments as a shell would take them."""
+        return " ".join(self.inputs[name]) if self.has_recipes else shlex.join(self.inputs[name])
 
     def choose_inputs(self, machine: str, wanted: Sequence[str] = (), profmode: str = "direct") -> list[str]:
         """Return those wanted, else the machine's default, else the one named `default`, else all."""

@@ -1,28 +1,40 @@
 """Making comparisons one after another, on one device."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
+from kernelfold.analysis.statistics import Estimate
 from kernelfold.results import Record
 from kernelfold.results.sweep import Sweep
 from kernelfold.sweep.experiment import Comparison, Experiment, PlannedRun, interleave
+from kernelfold.sweep.pairing import pair_with_baselines
 from kernelfold.sweep.resume import path_of, saved_record
 from kernelfold.sweep.runner import Runner
 
-#: This hears of each run: its experiment, its record, and whether it was made just now.
-Listener = Callable[[Experiment, Record, bool], None]
-
 _MOST_INTERLEAVED = 64
+
+
+class Listener:
+    """Hears how a sweep goes."""
+
+    def ran(self, experiment: Experiment, record: Record, is_fresh: bool) -> None:
+        """A timed run was made just now, or was found among the saved ones."""
+
+    def paired(self, experiment: Experiment, processes: int, estimate: Estimate) -> None:
+        """Another paired process was made."""
 
 
 def make(runner: Runner, comparisons: Iterable[Comparison], listen: Listener, seed: int = 0) -> None:
     for batch in _batches(comparisons):
         for comparison in batch:
             _keep_in_one_place(runner, comparison)
+            # These come first, so that a comparison that has all its timed runs is complete.
+            if not is_made(runner.sweep, comparison):
+                pair_with_baselines(runner, comparison, listen.paired, seed)
         experiments = [experiment for comparison in batch for experiment in comparison.experiments]
         for run in interleave(experiments, range(batch[0].reps), f"{seed}-{experiments[0].id}"):
             saved = saved_record(runner.sweep, run)
-            listen(run.experiment, saved or runner.make(run), saved is None)
+            listen.ran(run.experiment, saved or runner.make(run), saved is None)
         runner.forget()
 
 

@@ -72,7 +72,7 @@ class Task:
             with Runner(self.sweep, print, DeviceSlot(shared=True)) as runner:
                 local.prepare(runner, self.comparisons())
                 if self.index is not None:
-                    local.make(runner, self.comparisons(), lambda *_: None, self.seed)
+                    local.make(runner, self.comparisons(), local.Listener(), self.seed)
         except KernelfoldError as error:
             if isinstance(error, Interrupted):
                 time.sleep(_SECONDS_FOR_A_REQUEUE_SIGNAL)

@@ -1,8 +1,9 @@
-"""Which of a kernel's arrays its atomic operations can reach. The output check is looser only for those.
+"""Which of its arrays a kernel may read and write, and which of them its atomic operations can reach.
 
-The order in which threads come to an atomic operation is free. It shows in the rounding of a sum of reals,
-and in whatever is computed from the operation's result, such as a place in a queue. The analysis follows
-values through the inlined kernel, in no particular order, and treats each array as one place.
+A replay restores only what is both read and written, and the output check is looser only where atomics
+reach. The order in which threads come to an atomic operation is free. It shows in the rounding of a sum of
+reals, and in whatever is computed from the operation's result, such as a place in a queue. The analysis
+follows values through the inlined kernel, in no particular order, and treats each array as one place.
 """
 
 import re
@@ -20,6 +21,8 @@ class Flow(NamedTuple):
     freedom: Freedom
     #: What it stores there is computed from these arrays, which are numbered as `abi.data_slots` lists them.
     sources: frozenset[int]
+    is_read: bool
+    is_written: bool
 
 
 _NAME = re.compile(r'[%@](?:"[^"]*"|[-\w.$]+)')
@@ -45,8 +48,13 @@ def flows(unit: Unit) -> list[Flow]:
     hides_atomics = any(not link.is_shim for link in unit.links) or any(
         _ATOMIC.search(text) for text in others if "define " in text
     )
-    memory = _Analysis(str(kernel), arrays, hides_atomics).memory
-    return [Flow(memory[array].freedom, memory[array].sources) for array in arrays]
+    found = _Analysis(str(kernel), arrays, hides_atomics)
+    return [
+        Flow(
+            found.memory[name].freedom, found.memory[name].sources, name in found.read, name in found.written
+        )
+        for name in arrays
+    ]
 
 
 def _quoted(name: str) -> str:
@@ -97,6 +105,8 @@ class _Analysis:
         self.memory = defaultdict(
             _Facts, {name: _Facts(sources=frozenset([at])) for at, name in enumerate(arrays)}
         )
+        self.read: set[str] = set()
+        self.written: set[str] = set()
         instructions = _INSTRUCTION.findall(kernel)
         used = {name for _, _, operands in instructions for name in _NAME.findall(operands)}
         # Under a lock, or in a table whose places are taken by exchange, every store is in a free order.
@@ -137,6 +147,7 @@ class _Analysis:
         return _union(_Facts(targets=variables), *(self._values[name] for name in names))
 
     def _load(self, address: _Facts) -> _Facts:
+        self.read |= address.targets
         loaded = _union(
             address._replace(targets=frozenset()), *(self.memory[name] for name in address.targets)
         )
@@ -144,6 +155,7 @@ class _Analysis:
 
     def _store(self, address: _Facts, value: _Facts) -> None:
         stored = _union(address._replace(targets=frozenset()), value, self._everywhere)
+        self.written |= address.targets
         for name in address.targets:
             self.memory[name] = _union(self.memory[name], stored)
 

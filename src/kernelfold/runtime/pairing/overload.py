@@ -1,0 +1,175 @@
+"""An overload whose launches go, at random, to the mode's own code or to the baseline's."""
+
+import functools
+import random
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kernelfold.backends.base import Launch, Recorder
+from kernelfold.compiler.pipeline import Stores, counterpart
+from kernelfold.compiler.roles import Signature
+from kernelfold.files import digest
+from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
+from kernelfold.protocol.pairing import PairingRequest
+from kernelfold.runtime.binder import Arguments
+from kernelfold.runtime.code_cache import Entry
+from kernelfold.runtime.overload import Overload
+from kernelfold.runtime.pairing.replay import Accesses, Snapshot, Unrepeatable
+from kernelfold.runtime.policy import GenericPolicy, Policy
+from kernelfold.runtime.report import BinaryStats
+from kernelfold.runtime.session import Session
+from kernelfold.runtime.tally import Tally
+
+#: Launches of further shapes share one series for each binary.
+_MOST_SHAPES = 64
+
+#: The program may rely on the state of Python's own generator. This gives one for each seed.
+_generator = functools.cache(random.Random)
+
+
+class _Turn(Launch):
+    """A launch that knows where its time is to go."""
+
+    tally: Tally
+    side: int
+    #: This is the number of its pair, or None if it is in none.
+    pair: int | None
+    is_replay: bool
+
+
+class _Bound(NamedTuple):
+    entry: Entry
+    passed: Any
+
+
+class _Side(Overload):
+    def _recorder(self, stats: BinaryStats) -> Recorder:
+        def record(turn: Any, start: int, duration: int, counters: Any = None) -> None:
+            if turn.pair is not None:
+                turn.tally.add(turn.pair, turn.side, duration)
+            if not turn.is_replay:
+                turn.tally.nanoseconds += duration
+                stats.record(turn, start, duration, counters)
+
+        return record
+
+
+class PairedOverload(Overload):
+    """Each real launch runs once, on one side, so that the program computes what it otherwise would."""
+
+    def __init__(
+        self, frontend: NumbaFrontend, signature: Signature, state: Session, request: PairingRequest
+    ) -> None:
+        super().__init__(frontend, signature, state)
+        self.can_repeat = False
+        self._request, self._name = request, frontend.spec.name
+        self._random = _generator(request.seed)
+        self._policies = _baseline_of(self.policy, frontend, signature, state, request.rival), self.policy
+        self._sides = [_Side(frontend, signature, state, policy) for policy in self._policies]
+        self._is_replayed = self._name in request.replayed
+        self._shapes: set[Hashable] = set()
+        self._entry = Entry()
+        self._entry.program = self._launch
+
+    def bind(self, launch: Launch, arguments: Arguments) -> tuple[Entry, Arguments]:
+        return self._entry, arguments
+
+    def _launch(self, launch: Launch, arguments: Arguments) -> None:
+        # Another thread's launch must not come between a copy and its restoring.
+        with self._state.lock:
+            if self._request.wants_digest:
+                self._add_to_digest(launch, arguments)
+            # Even the order in which the two are loaded, and so placed in memory, favours neither.
+            bound = {side: _Bound(*self._sides[side].bind(launch, arguments)) for side in self._order()}
+            is_cold, self._state.has_flushed = self._state.has_flushed, False
+            if snapshot := self._snapshot(launch, arguments):
+                self._replay(launch, bound, snapshot, is_cold)
+            else:
+                self._alternate(launch, bound)
+
+    def _order(self) -> tuple[int, int]:
+        return (0, 1) if self._random.getrandbits(1) else (1, 0)
+
+    def _alternate(self, launch: Launch, bound: dict[int, _Bound]) -> None:
+        """Of every two like launches, each side gets one. The caches are as the program left them."""
+        shape: Hashable = launch.grid, launch.block, launch.shared_bytes
+        if len(self._shapes) < _MOST_SHAPES:
+            self._shapes.add(shape)
+        tally = self._tally((bound[1].entry, shape if shape in self._shapes else None), is_replayed=False)
+        pair, is_second = divmod(tally.launches, 2)
+        if not is_second:
+            tally.leader = self._order()[0]
+        tally.launches += 1
+        _run(launch, bound, tally, tally.leader ^ is_second, pair)
+
+    def _replay(self, launch: Launch, bound: dict[int, _Bound], snapshot: Snapshot, is_cold: bool) -> None:
+        """A round's pair is the mean over all the kernel's launches, so that each has its true weight."""
+        device, tally = self._state.device, self._tally(None, is_replayed=True)
+        tally.launches += 1
+        _run(launch, bound, tally, self._order()[0], None)
+        for pair in range(self._request.rounds):
+            for side in self._order():
+                snapshot.restore()
+                if is_cold:
+                    device.synchronize()
+                    device.flush_cache()
+                    device.synchronize()
+                _run(launch, bound, tally, side, pair, is_replay=True)
+        device.synchronize()
+
+    def _snapshot(self, launch: Launch, arguments: Arguments) -> Snapshot | None:
+        """Return None if this launch is not to be replayed."""
+        try:
+            if self._is_replayed:
+                return Snapshot(self._state.device, self._accesses.to_restore(arguments), launch.stream)
+        except Unrepeatable as reason:
+            self._is_replayed = False
+            self._state.report.note(f"{self._name} cannot be replayed, as {reason}")
+        return None
+
+    @functools.cached_property
+    def _accesses(self) -> Accesses:
+        pipelines = {policy.pipeline for policy in self._policies if isinstance(policy, GenericPolicy)}
+        return Accesses(list(pipelines), self._state.stores.cache)
+
+    def _tally(self, key: Hashable, is_replayed: bool) -> Tally:
+        tallies = self._state.report.tallies
+        if (self, key) not in tallies:
+            tallies[self, key] = Tally(self._name, is_replayed)
+        return tallies[self, key]
+
+    def _add_to_digest(self, launch: Launch, arguments: Arguments) -> None:
+        """A sum does not depend on the order of threads and workers."""
+        policy, report = self.policy, self._state.report
+        values = policy.binder.without_addresses(arguments)
+        shape = launch.grid, launch.block, launch.shared_bytes
+        own = digest(self._name, policy.binder.parameters, policy.watched_slots, shape, repr(values))
+        report.launch_digest = (report.launch_digest or 0) + int(own, 16)
+
+
+def _run(
+    launch: Launch,
+    bound: dict[int, _Bound],
+    tally: Tally,
+    side: int,
+    pair: int | None,
+    is_replay: bool = False,
+) -> None:
+    turn = _Turn(*launch)
+    turn.tally, turn.side, turn.pair, turn.is_replay = tally, side, pair, is_replay
+    program: Callable[[Launch, Any], None] | None = bound[side].entry.program
+    assert program
+    program(turn, bound[side].passed)
+
+
+def _baseline_of(
+    policy: Policy, frontend: NumbaFrontend, signature: Signature, state: Session, rival: str | None
+) -> Policy:
+    compiler = state.device.compiler
+    if not isinstance(policy, GenericPolicy):
+        return GenericPolicy(frontend, signature, compiler, state)
+    if rival is None:
+        return GenericPolicy(frontend, signature, compiler, state, policy.pipeline)
+    theirs = counterpart(policy.pipeline, Stores(state.settings._replace(build_dir=Path(rival))))
+    return type(policy)(frontend, signature, compiler, state, theirs)

@@ -1,0 +1,44 @@
+"""The times of one series of paired launches, in bounded memory."""
+
+from kernelfold.protocol.pairing import Series
+
+#: Past this many pairs, neighbours are merged.
+_MOST_PAIRS = 256
+
+
+class Tally:
+    """A side is 0 for the baseline and 1 for the variant. A GPU's times come late, and in any order."""
+
+    def __init__(self, kernel: str, is_replayed: bool) -> None:
+        self._kernel, self._is_replayed = kernel, is_replayed
+        #: These count the program's own launches, and no replays.
+        self.launches = self.nanoseconds = 0
+        #: This side has the first launch of the current pair.
+        self.leader = 0
+        #: For each group of pairs and each side, this has the nanoseconds and the number of launches.
+        self._sums: dict[tuple[int, int], tuple[int, int]] = {}
+        #: A group has 2 to this power of pairs.
+        self._doublings = 0
+
+    def add(self, pair: int, side: int, nanoseconds: int) -> None:
+        while pair >> self._doublings >= _MOST_PAIRS:
+            earlier, self._sums = self._sums, {}
+            self._doublings += 1
+            for (group, its_side), sums in earlier.items():
+                self._add((group // 2, its_side), *sums)
+        self._add((pair >> self._doublings, side), nanoseconds, 1)
+
+    def _add(self, key: tuple[int, int], nanoseconds: int, count: int) -> None:
+        known = self._sums.get(key, (0, 0))
+        self._sums[key] = known[0] + nanoseconds, known[1] + count
+
+    def series(self) -> Series:
+        means = {key: round(total / count) / 1e9 for key, (total, count) in self._sums.items()}
+        pairs = [[means.get((group, side), 0.0) for side in (0, 1)] for group in range(_MOST_PAIRS)]
+        return Series(
+            kernel=self._kernel,
+            launches=self.launches,
+            seconds=self.nanoseconds / 1e9,
+            is_replayed=self._is_replayed,
+            pairs=[pair for pair in pairs if all(pair)],
+        )
