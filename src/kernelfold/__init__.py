@@ -18,6 +18,7 @@ _MODULES = {
     "runtime.session": ("synchronize", "stream", "target", "host_threads", "has_async_copy"),
     "runtime.checks": ("check", "verify", "verifying", "skip", "note", "work"),
     "runtime.sampler": ("sample",),
+    "api.compare": ("compare",),
     "runtime.tunables": ("parameter",),
     "frontends.numba_cuda.async_copy": ("async_copy", "async_commit", "async_wait"),
 }

@@ -33,7 +33,7 @@ class Folder:
         A status in place of a time makes a run that is not ok.
         """
         switches = {FOLDS[fold]: True for fold in folds.split()} | {"StoredCache": stored}
-        for repeat, time in enumerate(times):
+        for repeat, time in enumerate(times, fields.pop("first_repeat", 0)):
             values = {"input": "default", "machine": "cpu", "switches": switches if mode == "jit" else {}}
             if isinstance(time, str):
                 values |= {"status": time, "reason": f"it is {time}"} | fields | {"profile": []}

@@ -6,7 +6,7 @@ A sweep is made as the driver makes it: a round for each repeat, every round run
 import numpy as np
 from scipy.signal import lfilter
 
-from kernelfold.analysis.gate import Ruling, examine
+from kernelfold.analysis.regression import Evidence, Ruling, examine
 from kernelfold.analysis.statistics import paired_ratio, ratio
 
 BENCHMARKS, VARIANTS, REPEATS = 12, 3, 5
@@ -39,7 +39,10 @@ def alarm_rate(kind, trials, *, level=0.03, slower=np.s_[:0], by=1.2, repeats=RE
         old, new = times[:repeats], times[repeats:]
         new.transpose(1, 2, 0)[slower] *= by
         samples = zip(old.reshape(repeats, -1).T.tolist(), new.reshape(repeats, -1).T.tolist(), strict=True)
-        alarms += any(test.ruling is Ruling.REGRESSION for test in examine(list(samples), 0.05))
+        alarms += any(
+            test.ruling is Ruling.REGRESSION
+            for test in examine([Evidence(*times) for times in samples], 0.05)
+        )
     return alarms / trials
 
 

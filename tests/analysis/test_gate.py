@@ -39,6 +39,14 @@ def compare(old, new, capsys):
         (noisy(0.5), [], 0, "faster"),
         (noisy(1.2, spread=0.3), [], 0, "2 inconclusive"),
         ([9], [], 0, "not enough data to test 2"),
+        ([9], [], 0, "UNDECIDED: a new run is far slower"),
+        ([1], ["--strict"], 3, "2 undecided"),
+        (noisy(1.2, spread=0.3), ["--strict"], 3, "FAIL: no regression past 5% in 2 tested; 2 undecided"),
+        (noisy(1), ["--strict"], 0, "PASS"),
+        ([3, 30], [], 3, "2 regressions"),
+        ([1.5, 1.51, 1.49, 1.5, 15], [], 3, "2 regressions"),
+        ([1, 1.01, 0.99, 1, 15], [], 0, "2 inconclusive"),
+        (noisy(1), ["-r", "3"], 2, "--reps goes with --git"),
         ([1, 1, "failed"], [], 1, "1 of 3 failed"),
         ([9, 9, "timeout"], [], 1, "1 newly failing; 2 regressions"),
         (["wrong"], [], 1, "it is wrong"),
@@ -58,6 +66,13 @@ def test_the_test_is_corrected_for_the_number_of_comparisons(old, new, compare):
         for index in range(11):
             side.add(f"b{index}", "jit", noisy(1))
     assert compare() == 0
+
+
+@pytest.mark.parametrize(("slowdown", "code"), [(1.8, 0), (3, 3)])
+def test_a_busy_machine_excuses_as_much_as_it_can_explain(old, new, compare, slowdown, code):
+    old.add("adam", "jit", noisy(1), other_load=0.02)
+    new.add("adam", "jit", noisy(slowdown), other_load=0.5)
+    assert compare() == code and "the machine was busy" in compare.text
 
 
 def test_each_kind_of_time_is_gated_but_not_times_under_counters(old, new, compare):

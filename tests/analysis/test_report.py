@@ -77,7 +77,7 @@ def test_the_report_in_chromium_with_hostile_names(folder):
     assert sum(line.startswith(f"{HOSTILE[0]}: kernels 10.0× faster") for line in seen["verdicts"]) == 1
     assert seen["logs"] == ["prog 'a b'", LOG]
     assert {HOSTILE[0], "abc123", "numba 0.68"} <= set(seen["machine"])
-    assert seen["images"] == [["data:", True]] * 4
+    assert seen["images"] == [["data:", True]] * 5
     order = [shown[name] for name in sorted(speedups, key=speedups.get)]
     assert seen["ascending"] == [*order, "crash", "Geometric mean"]
     assert seen["descending"] == [*order[::-1], "crash", "Geometric mean"]

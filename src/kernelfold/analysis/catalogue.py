@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from kernelfold.analysis import tables
-from kernelfold.analysis.figures import break_even, kernels, roofline, speedups
+from kernelfold.analysis.figures import break_even, compile_time, kernels, lines, roofline, speedups
 from kernelfold.analysis.figures.chart import Chart
 from kernelfold.analysis.folder import MissingRuns, Results
 from kernelfold.analysis.wording import place_name
@@ -55,6 +55,10 @@ FIGURES: dict[str, Exhibit[Chart]] = {
         speedups.end_to_end, ("direct",), "process time of AOT over that of each mode"
     ),
     "break-even": Exhibit(break_even.break_even, _TIMED, "total time against launches, for each mode"),
+    "line-speedup": Exhibit(lines.speedup_lines, _TIMED, "speedup against a numeric setting or input size"),
+    "bar-compile-time": Exhibit(
+        compile_time.compile_time, ("direct",), "what compiling costs, cold and from the stored cache"
+    ),
     "bar-kernel-speedup-ablation": Exhibit(
         speedups.ablation, _TIMED, "kernel speedup with each kind of folding alone"
     ),
@@ -72,6 +76,7 @@ FIGURES: dict[str, Exhibit[Chart]] = {
 }
 TABLES: dict[str, Exhibit[Table]] = {
     "table-speedups": Exhibit(tables.speedups, _TIMED, "kernel and end-to-end speedup of every benchmark"),
+    "table-kernels": Exhibit(tables.kernel_speedups, ("direct",), "share and speedup of each kernel"),
     "table-run-time": Exhibit(tables.run_times, ("direct",), "mean process time of each mode"),
     "table-throughput": Exhibit(
         tables.throughput, ("samples",), "latency, TFLOP/s and bandwidth beside the library baseline"

@@ -1,53 +1,35 @@
 """The regression gate: which times grew past a threshold between two folders, and which runs newly fail."""
 
-import enum
 import functools
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from kernelfold.analysis.folder import Results
-from kernelfold.analysis.groups import Group, partition
-from kernelfold.analysis.statistics import CONFIDENCE, Estimate, holm, mean, ratio
+from kernelfold.analysis.groups import BUSY_LOAD, Group, PairedGroup, by_repeat, partition
+from kernelfold.analysis.regression import Evidence, RegressionTest, Ruling, examine
+from kernelfold.analysis.statistics import Estimate, mean, replicated
 from kernelfold.analysis.wording import place_name
 from kernelfold.errors import UsageError
+from kernelfold.protocol.pairing import AGAINST_REVISION
 from kernelfold.results import iter_records, sweep_ids
-from kernelfold.results.model import Metric
+from kernelfold.results.model import OF_REVISIONS, Metric
 
-#: This is the greatest chance of any false alarm in one whole comparison.
-ALPHA = round(1 - CONFIDENCE, 6)
 #: What is compared in each kind of file. Under counters only the status is.
 _MEASURES: dict[str, dict[Metric, str]] = {
     "direct": {"kernel_time": "kernels", "exe_time": "process"},
     "profiler": {"kernel_time": "kernels (profiler)"},
     "metrics": {},
 }
-
-
-class Ruling(enum.StrEnum):
-    """In the order in which they are listed."""
-
-    REGRESSION = "regression"
-    #: The data neither show a slowdown past the threshold nor rule one out.
-    INCONCLUSIVE = "inconclusive"
-    TOO_FEW = "not enough data"
-    FASTER = "faster"
-    WITHIN = "within threshold"
-
-
-class RegressionTest(NamedTuple):
-    """`ratio` is new time over old. `p` is adjusted for all the findings made together."""
-
-    ratio: Estimate
-    p: float | None
-    ruling: Ruling
+_HIGHEST_LOAD = 0.9
 
 
 @dataclass(frozen=True)
 class Change:
     group: Group
     measure: str
+    #: This is "paired" for launches that took turns, "interleaved" for processes that did, or "sweeps".
+    method: str
     old: Estimate
     new: Estimate
     test: RegressionTest
@@ -56,40 +38,29 @@ class Change:
 @dataclass
 class GateResult:
     threshold: float
+    #: Whether a time that the data cannot rule on fails the gate.
+    is_strict: bool = False
     changes: list[Change] = field(default_factory=list)
     newly_failing: list[Group] = field(default_factory=list)
     not_compared: list[tuple[Group, str]] = field(default_factory=list)
     #: How the machines differ, where that was allowed.
     unlike: list[str] = field(default_factory=list)
+    #: Whether other work on the machine kept some slowdowns from being called regressions.
+    was_busy: bool = False
+    #: Whether a time that has only one new run was several times as long in it.
+    has_slow_single: bool = False
 
     def count(self, ruling: Ruling) -> int:
         return sum(change.test.ruling is ruling for change in self.changes)
 
     @property
+    def undecided(self) -> int:
+        return self.count(Ruling.INCONCLUSIVE) + self.count(Ruling.TOO_FEW)
+
+    @property
     def exit_code(self) -> int:
-        return 1 if self.newly_failing else 3 if self.count(Ruling.REGRESSION) else 0
-
-
-def examine(samples: list[tuple[list[float], list[float]]], threshold: float) -> list[RegressionTest]:
-    """Test each pair of old and new times against "at most `threshold` slower", as one family."""
-    ratios = [ratio(new, old, same_noise=True) for old, new in samples]
-    adjusted = iter(
-        holm([estimate.p_above(1 + threshold) for estimate in ratios if estimate.degrees_of_freedom])
-    )
-    tests = []
-    for estimate in ratios:
-        if estimate.high is None:
-            tests.append(RegressionTest(estimate, None, Ruling.TOO_FEW))
-            continue
-        p = next(adjusted)
-        if p <= ALPHA:
-            ruling = Ruling.REGRESSION
-        elif estimate.high > 1 + threshold + 1e-12:
-            ruling = Ruling.INCONCLUSIVE
-        else:
-            ruling = Ruling.FASTER if estimate.high < 1 / (1 + threshold) else Ruling.WITHIN
-        tests.append(RegressionTest(estimate, p, ruling))
-    return tests
+        failing = self.count(Ruling.REGRESSION) + (self.undecided if self.is_strict else 0)
+        return 1 if self.newly_failing else 3 if failing else 0
 
 
 def compare(
@@ -99,15 +70,21 @@ def compare(
     *,
     metrics: Collection[Metric] = ("kernel_time", "exe_time"),
     allow_unlike: bool = False,
+    is_strict: bool = False,
+    is_sequential: bool = True,
 ) -> GateResult:
-    """Compare the latest sweep of each variant in `new` with the same variant's in `old`."""
+    """Compare the latest sweep of each variant in `new` with the same variant's in `old`.
+
+    Unless told otherwise, it takes a sweep of both revisions to have gone on until its times were settled.
+    """
     for results in (old, new):
         if not results.places(*_MEASURES):
             raise results.missing("results", "-x jit -p direct")
-    gate = GateResult(threshold)
+    gate = GateResult(threshold, is_strict)
     host = functools.cache(_host)
-    labels: list[tuple[Group, str]] = []
-    samples: list[tuple[list[float], list[float]]] = []
+    paired_with_old = new.paired_with(AGAINST_REVISION)
+    labels: list[tuple[Group, str, str]] = []
+    samples: list[Evidence] = []
     for kind, measures in _MEASURES.items():
         for before, after in _match(old.groups(kind), new.groups(kind)):
             if before and after:
@@ -123,8 +100,12 @@ def compare(
             for metric, words in wanted.items():
                 times = before.values(metric), after.values(metric)
                 if all(times):
-                    labels.append((after, words))
-                    samples.append(times)
+                    paired = paired_with_old(after) if (kind, metric) == ("direct", "kernel_time") else None
+                    method, evidence = _evidence(before, after, metric, paired, is_sequential)
+                    labels.append((after, words, method))
+                    samples.append(evidence)
+                    gate.was_busy |= evidence.excuse > 1
+                    gate.has_slow_single |= len(evidence.new) == 1 and evidence.is_plainly_slower(threshold)
                 elif any(times):
                     gate.not_compared.append((after, f"only one side has a time for {words}"))
 
@@ -139,10 +120,27 @@ def compare(
             f"{old.folder} and {new.folder} have no measured time in common; "
             "run the same benchmarks, inputs, modes and settings for both"
         )
-    for label, (first, second), test in zip(labels, samples, examine(samples, threshold), strict=True):
-        gate.changes.append(Change(*label, mean(first), mean(second), test))
+    for label, evidence, test in zip(labels, samples, examine(samples, threshold), strict=True):
+        gate.changes.append(Change(*label, mean(evidence.old), mean(evidence.new), test))
     gate.changes.sort(key=lambda change: list(Ruling).index(change.test.ruling))
     return gate
+
+
+def _evidence(
+    before: Group, after: Group, metric: Metric, paired: PairedGroup | None, is_sequential: bool
+) -> tuple[str, Evidence]:
+    """Return the best method that the runs allow, and what it shows."""
+    times = before.values(metric), after.values(metric)
+    if not (after.sweep == before.sweep and after.sweep.name.endswith(OF_REVISIONS)):
+        excuse = 1 / (1 - min(after.load, _HIGHEST_LOAD)) if after.load >= BUSY_LOAD else 1.0
+        return "sweeps", Evidence(*times, excuse=excuse)
+    if paired and paired.speedup:
+        return "paired", Evidence(*times, paired.speedup.inverse())
+    first, second = by_repeat(before, metric), by_repeat(after, metric)
+    slowdowns = [second[repeat] / first[repeat] for repeat in first.keys() & second.keys()]
+    return "interleaved", Evidence(
+        *times, replicated(slowdowns, is_sequential=is_sequential) if slowdowns else None
+    )
 
 
 def _match(old: list[Group], new: list[Group]) -> list[tuple[Group | None, Group | None]]:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from kernelfold.analysis.gate import GateResult, Ruling
+from kernelfold.analysis.gate import GateResult
 from kernelfold.analysis.groups import Group
+from kernelfold.analysis.regression import Ruling
 from kernelfold.analysis.wording import Names, duration, factor, figures
 from kernelfold.results.model import FOLDS
 from kernelfold.tables import Cell, Table, cells, markdown, markdown_text
@@ -26,7 +27,7 @@ def gate_tables(gate: GateResult) -> list[Table]:
     changes = [
         row(
             change.group,
-            change.measure,
+            change.measure + (", paired" if change.method == "paired" else ""),
             duration(change.old.value),
             duration(change.new.value),
             factor(change.test.ratio),
@@ -62,8 +63,18 @@ def conclusion(gate: GateResult) -> list[str]:
     limit, regressions = f"{100 * gate.threshold:g}%", gate.count(Ruling.REGRESSION)
     lines = [f"warning: unlike machines: {difference}" for difference in gate.unlike]
     if unsure := gate.count(Ruling.INCONCLUSIVE):
+        remedy = (
+            "raise -r"
+            if all(change.method == "sweeps" for change in gate.changes)
+            else "raise --budget or -r"
+        )
         lines.append(
-            f"warning: {unsure} inconclusive: a slowdown past {limit} is not ruled out; raise -r to tell"
+            f"warning: {unsure} inconclusive: a slowdown past {limit} is not ruled out; {remedy} to tell"
+        )
+    if gate.was_busy:
+        lines.append(
+            "warning: the machine was busy during the new runs, which excuses some slowdown; "
+            "--git interleaves two revisions, and needs no excuse"
         )
     if few := gate.count(Ruling.TOO_FEW):
         lines.append(f"warning: not enough data to test {few}; run both sides with -r 5")
@@ -72,8 +83,12 @@ def conclusion(gate: GateResult) -> list[str]:
     tested = len(gate.changes) - gate.count(Ruling.TOO_FEW)
     found = counted(regressions, "regression") if regressions else "no regression"
     decision = f"{found} past {limit} in {tested} tested"
+    if gate.is_strict and gate.undecided:
+        decision += f"; {gate.undecided} undecided, which --strict does not allow"
     if gate.newly_failing:
         decision = f"{len(gate.newly_failing)} newly failing; {decision}"
+    if gate.has_slow_single and not gate.exit_code:
+        return [*lines, f"UNDECIDED: a new run is far slower, but one run is no proof; {decision}"]
     return [*lines, f"{'FAIL' if gate.exit_code else 'PASS'}: {decision}"]
 
 
@@ -94,6 +109,7 @@ def gate_json(gate: GateResult) -> dict[str, Any]:
             _describe(change.group)
             | {
                 "measure": change.measure,
+                "method": change.method,
                 "old_seconds": change.old.value,
                 "new_seconds": change.new.value,
                 "ratio": change.test.ratio.value,

@@ -182,6 +182,11 @@ class Pair:
         return speedup(self.baseline, self.group, metric) if self.baseline else None
 
 
+def once_for_each_code(pairs: list[Pair]) -> list[Pair]:
+    """Two settings of the stored cache that share their paired runs have one kernel speedup."""
+    return [same[0] for same in partition(pairs, lambda pair: id(pair.paired or pair)).values()]
+
+
 def speedup(baseline: Group, group: Group, metric: Metric) -> Estimate | None:
     """Return the baseline's mean over the group's.
 
@@ -191,13 +196,13 @@ def speedup(baseline: Group, group: Group, metric: Metric) -> Estimate | None:
     if not above or not below:
         return None
     if group.sweep.named and group.sweep == baseline.sweep and metric != "ctime":
-        first, second = _by_repeat(baseline, metric), _by_repeat(group, metric)
+        first, second = by_repeat(baseline, metric), by_repeat(group, metric)
         if first.keys() == second.keys() and len(first) == len(above) == len(below):
             return statistics.paired_ratio(list(first.values()), [second[repeat] for repeat in first])
     return statistics.ratio(above, below)
 
 
-def _by_repeat(group: Group, metric: Metric) -> dict[float, float]:
+def by_repeat(group: Group, metric: Metric) -> dict[float, float]:
     values = ((run.repeat, getattr(run, metric)) for run in group.good)
     return {repeat: value for repeat, value in values if repeat is not None and value}
 

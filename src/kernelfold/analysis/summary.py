@@ -1,23 +1,18 @@
 """What the driver prints when a sweep ends."""
 
-import statistics
 from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
 
 from kernelfold.analysis import tables
-from kernelfold.analysis.density import distinct_modes
+from kernelfold.analysis.cautions import cautions
 from kernelfold.analysis.folder import MissingRuns, Results
 from kernelfold.analysis.verdicts import verdicts
-from kernelfold.analysis.wording import Names, duration
-from kernelfold.results.model import Metric
 from kernelfold.tables import Table, print_table
-from kernelfold.text import printable
 
 _MOST_ROWS = 200
-_MOST_WARNINGS = 5
-_TIMES: dict[Metric, str] = {"kernel_time": "kernel times", "exe_time": "process times"}
+_MOST_WARNINGS = 20
 
 
 def print_summary(results_dir: Path, sweep: str, console: Console) -> None:
@@ -38,9 +33,9 @@ def print_summary(results_dir: Path, sweep: str, console: Console) -> None:
         lines.append(
             "Times taken under counters give no speedup. Draw the counters: kernelfold plot barh-metric"
         )
-    warnings = multimodal(results)
+    warnings = cautions(results)
     if len(warnings) > _MOST_WARNINGS:
-        warnings[_MOST_WARNINGS:] = [f"{len(warnings) - _MOST_WARNINGS} more have several modes"]
+        warnings[_MOST_WARNINGS:] = [f"{len(warnings) - _MOST_WARNINGS} more warnings: kernelfold report"]
     for line in lines + [f"warning: {warning}" for warning in warnings]:
         console.print(Text(line), soft_wrap=True)
 
@@ -51,30 +46,3 @@ def _abridged(table: Table) -> Table:
         del table.rows[_MOST_ROWS : _MOST_ROWS + extra]
         table.notes.append(f"{extra:,} more rows: kernelfold report")
     return table
-
-
-def multimodal(results: Results) -> list[str]:
-    """Return a warning for each variant whose times fall into separate clusters, which a mean describes
-    badly.
-    """
-    direct, sampled = results.groups("direct"), results.groups("samples")
-    names = Names((group.case, group.variant) for group in direct + sampled)
-    series = [(group, what, group.values(metric)) for group in direct for metric, what in _TIMES.items()]
-    for group in sampled:
-        for name in dict.fromkeys(name for run in group.good for name in run.samples):
-            processes = [run.samples[name] for run in group.good if name in run.samples]
-            times = [process["times"] for process in processes if process["times"] and not process["library"]]
-            # Processes differ from one another; the question here is whether calls within one do.
-            medians = [statistics.median(own) for own in times]
-            centre = statistics.fmean(medians or [0])
-            pooled = [t * centre / median for own, median in zip(times, medians, strict=True) for t in own]
-            series.append((group, f"samples of {name}", pooled))
-    return [
-        printable(
-            f"{names.case(group.case)}, {names.variant(group.variant)}: the {what} are multimodal, near "
-            f"{' and '.join(duration(mode.location) for mode in modes)}; "
-            "clock changes or other work on the machine can cause that"
-        )
-        for group, what, times in series
-        if (modes := distinct_modes(times))
-    ]

@@ -4,16 +4,19 @@ import statistics
 from collections.abc import Callable, Iterable, Mapping
 
 from kernelfold.analysis.folder import Contrast, Results
-from kernelfold.analysis.groups import Group, partition
+from kernelfold.analysis.groups import Group, once_for_each_code, partition
 from kernelfold.analysis.statistics import Estimate, geometric_mean, judge, mean, ratio
 from kernelfold.analysis.wording import (
     NOT_INTERLEAVED,
     NOT_INTERLEAVED_NOTE,
+    UNPAIRED,
     Names,
     duration,
     factor,
     figures,
     interleaving_mark,
+    method_note,
+    mixed_sweeps,
     place_name,
 )
 from kernelfold.protocol.report import SampleSet
@@ -33,10 +36,12 @@ def speedups(results: Results, remarks: Mapping[str, str] | None = None) -> Tabl
         raise results.missing("runs of a JIT and its AOT baseline", "-x jit")
     names = Names((contrast.case, contrast.variant) for contrast in contrasts)
     unsaid = dict(remarks or {})
+    direct = [each.kernels for each in contrasts if each.kernels is each.direct and each.kernel_speedup]
+    is_any_paired = any(pair.paired for pair in direct)
     rows = []
     for contrast in contrasts:
         labels = [contrast.case.benchmark, names.input(contrast.case), names.variant(contrast.variant)]
-        rows.append([*cells(labels), *_speedup_cells(contrast)])
+        rows.append([*cells(labels), *_speedup_cells(contrast, is_any_paired)])
         if remarks:
             rows[-1].append(Cell(unsaid.pop(contrast.case.benchmark, "")))
     for label, members in partition(contrasts, lambda contrast: names.variant(contrast.variant)).items():
@@ -56,14 +61,17 @@ def speedups(results: Results, remarks: Mapping[str, str] | None = None) -> Tabl
         _PROFILED: f"{_PROFILED} kernel times from the profiler",
     }
     notes = [note for mark, note in footnotes.items() if mark in texts]
+    notes += [method_note(direct)] if direct else []
+    notes += mixed_sweeps(pair.group for each in contrasts for pair in (each.kernels, each.direct) if pair)
     title = f"Speedup over AOT (95% interval) on {_place(results)}"
     return Table(title, header, rows, 3, notes, remarks=bool(remarks), totals=len(rows) - len(contrasts))
 
 
-def _speedup_cells(contrast: Contrast) -> list[Cell]:
+def _speedup_cells(contrast: Contrast, is_any_paired: bool) -> list[Cell]:
     kernels, whole = contrast.kernel_speedup, contrast.whole_speedup
     pair = contrast.kernels
-    marks = interleaving_mark(pair) + (_PROFILED if pair is contrast.profiled else "")
+    method = _PROFILED if pair is contrast.profiled else UNPAIRED if is_any_paired and not pair.paired else ""
+    marks = interleaving_mark(pair) + method
     whole_marks = interleaving_mark(contrast.direct) if contrast.direct else ""
     words = [str(judge(kernels))] if kernels else [f"{judge(whole)} (end to end)"] if whole else []
     words += [source.problem for source in (pair, contrast.direct) if source and source.problem]
@@ -72,6 +80,29 @@ def _speedup_cells(contrast: Contrast) -> list[Cell]:
         Cell(", ".join(dict.fromkeys(words)) or "no times"),
         _factor(whole, whole_marks),
     ]
+
+
+def kernel_speedups(results: Results) -> Table:
+    """Return each kernel's own speedup, from the paired runs."""
+    pairs = [pair for pair in once_for_each_code(results.pairs("direct")) if pair.paired]
+    if not pairs:
+        raise results.missing("paired runs", "-x jit -p direct")
+    names = Names((pair.case, pair.variant) for pair in pairs)
+    rows = []
+    for pair in pairs:
+        assert pair.paired
+        labels = [pair.case.benchmark, names.input(pair.case), names.variant(pair.variant)]
+        replayed = {each["kernel"] for run in pair.paired.good for each in run.pairs if each["is_replayed"]}
+        for name, (share, estimate) in pair.paired.kernels.items():
+            words = (
+                [str(judge(estimate)), "replayed" if name in replayed else "real"] if estimate else ["", ""]
+            )
+            rows.append(
+                [*cells([*labels, name]), Cell(f"{share:.1%}", share), _factor(estimate), *cells(words)]
+            )
+    header = ["Benchmark", "Input", "Variant", "Kernel", "Share", "Speedup", "Verdict", "Launches"]
+    notes = ["Share: of the kernel time under AOT", *mixed_sweeps(pair.group for pair in pairs)]
+    return Table(f"Speedup of each kernel (95% interval) on {_place(results)}", header, rows, 4, notes)
 
 
 def _factor(estimate: Estimate | None, marks: str = "") -> Cell:
@@ -100,7 +131,9 @@ def plain_times(results: Results) -> Table:
         for group in groups
     ]
     header = ["Benchmark", "Input", "Variant", "Kernels", "Compiling", "Process", "Status"]
-    return Table(f"Mean times (95% interval) on {_place(results)}", header, rows, 3, remarks=True)
+    return Table(
+        f"Mean times (95% interval) on {_place(results)}", header, rows, 3, mixed_sweeps(groups), remarks=True
+    )
 
 
 def _time(estimate: Estimate | None) -> Cell:
@@ -171,7 +204,7 @@ def _by_variant(title: str, groups: list[Group], cell: Callable[[Group], Cell]) 
                 *(by_column.get(column, Cell("not run")) for column in columns),
             ]
         )
-    return Table(title, ["Benchmark", "Input", *columns], rows, 2)
+    return Table(title, ["Benchmark", "Input", *columns], rows, 2, mixed_sweeps(groups))
 
 
 def throughput(results: Results) -> Table:
@@ -206,7 +239,9 @@ def throughput(results: Results) -> Table:
         "Latency: the mean over processes of the median call (95% interval). "
         "A library that names no stream is timed by the host's clock"
     )
-    return Table(f"Latency and throughput on {_place(results)}", header, rows, 4, [note])
+    return Table(
+        f"Latency and throughput on {_place(results)}", header, rows, 4, [note, *mixed_sweeps(sampled)]
+    )
 
 
 def _unmeasured(direct: Iterable[Group], benchmarks: set[str]) -> list[list[Cell]]:

@@ -1,19 +1,44 @@
 """Numbers and names as they appear in verdicts, tables and figures."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from kernelfold.analysis.groups import Pair, partition
+from kernelfold.analysis.groups import Group, Pair, partition
 from kernelfold.analysis.statistics import Estimate
 from kernelfold.results.model import Case, Variant
 from kernelfold.text import printable
 
+UNPAIRED = "§"
 NOT_INTERLEAVED = "†"
 NOT_INTERLEAVED_NOTE = f"{NOT_INTERLEAVED} not interleaved: the AOT baseline is from another sweep"
 
 
 def interleaving_mark(pair: Pair) -> str:
     return "" if pair.interleaved else NOT_INTERLEAVED
+
+
+def mixed_sweeps(groups: Iterable[Group]) -> list[str]:
+    """Return the note that a figure or table of these groups needs, if any. Upstream's files count as one."""
+    sweeps = {group.sweep.name if group.sweep.named else "files that name none" for group in groups}
+    if len(sweeps) < 2:
+        return []
+    return [printable(f"This mixes {len(sweeps)} sweeps ({listed(sorted(sweeps))}); --sweep chooses one.")]
+
+
+def method_note(pairs: Sequence[Pair]) -> str:
+    """Say how the kernel speedups of direct runs were measured."""
+    if all(pair.paired for pair in pairs):
+        return "Kernel speedups are from launches paired within each process"
+    if any(pair.paired for pair in pairs):
+        return f"Kernel speedups are from paired launches, or {UNPAIRED} from whole processes"
+    return "Kernel speedups compare whole processes"
+
+
+def listed(names: Sequence[str]) -> str:
+    """Write the first few of the distinct names."""
+    distinct = list(dict.fromkeys(names))
+    shown = distinct if len(distinct) <= 4 else [*distinct[:3], f"{len(distinct) - 3} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def figures(value: float, digits: int = 3) -> str:

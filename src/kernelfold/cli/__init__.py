@@ -15,7 +15,7 @@ _COMMANDS = {
     "import": ("import_", "turn a profiler's CSV into a row per kernel launch"),
     "plot": ("plot", "draw a figure or table from results"),
     "report": ("report", "write one self-contained HTML page"),
-    "compare": ("compare", "fail on a regression between two results folders"),
+    "compare": ("compare", "fail on a regression between two results folders or git revisions"),
     "tune": ("tune", "search a kernel's compile-time parameters"),
     "analyze": ("analyze", "rank and plot tuning results"),
     "doctor": ("doctor", "show what was found and chosen, and try a kernel"),

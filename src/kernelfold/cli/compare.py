@@ -1,46 +1,38 @@
 """`kernelfold compare OLD NEW`: the regression gate."""
 
 import argparse
+import contextlib
 import json
-import math
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from kernelfold.cli import common
 from kernelfold.errors import UsageError
 from kernelfold.files import write_text
+from kernelfold.protocol.modes import SPELLINGS
 
 if TYPE_CHECKING:
     from kernelfold.results.model import Metric
 
 _METRICS: "dict[str, Metric]" = {"kernel": "kernel_time", "process": "exe_time"}
 _STANDARD_OUTPUT = Path("-")
-
-
-def _percentage(text: str) -> float:
-    try:
-        value = float(text.strip().removesuffix("%"))
-    except ValueError:
-        value = math.nan
-    if not 0 <= value < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage such as 5 or 5%")
-    if 0 < value < 1 and "%" not in text:
-        raise argparse.ArgumentTypeError(f"{text} is ambiguous; write {100 * value:g}% or {value:g}%")
-    return value / 100
+_GIT_OPTIONS = ("toml", "bench", "input", "exemode", "reps", "budget", "results_dir")
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="kernelfold compare",
-        description="Compare the latest results in two folders.",
-        epilog="Exit codes: 0 passed; 1 a run newly fails; 2 the folders can't be compared; 3 a regression.",
+        description="Compare the latest results in two folders, or build and compare two git revisions.",
+        epilog="Exit codes: 0 passed; 1 a run newly fails; 2 the two can't be compared; 3 a regression.",
     )
     add = parser.add_argument
-    add("old", type=Path, metavar="OLD_DIR")
-    add("new", type=Path, metavar="NEW_DIR")
+    add("old", metavar="OLD", help="a results folder, or with --git a revision")
+    add("new", metavar="NEW")
+    add("--git", action="store_true", help="build both revisions outside the checkout, and interleave them")
+    add("--strict", action="store_true", help="exit 3 on a time that is inconclusive, too")
     add(
         "--threshold",
-        type=_percentage,
+        type=common.percentage,
         default=0.05,
         metavar="PERCENT",
         help="slowdown allowed (default: 5%%)",
@@ -51,6 +43,22 @@ def _parser() -> argparse.ArgumentParser:
     for form in ("Markdown", "JSON"):
         about = f"write {form} to FILE; with no FILE, print it in place of the tables"
         add(f"--{form.lower()}", type=Path, nargs="?", const=_STANDARD_OUTPUT, metavar="FILE", help=about)
+
+    add = parser.add_argument_group("with --git").add_argument
+    add("-t", "--toml", type=Path, help="the benchmarks, in the checkout (default: ./benchmark.toml)")
+    several: dict[str, Any] = common.SEVERAL | {"metavar": "NAME"}
+    add("-b", "--bench", **several, help="only these benchmarks")
+    add("-i", "--input", **several, help="default: the machine's default_input")
+    add(
+        "-x",
+        "--exemode",
+        **several,
+        choices=SPELLINGS,
+        help="only these modes (default: the TOML's, and aot)",
+    )
+    add("-r", "--reps", type=common.count, metavar="N", help="exactly so many runs (default: until settled)")
+    add("--budget", type=common.seconds, metavar="S", help="seconds for each time that is still unsettled")
+    add("--results-dir", type=Path, metavar="DIR", help="keep the results, in DIR/old and DIR/new")
     return parser
 
 
@@ -59,21 +67,32 @@ def main(argv: list[str]) -> int:
     if args.markdown == args.json and args.json:
         raise UsageError("--markdown and --json would write to the same place; give each its own FILE")
 
+    if not args.git and (given := [name for name in _GIT_OPTIONS if vars(args)[name]]):
+        raise UsageError(f"--{given[0].replace('_', '-')} goes with --git; folders are compared as they are")
+
     from rich.console import Console
     from rich.text import Text
 
     from kernelfold.analysis.folder import Results
     from kernelfold.analysis.gate import compare
     from kernelfold.analysis.gate_output import conclusion, gate_json, gate_markdown, gate_tables
+    from kernelfold.cli.revisions import measured
     from kernelfold.tables import print_table
 
-    gate = compare(
-        Results(args.old).narrow(args.machine),
-        Results(args.new).narrow(args.machine),
-        args.threshold,
-        metrics=[metric for name, metric in _METRICS.items() if args.metric in (None, name)],
-        allow_unlike=args.allow_different_machines,
+    metrics = [metric for name, metric in _METRICS.items() if args.metric in (None, name)]
+    folders = (
+        measured(args, metrics) if args.git else contextlib.nullcontext((Path(args.old), Path(args.new)))
     )
+    with folders as (old, new):
+        gate = compare(
+            Results(old).narrow(args.machine),
+            Results(new).narrow(args.machine),
+            args.threshold,
+            metrics=metrics,
+            allow_unlike=args.allow_different_machines,
+            is_strict=args.strict,
+            is_sequential=not args.reps,
+        )
     if _STANDARD_OUTPUT not in (args.markdown, args.json):
         console = Console()
         for table in gate_tables(gate):

@@ -42,8 +42,12 @@ def _parser() -> argparse.ArgumentParser:
             add("-f", "--format", nargs="+", action="extend", choices=formats, help="default: png and pdf")
         if name != "all":
             add("--plot-title", metavar="TEXT", help="replaces the title")
-        if name.startswith("bar-kernel"):
-            add("--source", choices=("profiler", "direct"), help="of kernel times (default: profiler if any)")
+        if name.startswith(("bar-kernel", "line-")):
+            about = "of kernel times (default: profiler if any); processes ignores paired runs"
+            add("--source", choices=("profiler", "direct", "processes"), help=about)
+        if name == "line-speedup":
+            add("-x", metavar="NAME", help="a variable, or `input` (default: each that was swept)")
+            add("--end-to-end", action="store_true", help="of the whole process, in place of the kernels")
         if name in _FILE_KINDS:
             add("--file", nargs="+", action="extend", type=Path, help="CSV files to read in place of --dir")
             add("-p", "--prefix", default="", help="goes before the names of the files written")
@@ -61,8 +65,9 @@ def main(argv: list[str]) -> int:
         results = Results.of_files(args.file, _FILE_KINDS[args.name], args.machine)
     else:
         results = Results(args.dir)
-    results = results.narrow(args.machine)
-    options: dict[str, Any] = {key: vars(args)[key] for key in ("source", "counters") if vars(args).get(key)}
+    results = results.narrow(args.machine).of_sweep(args.sweep)
+    keys = ("source", "counters", "x", "end_to_end")
+    options: dict[str, Any] = {key: vars(args)[key] for key in keys if vars(args).get(key)}
     if vars(args).get("remarks"):
         options["remarks"] = _read_remarks(args.remarks)
 

@@ -16,6 +16,9 @@ Metric = Literal["exe_time", "kernel_time", "jit_time", "ctime", "launches", "ca
 #: These are the variables that a plan set besides the switches, in the order of their names.
 SettingPairs = tuple[tuple[str, str], ...]
 
+#: The name of a sweep ends so if it has interleaved two revisions, whose results are in two folders.
+OF_REVISIONS = "-revisions"
+
 _INPUT_SIZES = {"small": 0, "default": 1, "mid": 2, "large": 3}
 
 

@@ -85,7 +85,7 @@ class LiveReport(ProgramReport):
             (0.0, self.compile_time) if is_build_step else (self.compile_time, 0.0)
         )
         self.launches = sum(stats.launches for stats in self.binaries)
-        self.pairs = [tally.series() for tally in self.tallies.values()]
+        self.pairs = [tally.series() for tally in self.tallies.values() if tally.launches]
         used = [stats for stats in self.binaries if stats.launches or not stats.is_reported]
         self.specializations = [stats.summary() for stats in used]
         for name in dict.fromkeys(stats.kernel for stats in used):

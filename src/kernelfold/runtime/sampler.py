@@ -64,7 +64,7 @@ def sample(
     samples = Samples([], 0)
     deadline = time.perf_counter() + budget
     while len(samples.times) < max(fixed or max_samples, 1):
-        samples.times.append(_one_sample(state, call, flush, library, stream))
+        samples.times.append(time_once(state, call, flush, library, stream))
         enough = not fixed and len(samples.times) >= min_samples
         if enough and (time.perf_counter() > deadline or samples.noise <= noise):
             break
@@ -74,9 +74,14 @@ def sample(
     return Samples(samples.times, warmup + len(samples.times))
 
 
-def _one_sample(
-    state: session.Session, call: Callable[[], object], flush: bool, library: bool, stream: Any
+def time_once(
+    state: session.Session,
+    call: Callable[[], object],
+    flush: bool = False,
+    library: bool = False,
+    stream: Any = None,
 ) -> float:
+    """Return the seconds of the call's launches, or for a `library` those of all that it does."""
     device = state.device
     if flush:
         device.flush_cache()

@@ -85,6 +85,10 @@ class Experiment:
             return f"the configuration has no {self.mode.name} program for {machine}"
         return ""
 
+    @property
+    def name(self) -> str:
+        return f"{self.benchmark.name} {self.input} {self.describe()}"
+
     def describe(self) -> str:
         """Return the mode, and whatever sets this experiment apart within it."""
         switches = [f"{SWITCH_COLUMNS[name]}={value}" for name, value in self.switches.items()]
@@ -106,7 +110,7 @@ class Effort(NamedTuple):
     #: They stop once the interval reaches no further than this share either way, and gives a verdict,
     precision: float = 0.03
     #: or else once they have taken so many seconds.
-    budget: float = 20.0
+    budget: float = 15.0
     #: With this, there are exactly so many.
     processes: int | None = None
 

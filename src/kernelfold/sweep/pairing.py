@@ -20,7 +20,7 @@ from kernelfold.sweep.validity import reject
 #: A kernel is replayed if its binaries have, on average, fewer launches than this.
 _FEWEST_TO_ALTERNATE = 8
 #: A process spends about so long on replays, and at least one round.
-_REPLAY_SECONDS = 0.2
+_REPLAY_SECONDS = 0.5
 _MOST_ROUNDS = 25
 #: So many processes show whether a kernel's launches are alike.
 _PILOT = 3
@@ -48,10 +48,15 @@ def distinct_code(runner: Runner, experiments: list[Experiment]) -> Iterator[Exp
     seen = set()
     # That one is the one whose cache is warm already.
     for experiment in sorted(experiments, key=lambda each: each.all_switches[variables.STORED_CACHE] != "1"):
-        code = replace(experiment, switches=experiment.switches | {variables.STORED_CACHE: "0"}).id
+        code = code_of(experiment)
         if code not in seen and not experiment.benchmark.has_recipes and _ran_kernels(runner, experiment):
             seen.add(code)
             yield experiment
+
+
+def code_of(experiment: Experiment) -> str:
+    """Return a name that experiments share if they run the same code."""
+    return replace(experiment, switches=experiment.switches | {variables.STORED_CACHE: "0"}).id
 
 
 def _ran_kernels(runner: Runner, experiment: Experiment) -> bool:
@@ -107,6 +112,10 @@ class PairedRuns:
             if record.status == "ok":
                 self._spent += record.exe_time or 0
                 listen(self._variant, len(records), self._estimate())
+
+    @property
+    def problem(self) -> str:
+        return next((record.reason for record in self._records if record.status != "ok"), "")
 
     def _planned(self, number: int) -> PlannedRun:
         return PlannedRun(self._variant, number, is_paired=True)

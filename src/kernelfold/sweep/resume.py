@@ -25,20 +25,21 @@ def open_sweep(
     kind: str = "run",
     resume: bool | str = False,
     suffix: str = "",
+    name: str = "",
 ) -> Sweep:
     """Return a new sweep, or with `resume` the named one or the latest that was asked for the same."""
     results_dir = Path(os.path.abspath(results_dir))
     python = any(benchmark.is_python for benchmark in benchmarks)
     asked = {"the machine": machine, "the suffix": suffix, **asked}
     asked["the KERNELFOLD_, PROTEUS_ and NUMBA_ variables of the shell"] = environment.steering_variables()
-    digests = {name: digest(value) for name, value in asked.items()}
+    digests = {what: digest(value) for what, value in asked.items()}
     if resume and (earlier := find_sweeps(results_dir, resume, kind)):
         return _resumable(earlier, digests)
 
     code = {benchmark.name: sources.of_benchmark(benchmark, machine) for benchmark in benchmarks}
     code[""] = sources.of_runtime() if python else {}
     versions = host.versions() if python else {}
-    sweep = Sweep(results.new_sweep_id(), results_dir, kind, machine, suffix, digests, code, versions)
+    sweep = Sweep(name or results.new_sweep_id(), results_dir, kind, machine, suffix, digests, code, versions)
     sweep.save()
     return sweep
 

@@ -33,6 +33,7 @@ from kernelfold.analysis.wording import (
     Names,
     duration,
     interleaving_mark,
+    mixed_sweeps,
 )
 from kernelfold.results.model import Case
 from kernelfold.text import shorten
@@ -141,6 +142,7 @@ def break_even(results: Results) -> BreakEven:
     ]
     if any(NOT_INTERLEAVED in line.outcome for line in lines):
         notes.append(f"{NOT_INTERLEAVED_NOTE}.")
+    notes += mixed_sweeps(pair.group for pair in pairs)
     cases = partition(lines, lambda line: line.pair.case)
     return BreakEven(
         name="break-even", title="Total time against launches", notes=notes, cases=cases, names=names

@@ -7,7 +7,7 @@ from kernelfold.analysis.figures.bars import Bar, BarChart, BarLabel
 from kernelfold.analysis.folder import Results
 from kernelfold.analysis.groups import Group, partition
 from kernelfold.analysis.statistics import Estimate
-from kernelfold.analysis.wording import Names, duration, figures
+from kernelfold.analysis.wording import Names, duration, figures, mixed_sweeps
 from kernelfold.errors import UsageError
 from kernelfold.protocol.report import KernelTotals
 from kernelfold.results import safe_name
@@ -96,7 +96,8 @@ def _bars(groups: list[Group], value: Callable[[KernelTotals], float | None]) ->
 def _across_sweeps(groups: list[Group]) -> list[str]:
     cases = partition(groups, lambda group: group.case).values()
     mixed = any(len({group.sweep for group in members}) > 1 for members in cases)
-    return ["Not interleaved: each bar is its variant's latest sweep."] if mixed else []
+    notes = ["Not interleaved: each bar is its variant's latest sweep."] if mixed else []
+    return notes + mixed_sweeps(groups)
 
 
 def _count(value: float) -> str:

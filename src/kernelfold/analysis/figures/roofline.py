@@ -19,7 +19,7 @@ from kernelfold.analysis.figures.style import SMALL
 from kernelfold.analysis.folder import Results
 from kernelfold.analysis.groups import Group, partition
 from kernelfold.analysis.statistics import Estimate
-from kernelfold.analysis.wording import Names, figures
+from kernelfold.analysis.wording import Names, figures, mixed_sweeps
 from kernelfold.text import counted, shorten
 
 _MEMORY = "PeakBytesPerSecond"
@@ -164,7 +164,12 @@ def _chart(groups: list[Group]) -> Roofline:
     variants = sorted((group.variant for group in groups), key=lambda variant: variant.order())
     series = list(dict.fromkeys(map(names.variant, variants)))
     return Roofline(
-        name="roofline", title="Roofline", notes=[note], points=points, series=series, peaks=peaks
+        name="roofline",
+        title="Roofline",
+        notes=[note, *mixed_sweeps(groups)],
+        points=points,
+        series=series,
+        peaks=peaks,
     )
 
 

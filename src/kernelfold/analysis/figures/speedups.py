@@ -5,9 +5,17 @@ from dataclasses import replace
 
 from kernelfold.analysis.figures.bars import Bar, BarChart, BarLabel
 from kernelfold.analysis.folder import Results, preset
-from kernelfold.analysis.groups import Pair, partition
+from kernelfold.analysis.groups import Pair, once_for_each_code, partition
 from kernelfold.analysis.statistics import Estimate
-from kernelfold.analysis.wording import NOT_INTERLEAVED, NOT_INTERLEAVED_NOTE, Names, interleaving_mark
+from kernelfold.analysis.wording import (
+    NOT_INTERLEAVED,
+    NOT_INTERLEAVED_NOTE,
+    UNPAIRED,
+    Names,
+    interleaving_mark,
+    method_note,
+    mixed_sweeps,
+)
 from kernelfold.results.model import ALL_FOLDS, Metric, Variant
 
 _SPEEDUP = "Speedup over AOT (higher is better)"
@@ -48,9 +56,10 @@ def compilation(results: Results) -> BarChart:
 
 
 def kernel(results: Results, source: str | None = None) -> BarChart:
-    pairs = headline(contrast.kernels for contrast in results.contrasts(source))
+    pairs = once_for_each_code(headline(contrast.kernels for contrast in results.contrasts(source)))
     chart = _kernel_chart("bar-kernel-speedup", "Kernel speedup", pairs, results)
-    options = f"-x jit -p {source or ('profiler' if pairs else 'direct')}"
+    wants_profiler = source == "profiler" or (source is None and pairs)
+    options = f"-x jit -p {'profiler' if wants_profiler else 'direct'}"
     return _checked(chart, results, "kernel times of a JIT and its AOT baseline", options)
 
 
@@ -102,9 +111,17 @@ def _kernel_chart(
 
     profiled = [pair for pair in pairs if not is_direct(pair)]
     mixed = 0 < len(profiled) < len(pairs)
-    chart = _chart(
-        name, title, pairs, "kernel_time", expected, lambda pair: _DIRECT if mixed and is_direct(pair) else ""
-    )
+    timed = [pair for pair in pairs if is_direct(pair) and pair.speedup("kernel_time")]
+    is_any_paired = any(pair.paired for pair in timed)
+
+    def mark(pair: Pair) -> str:
+        if not is_direct(pair):
+            return ""
+        return (_DIRECT if mixed else "") + (UNPAIRED if is_any_paired and not pair.paired else "")
+
+    chart = _chart(name, title, pairs, "kernel_time", expected, mark)
+    if timed:
+        chart.notes.insert(0, f"{method_note(timed)}.")
     tools = ", ".join(sorted({pair.group.conditions.profiler for pair in profiled} - {""}))
     source = f"profiler results{tools and f' ({tools})'}" if profiled else "direct mode's own timers"
     if mixed:
@@ -136,6 +153,7 @@ def _chart(
     variants = sorted([*(pair.variant for pair in pairs), *expected], key=lambda variant: variant.order())
     is_marked = any(bar.estimate and NOT_INTERLEAVED in bar.marks for bar in bars)
     notes = [f"{NOT_INTERLEAVED_NOTE}."] if is_marked else []
+    notes += mixed_sweeps(pair.group for pair in pairs)
     series = list(dict.fromkeys(map(names.variant, variants)))
     return BarChart(name=name, title=title, notes=notes, bars=bars, series=series, axis=_SPEEDUP, ratios=True)
 

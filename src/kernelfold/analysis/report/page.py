@@ -13,13 +13,13 @@ import jinja2
 from markupsafe import Markup
 
 from kernelfold.analysis.catalogue import FIGURES, TABLES
+from kernelfold.analysis.cautions import cautions
 from kernelfold.analysis.figures.chart import Chart
 from kernelfold.analysis.figures.style import render, style
 from kernelfold.analysis.folder import MissingRuns, Results
 from kernelfold.analysis.groups import Group, partition
-from kernelfold.analysis.summary import multimodal
 from kernelfold.analysis.verdicts import verdicts
-from kernelfold.analysis.wording import Names, place_name
+from kernelfold.analysis.wording import Names, mixed_sweeps, place_name
 from kernelfold.results import PROFMODES, Record, iter_records, sweep_ids
 from kernelfold.tables import Cell, Table
 
@@ -75,7 +75,7 @@ def build_report(results: Results, title: str) -> str:
         style=Markup(css),
         script=Markup(script),
         verdicts=verdicts(results),
-        warnings=multimodal(results),
+        warnings=[*cautions(results), *mixed_sweeps(groups)],
         troubles=list(_troubles(groups, problems)),
         figures=_figures(results),
         tables=[

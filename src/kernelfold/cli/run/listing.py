@@ -63,9 +63,7 @@ def print_commands(plan: Plan) -> None:
     built: dict[str, Recipe] = {}
     for experiments, reps, _ in plan.comparisons():
         for experiment in experiments:
-            name = " ".join(
-                f"{experiment.benchmark.name} {experiment.input} {experiment.describe()}".splitlines()
-            )
+            name = " ".join(experiment.name.splitlines())
             invocation = experiment.invocation(plan.machine)
             if invocation is None or experiment.why_skipped(plan.machine):
                 print(f"# {name}: skipped, as {experiment.why_skipped(plan.machine)}")

@@ -103,14 +103,14 @@ class _Narrator(local.Listener):
         self._writing = threading.Lock()
 
     def paired(self, experiment: Experiment, processes: int, estimate: Estimate) -> None:
-        name = f"{experiment.benchmark.name} {experiment.input} {experiment.describe()}"
-        self._display.advance(0, f"{name}: {factor(estimate)} after {counted(processes, 'paired run')}")
+        so_far = f"{factor(estimate)} after {counted(processes, 'paired run')}"
+        self._display.advance(0, f"{experiment.name}: {so_far}")
 
     def ran(self, experiment: Experiment, record: Record, is_fresh: bool) -> None:
         if not is_fresh:
             self._display.skip(1)
             return
-        name = f"{record.benchmark} {record.input} {experiment.describe()}"
+        name = experiment.name
         outcome = f"{record.exe_time:.3f} s" if record.status == "ok" else record.status
         if record.status not in ("ok", "skipped") and experiment.id not in self._told:
             self._told.add(experiment.id)

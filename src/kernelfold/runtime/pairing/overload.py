@@ -23,6 +23,8 @@ from kernelfold.runtime.tally import Tally
 
 #: Launches of further shapes share one series for each binary.
 _MOST_SHAPES = 64
+#: A replay can find the caches exactly as a launch after `kf.sample`'s flush does. That gives more pairs.
+_MOST_COLD_REPLAYS, _COLD_ROUNDS = 16, 2
 
 #: The program may rely on the state of Python's own generator. This gives one for each seed.
 _generator = functools.cache(random.Random)
@@ -67,7 +69,7 @@ class PairedOverload(Overload):
         self._random = _generator(request.seed)
         self._policies = _baseline_of(self.policy, frontend, signature, state, request.rival), self.policy
         self._sides = [_Side(frontend, signature, state, policy) for policy in self._policies]
-        self._is_replayed = self._name in request.replayed
+        self._can_replay = True
         self._shapes: set[Hashable] = set()
         self._entry = Entry()
         self._entry.program = self._launch
@@ -83,8 +85,18 @@ class PairedOverload(Overload):
             # Even the order in which the two are loaded, and so placed in memory, favours neither.
             bound = {side: _Bound(*self._sides[side].bind(launch, arguments)) for side in self._order()}
             is_cold, self._state.has_flushed = self._state.has_flushed, False
-            if snapshot := self._snapshot(launch, arguments):
-                self._replay(launch, bound, snapshot, is_cold)
+            cold = self._tally((bound[1].entry, "cold"), is_replayed=True) if is_cold else None
+            if (
+                cold
+                and cold.launches < _MOST_COLD_REPLAYS
+                and (snapshot := self._snapshot(launch, arguments))
+            ):
+                first = cold.launches * _COLD_ROUNDS
+                self._replay(launch, bound, snapshot, cold, range(first, first + _COLD_ROUNDS), is_cold)
+            elif self._name in self._request.replayed and (snapshot := self._snapshot(launch, arguments)):
+                # A round's pair is the mean over all the kernel's launches, so that each has its true weight.
+                every = self._tally(None, is_replayed=True)
+                self._replay(launch, bound, snapshot, every, range(self._request.rounds), is_cold)
             else:
                 self._alternate(launch, bound)
 
@@ -103,12 +115,20 @@ class PairedOverload(Overload):
         tally.launches += 1
         _run(launch, bound, tally, tally.leader ^ is_second, pair)
 
-    def _replay(self, launch: Launch, bound: dict[int, _Bound], snapshot: Snapshot, is_cold: bool) -> None:
-        """A round's pair is the mean over all the kernel's launches, so that each has its true weight."""
-        device, tally = self._state.device, self._tally(None, is_replayed=True)
+    def _replay(
+        self,
+        launch: Launch,
+        bound: dict[int, _Bound],
+        snapshot: Snapshot,
+        tally: Tally,
+        pairs: range,
+        is_cold: bool,
+    ) -> None:
+        """Make the launch, and then make it again on both sides for each pair, always from the same input."""
+        device = self._state.device
         tally.launches += 1
         _run(launch, bound, tally, self._order()[0], None)
-        for pair in range(self._request.rounds):
+        for pair in pairs:
             for side in self._order():
                 snapshot.restore()
                 if is_cold:
@@ -119,12 +139,12 @@ class PairedOverload(Overload):
         device.synchronize()
 
     def _snapshot(self, launch: Launch, arguments: Arguments) -> Snapshot | None:
-        """Return None if this launch is not to be replayed."""
+        """Return None if this kernel cannot be replayed."""
         try:
-            if self._is_replayed:
+            if self._can_replay:
                 return Snapshot(self._state.device, self._accesses.to_restore(arguments), launch.stream)
         except Unrepeatable as reason:
-            self._is_replayed = False
+            self._can_replay = False
             self._state.report.note(f"{self._name} cannot be replayed, as {reason}")
         return None
 

@@ -1,0 +1,82 @@
+"""What qualifies the verdicts: the runs' own notes, a busy machine, and times that fall into clusters."""
+
+import statistics
+
+from kernelfold.analysis.density import distinct_modes
+from kernelfold.analysis.folder import Results
+from kernelfold.analysis.groups import BUSY_LOAD, Group, partition
+from kernelfold.analysis.wording import Names, duration, listed
+from kernelfold.results.model import Metric
+from kernelfold.text import printable, shorten
+
+_TIMES: dict[Metric, str] = {"kernel_time": "kernel times", "exe_time": "process times"}
+
+
+def cautions(results: Results) -> list[str]:
+    """Return the warnings, with the weightiest first."""
+    groups = results.groups("direct") + results.groups("profiler")
+    names = Names((group.case, group.variant) for group in groups)
+    return [*_busy(groups, names), *_notes(groups, names), *_unpaired(results, names), *multimodal(results)]
+
+
+def _busy(groups: list[Group], names: Names) -> list[str]:
+    cases = partition(groups, lambda group: group.case)
+    loads = {case: statistics.fmean(group.load for group in same) for case, same in cases.items()}
+    busy = {case: load for case, load in loads.items() if load >= BUSY_LOAD}
+    if not busy:
+        return []
+    during = listed([names.case(case) for case in busy])
+    return [
+        printable(
+            f"the machine was busy: other work took {statistics.fmean(busy.values()):.0%} of its cores "
+            f"during {during}. Times are longer than on an idle one, and speedups may differ"
+        )
+    ]
+
+
+def _notes(groups: list[Group], names: Names) -> list[str]:
+    """Runs that say the same share a line."""
+    said = [(note, group) for group in groups for run in group.good for note in run.notes]
+    lines = []
+    for note, same in partition(said, lambda item: item[0]).items():
+        cases = listed([names.case(group.case) for _, group in same])
+        variants = listed([names.variant(group.variant) for _, group in same])
+        lines.append(printable(f"{cases}, under {variants}: {shorten(note, 600)}"))
+    return lines
+
+
+def _unpaired(results: Results, names: Names) -> list[str]:
+    lines = [
+        f"{names.case(pair.case)}: its launches could not be paired, so whole processes are compared: "
+        + shorten(pair.attempted.reason or pair.attempted.problem, 300)
+        for pair in results.pairs("direct")
+        if pair.attempted and pair.attempted.problem and pair.group.good
+    ]
+    return list(map(printable, dict.fromkeys(lines)))
+
+
+def multimodal(results: Results) -> list[str]:
+    """Return a warning for each variant whose times fall into separate clusters, which a mean describes
+    badly.
+    """
+    direct, sampled = results.groups("direct"), results.groups("samples")
+    names = Names((group.case, group.variant) for group in direct + sampled)
+    series = [(group, what, group.values(metric)) for group in direct for metric, what in _TIMES.items()]
+    for group in sampled:
+        for name in dict.fromkeys(name for run in group.good for name in run.samples):
+            processes = [run.samples[name] for run in group.good if name in run.samples]
+            times = [process["times"] for process in processes if process["times"] and not process["library"]]
+            # Processes differ from one another; the question here is whether calls within one do.
+            medians = [statistics.median(own) for own in times]
+            centre = statistics.fmean(medians or [0])
+            pooled = [t * centre / median for own, median in zip(times, medians, strict=True) for t in own]
+            series.append((group, f"samples of {name}", pooled))
+    return [
+        printable(
+            f"{names.case(group.case)}, {names.variant(group.variant)}: the {what} are multimodal, near "
+            f"{' and '.join(duration(mode.location) for mode in modes)}; "
+            "clock changes or other work on the machine can cause that"
+        )
+        for group, what, times in series
+        if (modes := distinct_modes(times))
+    ]

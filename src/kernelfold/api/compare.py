@@ -1,0 +1,99 @@
+"""`kf.compare`: which of several calls is fastest, by having them take turns in this process."""
+
+import math
+import random
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from kernelfold.analysis.statistics import (
+    FEWEST_IN_SEQUENCE,
+    Verdict,
+    is_decided,
+    judge,
+    replicated,
+)
+from kernelfold.errors import UsageError
+from kernelfold.protocol.pairing import typical
+from kernelfold.runtime import session
+from kernelfold.runtime.sampler import time_once
+from kernelfold.text import warn
+
+if TYPE_CHECKING:
+    import pandas
+
+#: A block of rounds lasts so long. Blocks replicate, since neighbouring rounds share their noise.
+_BLOCK_SECONDS = 0.1
+_WARM_UP_CALLS = 2
+
+Call = Callable[[], object]
+
+
+def compare(
+    calls: Mapping[str, Call], *, precision: float = 3.0, budget: float = 15.0, kernels_only: bool = False
+) -> "pandas.DataFrame":
+    """Return each call's `Time` in seconds, its `Speedup` over the first, `Low`, `High` and a `Verdict`.
+
+    The calls take turns in random order until each 95% interval is within `precision` percent, or for
+    `budget` seconds. A time runs until the device is idle again, or with `kernels_only` is the launches' sum.
+    """
+    import pandas
+
+    _require_valid(calls, precision, budget)
+    state, order = session.current(), random.Random()
+
+    def seconds(name: str) -> float:
+        taken = time_once(state, calls[name], library=not kernels_only)
+        if not taken:
+            raise UsageError(f"kf.compare: {name!r} launched no kernel; leave out kernels_only")
+        return taken
+
+    for name in [*calls] * _WARM_UP_CALLS:
+        seconds(name)
+    baseline, *others = calls
+    usual_times: list[float] = []
+    ratios: dict[str, list[float]] = {name: [] for name in others}
+    deadline = time.perf_counter() + budget
+    while True:
+        times = _block(list(calls), seconds, order)
+        usual_times.append(statistics.median(times[baseline]))
+        for name in others:
+            ratios[name].append(typical(list(zip(times[baseline], times[name], strict=True))).speedup)
+        speedups = {name: replicated(ratios[name], is_sequential=True) for name in others}
+        is_late = time.perf_counter() > deadline and len(usual_times) >= FEWEST_IN_SEQUENCE
+        if is_late or all(is_decided(speedup, precision / 100) for speedup in speedups.values()):
+            break
+    if any(judge(speedup) is Verdict.INCONCLUSIVE for speedup in speedups.values()):
+        warn(f"kf.compare has no verdict after {budget:g} s; give it a larger budget")
+
+    usual = statistics.median(usual_times)
+    rows = [(usual, 1.0, 1.0, 1.0, "baseline")]
+    for speedup in speedups.values():
+        ends = speedup.low or 0.0, speedup.high or math.inf
+        rows.append((usual / speedup.value, speedup.value, *ends, str(judge(speedup))))
+    index = pandas.Index(list(calls), name="Name")
+    return pandas.DataFrame(rows, index, ["Time", "Speedup", "Low", "High", "Verdict"])
+
+
+def _block(names: list[str], seconds: Callable[[str], float], order: random.Random) -> dict[str, list[float]]:
+    """Each round is followed by its mirror image, so that no call gains by its place."""
+    times: dict[str, list[float]] = {name: [] for name in names}
+    end = time.perf_counter() + _BLOCK_SECONDS
+    while time.perf_counter() < end:
+        order.shuffle(names)
+        for name in [*names, *reversed(names)]:
+            times[name].append(seconds(name))
+    return times
+
+
+def _require_valid(calls: Mapping[str, Call], precision: float, budget: float) -> None:
+    example = 'kf.compare({"old": lambda: old[blocks, threads](x), "new": lambda: new[blocks, threads](x)})'
+    if not isinstance(calls, Mapping) or len(calls) < 2:
+        raise UsageError(f"kf.compare takes a dictionary of at least two calls, as in {example}")
+    for name, call in calls.items():
+        if not callable(call):
+            raise UsageError(f"kf.compare: {name!r} is {call!r:.40}, which cannot be called; write {example}")
+    for name, value in (("precision", precision), ("budget", budget)):
+        if not (isinstance(value, int | float) and value > 0):
+            raise UsageError(f"kf.compare: {name} must be a number above 0, not {value!r:.40}")

@@ -1,0 +1,67 @@
+"""`kernelfold compare --git`: from its arguments to two folders of results."""
+
+import argparse
+import contextlib
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from kernelfold import environment, results
+from kernelfold.cli import common
+from kernelfold.errors import UsageError
+from kernelfold.protocol.modes import SPELLINGS
+from kernelfold.results.model import OF_REVISIONS, Metric
+from kernelfold.sweep.attempt import DeviceSlot
+from kernelfold.sweep.experiment import Effort
+from kernelfold.sweep.plan import Plan, Request
+from kernelfold.sweep.resume import open_sweep
+from kernelfold.sweep.revisions import Revision, check_out
+from kernelfold.sweep.rivals import Rivals, Side
+from kernelfold.sweep.runner import Runner
+from kernelfold.text import printable
+
+
+@contextlib.contextmanager
+def measured(args: argparse.Namespace, metrics: list[Metric]) -> Iterator[tuple[Path, Path]]:
+    """Yield the old revision's results and the new one's. They last only under --results-dir."""
+    if args.reps and args.budget:
+        raise UsageError("-r fixes the number of runs; leave out either it or --budget")
+    with tempfile.TemporaryDirectory(prefix="kernelfold-") as scratch, contextlib.ExitStack() as stack:
+        toml, parent = args.toml or Path("benchmark.toml"), args.results_dir or Path(scratch, "results")
+        names = {"old": args.old, "new": args.new}
+        revisions = {side: check_out(name, toml, Path(scratch, side), _say) for side, name in names.items()}
+        machine = (
+            args.machine or environment.named_machine() or common.machine_for(revisions["new"].config, False)
+        )
+        sweep_name, sides = results.new_sweep_id() + OF_REVISIONS, []
+        for side, revision in revisions.items():
+            plan = _plan(revision, machine, args)
+            sweep = open_sweep(
+                parent / side, machine, plan.benchmarks, plan.asked(), "compare --git", name=sweep_name
+            )
+            stack.callback(sweep.clean_up)
+            runner = stack.enter_context(Runner(sweep, _say, DeviceSlot(env=revision.env)))
+            sides.append(Side(revision.name, plan, runner))
+        effort = Effort(budget=args.budget or Effort().budget, processes=args.reps)
+        Rivals(sides[0], sides[1], args.threshold, metrics, effort, _say).make()
+        for side in names:
+            results.write_views(parent / side, sweep_name)
+        yield parent / "old", parent / "new"
+
+
+def _plan(revision: Revision, machine: str, args: argparse.Namespace) -> Plan:
+    modes = tuple(dict.fromkeys(SPELLINGS[mode].name for mode in args.exemode))
+    request = Request(
+        machine, modes, benchmarks=tuple(args.bench), inputs=tuple(args.input), baseline=not modes
+    )
+    try:
+        return Plan(revision.config, request)
+    except UsageError as error:
+        raise UsageError(
+            f"the revision {revision.name!r}: {error}".replace(f"{revision.tree}/", "")
+        ) from None
+
+
+def _say(text: str) -> None:
+    print(f"kernelfold: {printable(text)}", file=sys.stderr, flush=True)

@@ -1,0 +1,132 @@
+"""One sweep of two revisions, which take turns: launch by launch where they can, and process by process."""
+
+import itertools
+import random
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kernelfold.analysis.regression import is_settled
+from kernelfold.analysis.statistics import FEWEST_IN_SEQUENCE, Estimate, replicated
+from kernelfold.errors import UsageError
+from kernelfold.protocol.pairing import PairingRequest
+from kernelfold.results.model import Metric
+from kernelfold.sweep import validity
+from kernelfold.sweep.experiment import Effort, Experiment, PlannedRun
+from kernelfold.sweep.pairing import PairedRuns, code_of, distinct_code
+from kernelfold.sweep.plan import Plan
+from kernelfold.sweep.runner import Runner
+from kernelfold.text import Notify, shorten
+
+_MOST_ROUNDS = 500
+
+
+class Side(NamedTuple):
+    revision: str
+    plan: Plan
+    runner: Runner
+
+    def experiments(self) -> dict[str, Experiment]:
+        return {each.id: each for comparison in self.plan.comparisons() for each in comparison.experiments}
+
+
+@dataclass
+class Rivals:
+    old: Side
+    new: Side
+    threshold: float
+    metrics: Collection[Metric]
+    effort: Effort
+    progress: Notify
+    #: The gate will make so many tests.
+    _tests: int = 0
+
+    def make(self) -> None:
+        olds, news = self.old.experiments(), self.new.experiments()
+        for side, experiments in ((self.old, olds), (self.new, news)):
+            self.progress(f"building {side.revision}")
+            for experiment in experiments.values():
+                _require_built(side, experiment)
+        self._tests = len(self.metrics) * len(olds.keys() & news.keys())
+
+        paired = set()
+        shared = [each for each in news.values() if each.id in olds and each.mode.has_build]
+        for experiment in distinct_code(self.new.runner, shared) if "kernel_time" in self.metrics else ():
+            if self._pair(olds[experiment.id], experiment):
+                paired.add(code_of(experiment))
+        for key, experiment in (olds | news).items():
+            if key in olds and key in news:
+                is_paired = code_of(experiment) in paired
+                wanted = [metric for metric in self.metrics if not (is_paired and metric == "kernel_time")]
+                self._interleave(olds[key], news[key], wanted)
+            else:
+                # One run shows whether it fails, and that the other revision lacks it.
+                (self.new if key in news else self.old).runner.make(PlannedRun(experiment, 0))
+
+    def _pair(self, old: Experiment, new: Experiment) -> bool:
+        """Let the old revision's kernels take turns in the new program, if that changes nothing else."""
+        before, after = self.old.runner.checked(old), self.new.runner.checked(new)
+        build = self.old.runner.built(old)
+        if before.status != "ok" or build is None:
+            return False
+        has_same_output = validity.disagreements(after.checks, before.checks, "").keys() <= {
+            *before.unrepeatable
+        }
+        digest = has_same_output and _launch_digest(self.old.runner, old)
+        if not digest or digest != _launch_digest(self.new.runner, new):
+            what = "launches" if has_same_output else "output"
+            self.progress(
+                f"{new.name}: the revisions differ in their {what}, so whole processes are compared"
+            )
+            return False
+        self.progress(f"{new.name}: pairing launches")
+        runs = PairedRuns(self.new.runner, new, new, self.effort, 0, str(build.files))
+        runs.make(lambda speedup: self._is_settled(speedup.inverse()), lambda *_: None)
+        if runs.problem:
+            self.progress(f"{new.name}: whole processes are compared, as pairing failed: {runs.problem}")
+        return not runs.problem
+
+    def _interleave(self, old: Experiment, new: Experiment, metrics: list[Metric]) -> None:
+        """Make rounds until each of these times has a ruling, or the budget is spent."""
+        self.progress(f"{new.name}: interleaving processes")
+        slowdowns: dict[Metric, list[float]] = {metric: [] for metric in metrics}
+        turns = [(self.old.runner, old), (self.new.runner, new)]
+        deadline = time.monotonic() + self.effort.budget
+        for repeat in itertools.count():
+            records = {
+                runner: runner.make(PlannedRun(experiment, repeat))
+                for runner, experiment in random.sample(turns, 2)
+            }
+            for metric, ratios in slowdowns.items():
+                before, after = (getattr(records[runner], metric) for runner, _ in turns)
+                ratios += [after / before] if before and after else []
+            if repeat + 1 < (self.effort.processes or max(new.benchmark.reps, FEWEST_IN_SEQUENCE)):
+                continue
+            estimates = [replicated(ratios, is_sequential=True) for ratios in slowdowns.values() if ratios]
+            is_late = time.monotonic() > deadline or repeat >= _MOST_ROUNDS
+            if self.effort.processes or is_late or all(map(self._is_settled, estimates)):
+                return
+
+    def _is_settled(self, slowdown: Estimate) -> bool:
+        return is_settled(slowdown, self.threshold, self._tests)
+
+
+def _require_built(side: Side, experiment: Experiment) -> None:
+    """A Python program builds by running once, so a failure of that run is a failure to build."""
+    record = side.runner.checked(experiment)
+    build = side.runner.built(experiment)
+    if (
+        record.status in ("failed", "timeout")
+        and experiment.mode.has_build
+        and (build is None or build.error)
+    ):
+        raise UsageError(
+            f"the revision {side.revision!r} does not build: {experiment.name}: {shorten(record.reason, 600)}"
+        )
+
+
+def _launch_digest(runner: Runner, experiment: Experiment) -> int | None:
+    run = PlannedRun(experiment, 0, is_paired=True)
+    record, report = runner.paired(run, experiment, PairingRequest(wants_digest=True))
+    return report.launch_digest if report and record.status == "ok" else None

@@ -1,0 +1,104 @@
+"""`kernelfold compare --git`, in a scratch repository."""
+
+import json
+import subprocess
+
+import pytest
+
+from kernelfold import cli
+
+PROGRAM = """
+import numpy as np, kernelfold as kf
+from kernelfold import cuda
+from work import STEPS
+
+@kf.jit
+def spin(out, waste):
+    value = 1.0
+    for _ in range(STEPS):
+        value = value * 0.999 + waste[0]
+    waste[1 + cuda.grid(1)] = value
+    out[cuda.grid(1)] = 1
+
+out, waste = kf.to_device(np.zeros(64)), kf.to_device(np.ones(65))
+for _ in range(LAUNCHES):
+    spin[2, 32](out, waste)
+kf.check("sum", out.copy_to_host().sum())
+"""
+
+
+@pytest.fixture
+def repository(project, monkeypatch):
+    def git(*words):
+        who = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
+        subprocess.run(["git", *who, *words], cwd=project.folder, check=True, capture_output=True)
+
+    def commit(tag, **files):
+        for name, text in files.items():
+            project.write({"toml": "benchmark.toml", "work": "lib/work.py"}.get(name, f"{name}.py"), text)
+        git("add", "--all")
+        git("commit", "--allow-empty", "--message", tag)
+        git("tag", tag)
+
+    git("init")
+    # As an editable install would, this leads to the checkout's files.
+    monkeypatch.setenv("PYTHONPATH", str(project.folder / "lib"))
+    return commit
+
+
+def compare(capfd, *args):
+    capfd.readouterr()
+    code = cli.main(["compare", "--git", *args])
+    return code, *capfd.readouterr()
+
+
+def test_two_revisions_kernels_take_turns_and_the_checkout_is_untouched(project, repository, capfd):
+    program = PROGRAM.replace("LAUNCHES", "20")
+    repository("old", toml='[benchmark.b]\nprogram = "b.py"', b=program, work="STEPS = 10_000")
+    repository("new", work="STEPS = 200_000")
+    project.write("lib/work.py", "raise SystemExit('uncommitted')")
+    before = {path: path.stat().st_mtime_ns for path in project.folder.rglob("*")}
+    code, out, _ = compare(capfd, "old", "new", "-x", "jit", "--metric", "kernel", "--json")
+    (finding,) = json.loads(out)["comparisons"]
+    assert (code, finding["method"], finding["outcome"]) == (3, "paired", "regression")
+    assert before == {path: path.stat().st_mtime_ns for path in project.folder.rglob("*")}
+
+
+def test_revisions_that_launch_differently_are_only_interleaved(project, repository, capfd, tmp_path_factory):
+    repository("old", b=PROGRAM.replace("LAUNCHES", "20"), work="STEPS = 10")
+    repository("new", b=PROGRAM.replace("LAUNCHES", "21"))
+    project.write("benchmark.toml", '[benchmark.b]\nprogram = "b.py"')
+    kept = tmp_path_factory.mktemp("kept")
+    _, out, err = compare(capfd, "old", "new", "-x", "aot", "-r", "2", "--json", "--results-dir", str(kept))
+    assert [finding["method"] for finding in json.loads(out)["comparisons"]] == ["interleaved"] * 2
+    assert "differ in their launches" in err and "has no benchmark.toml, and gets the one in" in err
+    assert [len(list(kept.glob(f"{side}/records/*/*/*-direct-*.json"))) for side in ("old", "new")] == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("files", "revision", "words"),
+    [
+        ({}, "nope", "has no revision 'nope'"),
+        ({"b": "def f(:"}, "new", "the revision 'new' does not build: b default aot: exit code 1"),
+        (
+            {"toml": "[benchmark.b"},
+            "new",
+            "the revision 'new' does not build: benchmark.toml: not valid TOML",
+        ),
+        (
+            {"toml": '[benchmark.b]\nprogram = "HERE/b.py"'},
+            "new",
+            "would be the same file for both revisions",
+        ),
+    ],
+)
+def test_a_bad_revision_is_named(project, repository, capfd, files, revision, words):
+    repository("old", toml='[benchmark.b]\nprogram = "b.py"', b="")
+    repository("new", **{name: text.replace("HERE", str(project.folder)) for name, text in files.items()})
+    code, _, err = compare(capfd, "old", revision)
+    assert code == 2 and words in err
+
+
+def test_a_folder_outside_any_repository_is_refused(project, capfd):
+    code, _, err = compare(capfd, "a", "b")
+    assert code == 2 and "is not in a git repository" in err
