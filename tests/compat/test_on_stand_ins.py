@@ -7,6 +7,8 @@ import sys
 import pytest
 from gpu.conftest import stand_in_environment  # noqa: F401
 
+from kernelfold.results import load_records
+
 SCRIPT = """
 import numpy as np
 from numba import cuda
@@ -37,3 +39,31 @@ def test_a_script_launches(machine, mode, stand_in_environment, tmp_path):  # no
     report = json.loads((tmp_path / "report").read_text())
     assert (report["machine"], report["launches"]) == (machine, 3)
     assert "the copy at script.py:16" in {check["copy"] for check in report["checks"].values()}
+
+
+@pytest.mark.parametrize("machine", ["nvidia", "amd"])
+def test_the_driver_pairs_a_scripts_launches(machine, stand_in_environment, tmp_path):  # noqa: F811
+    often = """
+@cuda.jit
+def often(values):
+    values[0] = 0
+
+for _ in range(20):
+    often[1, 1, stream](values)
+"""
+    (tmp_path / "script.py").write_text(SCRIPT + often)
+    (tmp_path / "benchmark.toml").write_text(
+        '[benchmark.b]\nscript = "script.py"\nspecialize = "scale:factor"'
+    )
+    command = [sys.executable, "-m", "kernelfold", "run", "-m", machine, "-r", "1", "-x", "jit", "numba"]
+    ended = subprocess.run(
+        command, cwd=tmp_path, env=stand_in_environment(machine), capture_output=True, text=True
+    )
+    assert ended.returncode == 0, ended.stderr
+    runs = [run for run in load_records(tmp_path / "results", untimed=True) if run.paired_against]
+    assert [run.mode for run in runs] == ["jit", "numba"][: 2 if machine == "nvidia" else 1]
+    for run in runs:
+        found = [
+            (each["kernel"], each["launches"], each["is_replayed"], len(each["pairs"])) for each in run.pairs
+        ]
+        assert found == [("scale", 3, True, 25), ("often", 20, False, 10)], run.reason

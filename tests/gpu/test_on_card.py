@@ -130,6 +130,15 @@ def test_another_librarys_array_is_changed_in_place(start, library):
     assert read(x).tolist() == [4, 1] * 50
 
 
+def test_a_replay_leaves_no_trace(start):
+    state = start(KERNELFOLD_PAIRING='{"replayed": ["affine"], "rounds": 3}')
+    x, stream = kf.to_device(np.ones(1 << 20)), kf.stream()
+    make_affine()[256, 256, stream](x, 2.0, 1.0, x.size)
+    assert (x.copy_to_host() == 3).all()
+    state.report.add_up(is_build_step=False)
+    assert len(state.report.pairs[0]["pairs"]) == 3
+
+
 def test_a_sample_may_wait_for_the_gpu(start):
     def call():
         affine[1, 64](x, 1.0, 1.0, 64)

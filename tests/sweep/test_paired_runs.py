@@ -16,7 +16,9 @@ if request := json.loads(env.get("KERNELFOLD_PAIRING", "null")):
     pairs = [[speedup, 1]] * (request["rounds"] if is_replayed else launches // 2)
     if "UNLIKE" in env and not is_replayed:
         pairs[3] = [100, 1]
-    report["pairs"] = [dict(kernel="k", launches=launches, seconds=0.5, is_replayed=is_replayed, pairs=pairs)]
+    seconds = sum(map(sum, pairs)) + 100 * (launches % 2)
+    series = dict(kernel="k", launches=launches, seconds=seconds, is_replayed=is_replayed, pairs=pairs)
+    report["pairs"] = [series]
     report["checks"]["total"]["value"] += "CORRUPTS" in env
 """
 
@@ -81,7 +83,7 @@ def test_resuming_makes_no_paired_run_twice(project):
     assert project.drive("-r", "3", "--resume") == 0 and paired_runs(project) == before
 
 
-@pytest.mark.parametrize("setting", ["LAUNCHES = 2", "UNLIKE = 1"])
+@pytest.mark.parametrize("setting", ["LAUNCHES = 2", "UNLIKE = 1", "LAUNCHES = 41"])
 def test_few_or_unlike_launches_are_replayed(project, setting):
     project.reporter(PAIRED, f"env.{setting}")
     assert project.drive("-r", "4") == 0 and replayed(project) == [["k"]] * 4
@@ -110,7 +112,8 @@ def test_an_unmodified_script_is_paired_in_each_mode(project):
     runs = paired_runs(project)
     assert [(run.mode, run.status, run.launches) for run in runs] == [("jit", "ok", 13), ("numba", "ok", 13)]
     for run in runs:
-        assert {each["kernel"]: each["is_replayed"] for each in run.pairs} == {"once": True, "often": False}
+        assert [each["kernel"] for each in run.pairs if each["pairs"]] == ["once", "often"]
+        assert run.pairs[0]["is_replayed"]
 
 
 def test_names_that_a_csv_file_would_merge_are_refused(project):

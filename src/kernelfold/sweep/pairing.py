@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -169,12 +169,13 @@ def _unfairly_paired(processes: list[list[Series]]) -> dict[str, float]:
     """Return each kernel's share of the program's time in launches with no partner, or an unlike one."""
     first = processes[0]
     comparable = [process for process in processes if _outline(process) == _outline(first)]
-    total, unfair = 0.0, Counter[str]()
+    total = 0.0
+    unfair: dict[str, float] = defaultdict(float)
     for copies in zip(*comparable, strict=True):
         seconds = min(series["seconds"] for series in copies)
         total += seconds
         if not copies[0]["pairs"] or (not copies[0]["is_replayed"] and _unlikeness(copies) > _MOST_UNLIKE):
-            unfair[copies[0]["kernel"]] += seconds  # type: ignore[assignment]
+            unfair[copies[0]["kernel"]] += seconds
     return {name: seconds / total for name, seconds in unfair.items() if seconds}
 
 
@@ -186,4 +187,9 @@ def _unlikeness(copies: tuple[Series, ...]) -> float:
     """A launch that has more work is long in every process. One that was interrupted is long in one."""
     spans = [zip(works(series["pairs"], max), works(series["pairs"]), strict=True) for series in copies]
     calmest = [min(same_pair) for same_pair in zip(*spans, strict=True)]
-    return sum(more - less for more, less in calmest) / sum(more + less for more, less in calmest)
+    usual = 2 * sum(less for _, less in calmest)
+    excess = sum(more - less for more, less in calmest)
+    if copies[0]["launches"] == 2 * len(calmest) + 1:
+        last = min(series["seconds"] - sum(map(sum, series["pairs"])) for series in copies)
+        excess += max(last - usual / 2 / len(calmest), 0)
+    return excess / (usual + excess)

@@ -85,20 +85,20 @@ class PairedOverload(Overload):
             # Even the order in which the two are loaded, and so placed in memory, favours neither.
             bound = {side: _Bound(*self._sides[side].bind(launch, arguments)) for side in self._order()}
             is_cold, self._state.has_flushed = self._state.has_flushed, False
-            cold = self._tally((bound[1].entry, "cold"), is_replayed=True) if is_cold else None
-            if (
-                cold
-                and cold.launches < _MOST_COLD_REPLAYS
-                and (snapshot := self._snapshot(launch, arguments))
-            ):
-                first = cold.launches * _COLD_ROUNDS
-                self._replay(launch, bound, snapshot, cold, range(first, first + _COLD_ROUNDS), is_cold)
-            elif self._name in self._request.replayed and (snapshot := self._snapshot(launch, arguments)):
-                # A round's pair is the mean over all the kernel's launches, so that each has its true weight.
-                every = self._tally(None, is_replayed=True)
-                self._replay(launch, bound, snapshot, every, range(self._request.rounds), is_cold)
+            rounds = self._rounds(bound[1].entry, is_cold)
+            if rounds and (snapshot := self._snapshot(launch, arguments)):
+                self._replay(launch, bound, snapshot, *rounds, is_cold)
             else:
                 self._alternate(launch, bound)
+
+    def _rounds(self, entry: Entry, is_cold: bool) -> tuple[Tally, range] | None:
+        """Return the series and the pairs that this launch's replays would add to, if it is to have any."""
+        if is_cold and (cold := self._tally((entry, "cold"), is_replayed=True)).launches < _MOST_COLD_REPLAYS:
+            return cold, range(cold.launches * _COLD_ROUNDS, (cold.launches + 1) * _COLD_ROUNDS)
+        if self._name in self._request.replayed:
+            # A round's pair is the mean over all the kernel's launches, so that each has its true weight.
+            return self._tally(None, is_replayed=True), range(self._request.rounds)
+        return None
 
     def _order(self) -> tuple[int, int]:
         return (0, 1) if self._random.getrandbits(1) else (1, 0)
