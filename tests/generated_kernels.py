@@ -115,6 +115,9 @@ class Generator:
             literal = f"({self.pick([63, 64, 65, -1, 2**32 + 1, 2**62, 6364136223846793005])})"
             return self.pick(["h", "e", "e", "t", "p", literal, converted, converted, *inputs, *counters])
         x, y = self.edge(depth - 1, counters), self.edge(self.random.randrange(depth), counters)
+        if not any(map(str.isalpha, x + y)):
+            # Python would work out two literals itself, by its own rules, before Numba saw them.
+            x = f"np.int64{x}"
         binary = [f"({x} {op} {y})" for op in ("<<", ">>", "<<", ">>", "+", "-", "*", "//", "%", "^")]
         unsigned = [f"np.int64(np.uint64({x}) {op} np.uint64({y}))" for op in (">>", "//", "%")]
         return self.pick([*binary, *unsigned, f"max({x}, {y})", f"abs({x})", f"(-{x})"])
