@@ -29,6 +29,7 @@ def examine(kernel, signature, launch, arguments):
     state = session.current()
     policy = FoldingPolicy(kernel, signature, state.device.compiler, state)
     unit, folding = policy.pipeline.unit, policy.folding(launch, arguments)
+    assert unit.is_covered, f"no cache would keep {unit.name}"
     found = {"stock": stock_metrics(kernel, signature, "sm_90")}
     with mock.patch.object(arithmetic, "_NO_SIGNED_WRAP", re.compile("(?!)()")):
         found["without wrapping"] = Built(kernel, signature, "sm_90").metrics()

@@ -130,6 +130,11 @@ def test_what_a_key_cannot_cover_is_not_stored(program, way, tmp_path):
     assert [path.suffix for path in tmp_path.glob("kernelfold/*/*")] == [".support"]
 
 
+def test_a_kernel_that_makes_a_named_tuple_is_stored(program):
+    way = 'Pair = collections.namedtuple("Pair", "first second")', "count = V", "Pair(count, 0).first"
+    assert program(way)(2, 3, 3) == ([2, 3, 3], ["compiled", "compiled", "stored"])
+
+
 def test_a_build_step_keeps_even_that_and_is_never_a_cache_for_it(program):
     launch = program(UNCOVERED["file"])
     assert launch(2, 3, KERNELFOLD_BUILD=1)[0] == [2, 3]

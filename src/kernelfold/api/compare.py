@@ -31,7 +31,7 @@ Call = Callable[[], object]
 
 
 def compare(
-    calls: Mapping[str, Call], *, precision: float = 3.0, budget: float = 15.0, kernels_only: bool = False
+    calls: Mapping[str, Call], *, precision: float = 3.0, budget: float = 20.0, kernels_only: bool = False
 ) -> "pandas.DataFrame":
     """Return each call's `Time` in seconds, its `Speedup` over the first, `Low`, `High` and a `Verdict`.
 

@@ -110,7 +110,7 @@ class Effort(NamedTuple):
     #: They stop once the interval reaches no further than this share either way, and gives a verdict,
     precision: float = 0.03
     #: or else once they have taken so many seconds.
-    budget: float = 15.0
+    budget: float = 20.0
     #: With this, there are exactly so many.
     processes: int | None = None
 

@@ -17,11 +17,12 @@ from kernelfold.sweep.resume import path_of, saved_record
 from kernelfold.sweep.runner import Runner
 from kernelfold.sweep.validity import reject
 
-#: A kernel is replayed if its binaries have, on average, fewer launches than this.
-_FEWEST_TO_ALTERNATE = 8
-#: A process spends about so long on replays, and at least one round.
+#: With fewer pairs of real launches, the first, which is never typical, would count too much.
+_FEWEST_PAIRS = 4
+#: A process spends about so long on replays.
 _REPLAY_SECONDS = 0.5
-_MOST_ROUNDS = 25
+#: Among three rounds one may be interrupted without harm. Launches of over a second even that out alone.
+_FEWEST_ROUNDS, _MOST_ROUNDS, _LONG_SECONDS = 3, 25, 1.0
 #: So many processes show whether a kernel's launches are alike.
 _PILOT = 3
 #: Launches are unlike if they differ from their partners by this share of their time.
@@ -102,7 +103,8 @@ class PairedRuns:
         """Go on until the estimate is enough, the budget is spent, or pairing proves impossible."""
         effort, records = self._effort, self._records
         while all(record.status == "ok" for record in records):
-            if len(records) == min(_PILOT, effort.processes or _PILOT) and self._pilot_objects():
+            pilot = min(_PILOT, effort.processes or _PILOT)
+            if 0 < len(records) <= pilot and self._pilot_objects(is_complete=len(records) == pilot):
                 continue
             if self._is_over(is_enough):
                 return
@@ -135,13 +137,15 @@ class PairedRuns:
     def _request(self) -> PairingRequest:
         kernels = self._untimed.kernels
         seconds = sum(kernels[name].get("time") or 0 for name in self._replayed & kernels.keys())
-        rounds = min(math.ceil(_REPLAY_SECONDS / 2 / seconds), _MOST_ROUNDS) if seconds else 1
+        rounds = 1
+        if 0 < seconds < _LONG_SECONDS:
+            rounds = min(max(math.ceil(_REPLAY_SECONDS / 2 / seconds), _FEWEST_ROUNDS), _MOST_ROUNDS)
         seed = random.Random(f"{self._seed} {self._runner.sweep.id} {len(self._records)}").getrandbits(32)
         return PairingRequest(seed, sorted(self._replayed), rounds, self._rival)
 
-    def _pilot_objects(self) -> bool:
+    def _pilot_objects(self, is_complete: bool) -> bool:
         """If alternating has not paired a kernel fairly, start again and replay it, or else give up."""
-        unfair = _unfairly_paired([record.pairs for record in self._records])
+        unfair = _unfairly_paired([record.pairs for record in self._records], is_complete)
         if sum(unfair.values()) <= _MOST_UNPAIRED:
             return False
         if unfair.keys() - self._replayed:
@@ -161,12 +165,12 @@ def _seldom_launched(untimed: Record) -> set[str]:
     return {
         name
         for name, totals in untimed.kernels.items()
-        if totals["launches"] < _FEWEST_TO_ALTERNATE * binaries[name]
+        if totals["launches"] < 2 * _FEWEST_PAIRS * binaries[name]
     }
 
 
-def _unfairly_paired(processes: list[list[Series]]) -> dict[str, float]:
-    """Return each kernel's share of the program's time in launches with no partner, or an unlike one."""
+def _unfairly_paired(processes: list[list[Series]], tells_unlike: bool) -> dict[str, float]:
+    """Return each kernel's share of the program's time in series with too few pairs, or with unlike ones."""
     first = processes[0]
     comparable = [process for process in processes if _outline(process) == _outline(first)]
     total = 0.0
@@ -174,7 +178,9 @@ def _unfairly_paired(processes: list[list[Series]]) -> dict[str, float]:
     for copies in zip(*comparable, strict=True):
         seconds = min(series["seconds"] for series in copies)
         total += seconds
-        if not copies[0]["pairs"] or (not copies[0]["is_replayed"] and _unlikeness(copies) > _MOST_UNLIKE):
+        if copies[0]["is_replayed"] and copies[0]["pairs"]:
+            continue
+        if len(copies[0]["pairs"]) < _FEWEST_PAIRS or (tells_unlike and _unlikeness(copies) > _MOST_UNLIKE):
             unfair[copies[0]["kernel"]] += seconds
     return {name: seconds / total for name, seconds in unfair.items() if seconds}
 

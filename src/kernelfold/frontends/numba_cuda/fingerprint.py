@@ -18,6 +18,7 @@ from kernelfold.frontends.numba_cuda.libraries import is_library, is_pure, is_us
 
 _PLAIN = (type(None), type(...), bool, int, str, bytes, range, slice)
 _NUMBERS = (bool, int, float, complex, np.number, np.bool_)
+_INHERITED = (types.MethodDescriptorType, types.WrapperDescriptorType, types.GetSetDescriptorType)
 _MISSING = object()
 
 
@@ -223,7 +224,10 @@ def _attribute(namespace: Any, name: str) -> object:
     if isinstance(namespace, types.FunctionType):
         return vars(namespace).get(name, _MISSING)
     if not (isinstance(namespace, types.ModuleType) and is_library(namespace.__name__)):
-        return getattr(namespace, name, _MISSING)
+        value = getattr(namespace, name, _MISSING)
+        # These are a named tuple's fields, and what a class inherits from a built-in one.
+        is_field = isinstance(namespace, type) and name in getattr(namespace, "_fields", ())
+        return _MISSING if is_field or isinstance(value, _INHERITED) else value
     # A library's version stands for its members, but a program may have put its own among them.
     value = vars(namespace).get(name, _MISSING)
     function = getattr(value, "py_func", value)

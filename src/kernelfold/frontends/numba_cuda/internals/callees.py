@@ -23,7 +23,8 @@ _compiled_with: "weakref.WeakKeyDictionary[Any, tuple[Target, str]]" = weakref.W
 
 def forget_the_stale(source: Fingerprint, target: Target) -> None:
     for holder in source.holders:
-        own = Fingerprint(getattr(holder, "_overload_func", holder), getattr(holder, "key", None))
+        is_template = hasattr(holder, "_overload_func")
+        own = Fingerprint(holder._overload_func, holder.key) if is_template else Fingerprint(holder)
         if not own.is_complete or _compiled_with.get(holder) != (target, own.digest):
             _forget(holder)
         _compiled_with[holder] = (target, own.digest)
