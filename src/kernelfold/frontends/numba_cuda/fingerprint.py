@@ -32,6 +32,8 @@ class Fingerprint:
         self.names: set[str] = set()
         #: These are the objects in which Numba keeps compiled callees.
         self.holders: list[Any] = []
+        #: The digest covers these attributes of modules, classes and functions. Each has its name.
+        self.attributes: list[tuple[str, object]] = []
 
         self._has_locations = has_locations
         self._hash = hashlib.sha256()
@@ -72,6 +74,7 @@ class Fingerprint:
                 known.add(name)
                 if (value := _attribute(namespace, name)) is not _MISSING:
                     is_new = True
+                    self.attributes.append((name, value))
                     self._add_in(is_run, (index, name, value))
         return is_new
 

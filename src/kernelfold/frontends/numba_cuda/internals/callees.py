@@ -24,7 +24,11 @@ _compiled_with: "weakref.WeakKeyDictionary[Any, tuple[Target, str]]" = weakref.W
 def forget_the_stale(source: Fingerprint, target: Target) -> None:
     for holder in source.holders:
         is_template = hasattr(holder, "_overload_func")
-        own = Fingerprint(holder._overload_func, holder.key) if is_template else Fingerprint(holder)
+        parts = (holder._overload_func, holder.key) if is_template else (holder,)
+        own = Fingerprint(*parts)
+        # A caller may pass it a module, whose attributes it then reads.
+        if passed := [(name, value) for name, value in source.attributes if name in own.names]:
+            own = Fingerprint(*parts, passed)
         if not own.is_complete or _compiled_with.get(holder) != (target, own.digest):
             _forget(holder)
         _compiled_with[holder] = (target, own.digest)
