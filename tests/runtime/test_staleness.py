@@ -14,6 +14,7 @@ from runtime_sessions import running
 
 import kernelfold as kf
 from kernelfold.errors import KernelfoldError
+from kernelfold.frontends.numba_cuda import internals  # noqa: F401 (it mends Numba for newer NumPy)
 
 IMPORTS = """
 import builtins, collections, enum, math, operator, os, types
