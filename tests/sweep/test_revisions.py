@@ -26,6 +26,20 @@ for _ in range(LAUNCHES):
 kf.check("sum", out.copy_to_host().sum())
 """
 
+SCRIPT = """
+import numpy as np
+from numba import cuda
+
+@cuda.jit
+def fill(out):
+    out[cuda.grid(1)] = 1
+out = cuda.to_device(np.zeros(64))
+out.copy_to_host()
+for _ in range(20):
+    fill[2, 32](out)
+out.copy_to_host()
+"""
+
 
 @pytest.fixture
 def repository(project, monkeypatch):
@@ -73,6 +87,16 @@ def test_revisions_that_launch_differently_are_only_interleaved(project, reposit
     assert [finding["method"] for finding in json.loads(out)["comparisons"]] == ["interleaved"] * 2
     assert "differ in their launches" in err and "has no benchmark.toml, and gets the one in" in err
     assert [len(list(kept.glob(f"{side}/records/*/*/*-direct-*.json"))) for side in ("old", "new")] == [2, 2]
+
+
+@pytest.mark.parametrize(("value", "method"), [("1", "paired"), ("2", "interleaved")])
+def test_a_script_whose_lines_have_moved_is_paired_if_its_output_is_the_same(
+    repository, capfd, value, method
+):
+    repository("old", toml='[benchmark.b]\nscript = "b.py"', b=SCRIPT)
+    repository("new", b=SCRIPT.replace(" = 1\n", f" = {value}\n\n\n\n"))
+    _, out, _ = compare(capfd, "old", "new", "-x", "aot", "-r", "2", "--metric", "kernel", "--json")
+    assert [finding["method"] for finding in json.loads(out)["comparisons"]] == [method]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -70,9 +71,8 @@ class Rivals:
         build = self.old.runner.built(old)
         if before.status != "ok" or build is None:
             return False
-        has_same_output = validity.disagreements(after.checks, before.checks, "").keys() <= {
-            *before.unrepeatable
-        }
+        differing = validity.disagreements(_at_old_lines(after.checks, before.checks), before.checks, "")
+        has_same_output = differing.keys() <= set(before.unrepeatable)
         digest = has_same_output and _launch_digest(self.old.runner, old)
         if not digest or digest != _launch_digest(self.new.runner, new):
             what = "launches" if has_same_output else "output"
@@ -124,6 +124,24 @@ def _require_built(side: Side, experiment: Experiment) -> None:
         raise UsageError(
             f"the revision {side.revision!r} does not build: {experiment.name}: {shorten(record.reason, 600)}"
         )
+
+
+def _at_old_lines(new: validity.Checks, old: validity.Checks) -> validity.Checks:
+    """A script's copies are named by their lines, which an edit moves. So match them by their order."""
+    old_place = dict(zip(_copying_lines(new), _copying_lines(old), strict=False))
+    renamed: validity.Checks = {}
+    for name, check in new.items():
+        if (place := check.get("copy")) in old_place:
+            renamed[name.replace(place, old_place[place])] = check | {"copy": old_place[place]}
+        else:
+            renamed[name] = check
+    return renamed
+
+
+def _copying_lines(checks: validity.Checks) -> list[str]:
+    places = {check["copy"] for check in checks.values() if "copy" in check}
+    found = filter(None, (re.fullmatch(r"(.*):(\d+)", place) for place in places))
+    return [match[0] for match in sorted(found, key=lambda match: (match[1], int(match[2])))]
 
 
 def _launch_digest(runner: Runner, experiment: Experiment) -> int | None:
