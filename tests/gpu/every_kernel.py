@@ -6,7 +6,6 @@ The stand-in checks the launches of the folded sm_90 code. The report has what w
 """
 
 import json
-import re
 import sys
 from pathlib import Path
 from unittest import mock
@@ -17,7 +16,7 @@ from gpu.stand_in import binaries
 from gpu.stand_in.cuda_driver import card
 
 from kernelfold.backends.amd import rocm
-from kernelfold.compiler import arithmetic
+from kernelfold.backends.nvidia import compiler
 from kernelfold.errors import UnsupportedError
 from kernelfold.runtime import session
 from kernelfold.runtime.policy import FoldingPolicy
@@ -31,8 +30,8 @@ def examine(kernel, signature, launch, arguments):
     unit, folding = policy.pipeline.unit, policy.folding(launch, arguments)
     assert unit.is_covered, f"no cache would keep {unit.name}"
     found = {"stock": stock_metrics(kernel, signature, "sm_90")}
-    with mock.patch.object(arithmetic, "_NO_SIGNED_WRAP", re.compile("(?!)()")):
-        found["without wrapping"] = Built(kernel, signature, "sm_90").metrics()
+    with mock.patch.object(compiler, "define_edges", lambda module, is_native: module):
+        found["with undefined edges"] = Built(kernel, signature, "sm_90", unit).metrics()
     for arch in ARCHITECTURES:
         # Only linked code and asynchronous copies make the front end's output depend on the target.
         copies = any("cp.async" in module for module in unit.modules)

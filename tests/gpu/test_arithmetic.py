@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 from card_arithmetic import LEAST, convert, operate, wrap
-from gpu.compiling import Built, array, needs_rocm, scalar
+from gpu.compiling import Built, array, needs_rocm, scalar, stock_metrics
 
 import kernelfold as kf
 from kernelfold.compiler.roles import Folding
@@ -33,11 +33,15 @@ CASES = [
 ]
 
 
-@functools.cache
-def built(expression, arch):
+def kernel_of(expression):
     scope = {"np": np, "__name__": "edges"}
     exec(f"def kernel(out, a, b, x): out[0] = {expression}", scope)
-    return Built(kf.jit(scope["kernel"]), SIGNATURE, arch)
+    return kf.jit(scope["kernel"])
+
+
+@functools.cache
+def built(expression, arch):
+    return Built(kernel_of(expression), SIGNATURE, arch)
 
 
 def instructions(expression, arch, a, b, x):
@@ -53,3 +57,9 @@ def test_the_folded_result_is_the_cards(arch, expression, a, b, x, result):
     assert (
         instructions(expression, arch, a, b, x) == stores_the_result != instructions("a", arch, 12345, 0, 0.0)
     )
+
+
+@pytest.mark.parametrize("expression", ["a << b", "a >> b", "a // b", "a % b", "np.int32(x)"])
+def test_generic_nvidia_code_pays_nothing_for_the_edges(expression):
+    stock = stock_metrics(kernel_of(expression), SIGNATURE, "sm_90")
+    assert built(expression, "sm_90").metrics()["Instructions"] == stock["Instructions"]

@@ -30,8 +30,11 @@ def test_every_kernel_compiles_and_generic_code_is_stock_numbas(family, stand_in
 
     kernels = {f"{name}: {kernel}": each for name in found for kernel, each in found[name].items()}
     compared = ("Registers", "Instructions", "SharedBytes")
-    ours = {name: [each["without wrapping"][metric] for metric in compared] for name, each in kernels.items()}
-    assert ours == {name: [each["stock"][metric] for metric in compared] for name, each in kernels.items()}
+    ours, stock = (
+        {name: [each[build][metric] for metric in compared] for name, each in kernels.items()}
+        for build in ("with undefined edges", "stock")
+    )
+    assert ours == stock
     for name, each in kernels.items():
         assert each["sm_90"][0]["Instructions"] <= 1.25 * each["stock"]["Instructions"], name
         for arch in each.keys() & {"sm_80", "gfx90a"}:
