@@ -63,6 +63,13 @@ COVERED = {
         "G = V",
         "f()",
     ),
+    "option of an intrinsic": (
+        "def typer(_, x):\n"
+        "    value = 2 if isinstance(x, kinds.Literal) else 3\n"
+        "    return kinds.int64(x), lambda c, *_: c.get_constant(kinds.int64, value)",
+        "f = intrinsic(prefer_literal=V == 2)(typer)",
+        "f(7)",
+    ),
     "compile_internal": (
         "def body(): return G\n"
         "f = extending.intrinsic(lambda _: (kinds.int64(), lambda c, b, s, a: c.compile_internal(b, body, s, a)))",
@@ -134,6 +141,14 @@ def test_what_a_key_cannot_cover_is_not_stored(program, way, tmp_path):
 def test_a_kernel_that_makes_a_named_tuple_is_stored(program):
     way = 'Pair = collections.namedtuple("Pair", "first second")', "count = V", "Pair(count, 0).first"
     assert program(way)(2, 3, 3) == ([2, 3, 3], ["compiled", "compiled", "stored"])
+
+
+def test_a_lenient_overload_does_not_stand_in_for_a_strict_one(program):
+    assignment = "def f(x): pass\nextending.overload(f, strict=V)(lambda x, **more: lambda x: x)"
+    launch = program(("", assignment, "f(7)"))
+    assert launch(False)[0] == [7]
+    with pytest.raises(Exception, match="VAR_KEYWORD"):
+        launch(True)
 
 
 def test_a_build_step_keeps_even_that_and_is_never_a_cache_for_it(program):

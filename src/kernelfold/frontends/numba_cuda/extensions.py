@@ -19,6 +19,8 @@ _REGISTRIES = (
     "numba.cuda.core.imputils",
     "numba.cuda.cudaimpl",
 )
+#: An overload's template keeps the decorator's options under these names.
+_OPTIONS = ("_jit_options", "_strict", "prefer_literal", "metadata")
 
 
 class Extension(NamedTuple):
@@ -62,7 +64,7 @@ def _extensions(entry: Any) -> Iterator[Extension]:
     elif hasattr(entry, "_overload_func"):
         trigger = getattr(entry, "_attr", None) or _trigger(entry.key)
         inline = getattr(entry._inline, "value", entry._inline)
-        options = [getattr(entry, name, None) for name in ("_jit_options", "prefer_literal", "metadata")]
+        options = [getattr(entry, name, None) for name in _OPTIONS]
         for function in _users_functions(entry._overload_func):
             is_run = function is entry._overload_func
             yield Extension(trigger, function, is_run, (entry.key, inline, options), entry)

@@ -180,6 +180,7 @@ class Fingerprint:
     def _intrinsic(self, value: Any) -> None:
         if is_users(value._defn):
             self.holders.append(value)
+        self._say(value._prefer_literal, value._ctor_kwargs)
         self._add_in(is_users(value._defn), value._defn)
 
     def _dispatcher_or_type(self, value: Any, parts: object) -> None:
