@@ -127,6 +127,7 @@ def flatten_divisions(function: Function, shapes: Shapes) -> None:
 
     Make that a select, which speculation sees through.
     """
+    settled: dict[Value, Value] = {}
     for block in list(function.blocks):
         arm = _division_arm(block, shapes)
         if not arm:
@@ -154,7 +155,8 @@ def flatten_divisions(function: Function, shapes: Shapes) -> None:
         block.instructions.append(branch)
         function.blocks.remove(arm)
         if len(shapes.flow.predecessors[join]) == 2:
-            function.replace({phi: phi.operands[0] for phi in join.phis})
+            settled |= {phi: phi.operands[0] for phi in join.phis}
+    function.replace(settled)
 
 
 def _division_arm(block: Block, shapes: Shapes) -> Block | None:
