@@ -102,11 +102,11 @@ def planted(args):
             f"[benchmark.p]\nprogram = {json.dumps(planted_program.__file__)}\nenv.PASSES = [20, 21]"
         )
         plan = Plan(load_config(toml), Request("cpu", modes=("aot",)))
-    usual, longer = (comparison.experiments[0] for comparison in plan.comparisons())
-    with runner_of(plan) as runner:
-        runner.checked(usual)
-        rival = str(runner.built(usual).files)
-        trials = [trial(runner, longer, longer, seed, args.budget, rival) for seed in range(args.trials)]
+        usual, longer = (comparison.experiments[0] for comparison in plan.comparisons())
+        with runner_of(plan) as runner:
+            runner.checked(usual)
+            rival = str(runner.built(usual).files)
+            trials = [trial(runner, longer, longer, seed, args.budget, rival) for seed in range(args.trials)]
     report("paired runs", *zip(*trials, strict=True), "found", is_found)
 
     for passes, what, is_so in (
