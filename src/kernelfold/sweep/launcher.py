@@ -1,8 +1,8 @@
 """Running one program at a time, through a launcher process."""
 
 import contextlib
-import marshal
 import os
+import pickle
 import re
 import shutil
 import signal
@@ -112,12 +112,12 @@ class Launcher:
         assert requests and replies
         reply = None
         try:
-            # Twice, because marshal reads one string from a pipe much faster than it reads many.
-            marshal.dump(marshal.dumps(request), requests)
+            # In early releases of Python 3.11, marshal would turn Ctrl-C during the wait into an EOFError.
+            pickle.dump(request, requests)
             requests.flush()
-            reply = marshal.load(replies)
-            return Outcome(**(marshal.load(replies) if isinstance(reply, int) else reply))
-        except (EOFError, BrokenPipeError):
+            reply = pickle.load(replies)
+            return Outcome(**(pickle.load(replies) if isinstance(reply, int) else reply))
+        except (EOFError, pickle.UnpicklingError, BrokenPipeError):
             if isinstance(reply, int) and self._process.wait() != 0:
                 with contextlib.suppress(OSError):
                     os.killpg(reply, signal.SIGKILL)

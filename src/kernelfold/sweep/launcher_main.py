@@ -4,14 +4,14 @@ It is a process of its own for two reasons. It outlives the driver, even one kil
 to kill what is running. And nothing else runs in it, so no progress bar or garbage collection of the
 driver's lands between a program's exit and the reading of the clock.
 
-Requests and replies are marshalled over standard input and output. End of input means "clean up and go".
+Requests and replies are pickled over standard input and output. End of input means "clean up and go".
 """
 
 import contextlib
 import ctypes
 import functools
-import marshal
 import os
+import pickle
 import re
 import select
 import shutil
@@ -189,7 +189,7 @@ def _unlink(name: str) -> None:
 
 
 def _send(message: Any) -> None:
-    data = memoryview(marshal.dumps(message))
+    data = memoryview(pickle.dumps(message))
     try:
         while data:
             data = data[os.write(1, data) :]
@@ -203,7 +203,7 @@ def _serve(wakeup: int) -> None:
         if wakeup in ready and set(os.read(wakeup, 1 << 16)) & set(_STOP_SIGNALS):
             return
         if 0 in ready:
-            request = marshal.loads(marshal.load(sys.stdin.buffer))
+            request = pickle.load(sys.stdin.buffer)
             with contextlib.ExitStack() as cleanup:
                 try:
                     reply = _run(request, wakeup, cleanup)
@@ -222,7 +222,7 @@ def main(scratch: str) -> None:
     for number in (signal.SIGCHLD, *_STOP_SIGNALS):
         signal.signal(number, lambda *_: None)
     try:
-        with contextlib.suppress(Stop, EOFError):
+        with contextlib.suppress(Stop, EOFError, pickle.UnpicklingError):
             _serve(wakeup)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
