@@ -26,7 +26,8 @@ import planted as planted_program
 import kernelfold as kf
 from kernelfold import results
 from kernelfold.analysis.folder import Results
-from kernelfold.analysis.statistics import is_decided, replicated
+from kernelfold.analysis.statistics import replicated
+from kernelfold.analysis.stopping import until_verdict
 from kernelfold.analysis.wording import Names, factor
 from kernelfold.protocol.pairing import program_times
 from kernelfold.sweep.config import load_config
@@ -53,9 +54,7 @@ def trial(runner, variant, built, seed, budget, rival=None):
     """Make one comparison as the driver would, and forget its runs. Return the estimate and the load."""
     effort, estimates = Effort(budget=budget), []
     runs = PairedRuns(runner, variant, built, effort, seed, rival)
-    runs.make(
-        lambda estimate: is_decided(estimate, effort.precision), lambda *heard: estimates.append(heard[2])
-    )
+    runs.make(until_verdict(effort.precision), lambda *heard: estimates.append(heard[2]))
     if runs.problem:
         sys.exit(runs.problem)
     paths = list(runner.sweep.folder.glob("*/*-paired.json"))

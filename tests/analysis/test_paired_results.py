@@ -1,7 +1,5 @@
 """From pairs to speedups, by way of the CSV files, and what is said when a speedup cannot be trusted."""
 
-import math
-import random
 import shutil
 from pathlib import Path
 
@@ -10,7 +8,6 @@ from analysis.made_up_results import noisy
 
 from kernelfold.analysis.cautions import cautions
 from kernelfold.analysis.folder import Results
-from kernelfold.analysis.statistics import is_decided, replicated
 from kernelfold.analysis.verdicts import verdicts
 from kernelfold.cli import main
 from kernelfold.protocol.pairing import program_times, typical
@@ -46,24 +43,6 @@ def test_long_launches_outweigh_many_short_ones():
 def test_each_kernel_weighs_by_its_share_of_the_time():
     kernels = [series("a", 90, (0.1, 0.1)), series("b", 1, (1, 0.25)), series("unpaired", 1)]
     assert program_times(kernels) == pytest.approx((9 + 1 + 1, 9 + 0.25 + 1))
-
-
-def test_the_interval_holds_wherever_sampling_stops():
-    """The rule here stops as soon as it can claim a difference, which ruins an ordinary interval."""
-    misses = {True: 0, False: 0}
-    for seed in range(300):
-        generator = random.Random(seed)
-        ratios = [math.exp(generator.gauss(0, 0.05)) for _ in range(40)]
-        for is_sequential in misses:
-            looks = (replicated(ratios[:count], is_sequential=is_sequential) for count in range(5, 41))
-            misses[is_sequential] += any(not look.low <= 1 <= look.high for look in looks)
-    assert misses[True] <= 15 and misses[False] > 45
-
-
-def test_sampling_goes_on_while_a_precise_interval_gives_no_verdict():
-    undecided = replicated(noisy(1.025, spread=0.013), is_sequential=False)
-    assert undecided.high < 1.03 * undecided.value and not is_decided(undecided, 0.03)
-    assert is_decided(replicated(noisy(1.2, spread=0.013), is_sequential=False), 0.03)
 
 
 def test_paired_runs_decide_the_kernel_speedup_from_csv_files_alone(folder, plotted, capsys):

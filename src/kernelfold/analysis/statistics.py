@@ -14,10 +14,10 @@ CONFIDENCE = 0.95
 #: A ratio whose whole interval is this close to 1 is "the same".
 MARGIN = 0.05
 MOST_REPEATS = 100
-#: With fewer samples, an interval that may be looked at after each is boundless, or nearly.
+#: Fewer samples say too little about their own spread to stop on it.
 FEWEST_IN_SEQUENCE = 5
-#: This precision of the mixture's prior makes that interval about narrowest from 5 to 30 samples.
-_PRIOR_PRECISION = 0.5
+#: An interval at this nominal level still has `CONFIDENCE` where a `StoppingRule` ended the sampling.
+_SEQUENTIAL_CONFIDENCE = 0.985
 #: The jackknife's error takes the place of the delta method's where it is so many times as large.
 _JACKKNIFE_EXCESS = 1.5
 
@@ -41,6 +41,10 @@ class Estimate:
 
     def _reach(self) -> float:
         return math.exp(_quantile(self.degrees_of_freedom) * self.error)
+
+    def is_within(self, precision: float) -> bool:
+        """Whether the interval reaches no further than this share of the value, either way."""
+        return bool(self.degrees_of_freedom) and self._reach() <= 1 + precision
 
     def scaled(self, factor: float) -> "Estimate":
         return Estimate(self.value * factor, self.error, self.degrees_of_freedom)
@@ -120,8 +124,7 @@ def _guarded(error: float, without_one: Sequence[float]) -> float:
 def replicated(ratios: Sequence[float], *, is_sequential: bool) -> Estimate:
     """Return the geometric mean of ratios that were each taken within one process, or one round.
 
-    If sampling `is_sequential`, it went on until the result was good enough. The error is then widened until
-    the interval holds at every count at once, so that it holds wherever sampling stopped.
+    If sampling `is_sequential`, a `StoppingRule` or a time limit ended it. The error is widened for that.
     """
     logarithms, count = [math.log(value) for value in ratios], len(ratios)
     centre = math.fsum(logarithms) / count
@@ -129,18 +132,8 @@ def replicated(ratios: Sequence[float], *, is_sequential: bool) -> Estimate:
         return Estimate(math.exp(centre))
     error = _standard_error([value - centre for value in logarithms])
     if is_sequential:
-        error *= _anytime_quantile(count) / _quantile(count - 1)
+        error *= _quantile(count - 1, _SEQUENTIAL_CONFIDENCE) / _quantile(count - 1)
     return Estimate(math.exp(centre), error, count - 1)
-
-
-def _anytime_quantile(count: int) -> float:
-    """Return the t statistic at which the t-test's Bayes factor, under a normal prior, reaches 1 / alpha.
-
-    That factor is a martingale, so by Ville's inequality it ever gets there with a chance of at most alpha.
-    """
-    total = count + _PRIOR_PRECISION
-    level = ((1 - CONFIDENCE) ** 2 * _PRIOR_PRECISION / total) ** (1 / count)
-    return math.sqrt((count - 1) * total * (1 - level) / (level * total - _PRIOR_PRECISION))
 
 
 def quotient(above: Estimate, below: Estimate) -> Estimate:
@@ -216,12 +209,6 @@ def judge(speedup: Estimate, margin: float = MARGIN) -> Verdict:
     return Verdict.SLOWER if high < 1 else Verdict.INCONCLUSIVE
 
 
-def is_decided(speedup: Estimate, precision: float) -> bool:
-    """Whether the interval gives a verdict, and reaches no further than `precision` either way."""
-    is_precise = (speedup.high or math.inf) <= speedup.value * (1 + precision)
-    return is_precise and judge(speedup) is not Verdict.INCONCLUSIVE
-
-
 def repeats_needed(speedup: Estimate, repeats: int) -> int | None:
     """Return how many repeats would give a verdict if value and noise stayed; None if over `MOST_REPEATS`."""
     if not speedup.degrees_of_freedom:
@@ -256,7 +243,7 @@ def _satterthwaite(variances: Sequence[float], degrees: Sequence[float]) -> floa
     return sum(variances) ** 2 / spread if spread else sum(degrees)
 
 
-def _quantile(degrees_of_freedom: float) -> float:
+def _quantile(degrees_of_freedom: float, confidence: float = CONFIDENCE) -> float:
     from scipy.special import stdtrit
 
-    return float(stdtrit(degrees_of_freedom, (1 + CONFIDENCE) / 2))
+    return float(stdtrit(degrees_of_freedom, (1 + confidence) / 2))

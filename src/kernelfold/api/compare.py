@@ -7,13 +7,8 @@ import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from kernelfold.analysis.statistics import (
-    FEWEST_IN_SEQUENCE,
-    Verdict,
-    is_decided,
-    judge,
-    replicated,
-)
+from kernelfold.analysis.statistics import FEWEST_IN_SEQUENCE, Estimate, Verdict, judge, replicated
+from kernelfold.analysis.stopping import until_verdict
 from kernelfold.errors import UsageError
 from kernelfold.protocol.pairing import typical
 from kernelfold.runtime import session
@@ -54,16 +49,17 @@ def compare(
     baseline, *others = calls
     usual_times: list[float] = []
     ratios: dict[str, list[float]] = {name: [] for name in others}
+    speedups: dict[str, Estimate] = {}
+    undecided = {name: until_verdict(precision / 100) for name in others}
     deadline = time.perf_counter() + budget
-    while True:
-        times = _block(list(calls), seconds, order)
+    while undecided and (time.perf_counter() < deadline or len(usual_times) < FEWEST_IN_SEQUENCE):
+        times = _block([baseline, *undecided], seconds, order)
         usual_times.append(statistics.median(times[baseline]))
-        for name in others:
+        for name, rule in list(undecided.items()):
             ratios[name].append(typical(list(zip(times[baseline], times[name], strict=True))).speedup)
-        speedups = {name: replicated(ratios[name], is_sequential=True) for name in others}
-        is_late = time.perf_counter() > deadline and len(usual_times) >= FEWEST_IN_SEQUENCE
-        if is_late or all(is_decided(speedup, precision / 100) for speedup in speedups.values()):
-            break
+            speedups[name] = replicated(ratios[name], is_sequential=True)
+            if rule.stops_at(speedups[name]):
+                del undecided[name]
     if any(judge(speedup) is Verdict.INCONCLUSIVE for speedup in speedups.values()):
         warn(f"kf.compare has no verdict after {budget:g} s; give it a larger budget")
 

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from kernelfold import variables
-from kernelfold.analysis.statistics import FEWEST_IN_SEQUENCE, Estimate, is_decided, replicated
+from kernelfold.analysis.statistics import FEWEST_IN_SEQUENCE, Estimate, replicated
+from kernelfold.analysis.stopping import StoppingRule, until_verdict
 from kernelfold.protocol.pairing import PairingRequest, Series, program_times, works
 from kernelfold.results import Record
 from kernelfold.sweep.experiment import Comparison, Effort, Experiment, PlannedRun
@@ -41,7 +42,7 @@ def pair_with_baselines(runner: Runner, comparison: Comparison, listen: Listener
         leader = variant.leader
         if leader and leader.mode.is_baseline and _is_same_program(runner, leader, variant):
             pairing = PairedRuns(runner, variant, leader, effort, seed)
-            pairing.make(lambda estimate: is_decided(estimate, effort.precision), listen)
+            pairing.make(until_verdict(effort.precision), listen)
 
 
 def distinct_code(runner: Runner, experiments: list[Experiment]) -> Iterator[Experiment]:
@@ -99,21 +100,24 @@ class PairedRuns:
         if self._records:
             self._replayed = set(json.loads(self._records[-1].env[variables.PAIRING])["replayed"])
 
-    def make(self, is_enough: Callable[[Estimate], bool], listen: Listener) -> None:
-        """Go on until the estimate is enough, the budget is spent, or pairing proves impossible."""
+    def make(self, rule: StoppingRule, listen: Listener) -> None:
+        """Go on until the rule stops, the budget is spent, or pairing proves impossible."""
         effort, records = self._effort, self._records
+        # A resumed sweep gets no extra look.
+        for count in range(FEWEST_IN_SEQUENCE, len(records)):
+            rule.stops_at(self._estimate(count))
         while all(record.status == "ok" for record in records):
             pilot = min(_PILOT, effort.processes or _PILOT)
             if 0 < len(records) <= pilot and self._pilot_objects(is_complete=len(records) == pilot):
                 continue
-            if self._is_over(is_enough):
+            if self._is_over(rule):
                 return
             record = self._runner.paired(self._planned(len(records)), self._built, self._request()).record
             record.is_sequential = effort.processes is None
             records.append(self._runner.save(record))
             if record.status == "ok":
                 self._spent += record.exe_time or 0
-                listen(self._variant, len(records), self._estimate())
+                listen(self._variant, len(records), self._estimate(len(records)))
 
     @property
     def problem(self) -> str:
@@ -122,16 +126,17 @@ class PairedRuns:
     def _planned(self, number: int) -> PlannedRun:
         return PlannedRun(self._variant, number, is_paired=True)
 
-    def _is_over(self, is_enough: Callable[[Estimate], bool]) -> bool:
+    def _is_over(self, rule: StoppingRule) -> bool:
         count = len(self._records)
         if self._effort.processes:
             return count >= self._effort.processes
         if count < FEWEST_IN_SEQUENCE:
             return False
-        return self._spent >= self._effort.budget or count >= _MOST_PROCESSES or is_enough(self._estimate())
+        is_late = self._spent >= self._effort.budget or count >= _MOST_PROCESSES
+        return is_late or rule.stops_at(self._estimate(count))
 
-    def _estimate(self) -> Estimate:
-        speedups = [program_times(record.pairs).speedup for record in self._records]
+    def _estimate(self, count: int) -> Estimate:
+        speedups = [program_times(record.pairs).speedup for record in self._records[:count]]
         return replicated(speedups, is_sequential=self._effort.processes is None)
 
     def _request(self) -> PairingRequest:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kernelfold.analysis.regression import is_settled
-from kernelfold.analysis.statistics import FEWEST_IN_SEQUENCE, Estimate, replicated
+from kernelfold.analysis.statistics import FEWEST_IN_SEQUENCE, replicated
+from kernelfold.analysis.stopping import StoppingRule
 from kernelfold.errors import UsageError
 from kernelfold.protocol.pairing import PairingRequest
 from kernelfold.results.model import Metric
@@ -82,7 +83,7 @@ class Rivals:
             return False
         self.progress(f"{new.name}: pairing launches")
         runs = PairedRuns(self.new.runner, new, new, self.effort, 0, str(build.files))
-        runs.make(lambda speedup: self._is_settled(speedup.inverse()), lambda *_: None)
+        runs.make(self._stopping_rule(), lambda *_: None)
         if runs.problem:
             self.progress(f"{new.name}: whole processes are compared, as pairing failed: {runs.problem}")
         return not runs.problem
@@ -90,7 +91,8 @@ class Rivals:
     def _interleave(self, old: Experiment, new: Experiment, metrics: list[Metric]) -> None:
         """Make rounds until each of these times has a ruling, or the budget is spent."""
         self.progress(f"{new.name}: interleaving processes")
-        slowdowns: dict[Metric, list[float]] = {metric: [] for metric in metrics}
+        speedups: dict[Metric, list[float]] = {metric: [] for metric in metrics}
+        rules = {metric: self._stopping_rule() for metric in metrics}
         turns = [(self.old.runner, old), (self.new.runner, new)]
         deadline = time.monotonic() + self.effort.budget
         for repeat in itertools.count():
@@ -98,18 +100,25 @@ class Rivals:
                 runner: runner.make(PlannedRun(experiment, repeat))
                 for runner, experiment in random.sample(turns, 2)
             }
-            for metric, ratios in slowdowns.items():
+            for metric, ratios in speedups.items():
                 before, after = (getattr(records[runner], metric) for runner, _ in turns)
-                ratios += [after / before] if before and after else []
+                ratios += [before / after] if before and after else []
             if repeat + 1 < (self.effort.processes or max(new.benchmark.reps, FEWEST_IN_SEQUENCE)):
                 continue
-            estimates = [replicated(ratios, is_sequential=True) for ratios in slowdowns.values() if ratios]
+            speedups = {
+                metric: ratios
+                for metric, ratios in speedups.items()
+                if ratios and not rules[metric].stops_at(replicated(ratios, is_sequential=True))
+            }
             is_late = time.monotonic() > deadline or repeat >= _MOST_ROUNDS
-            if self.effort.processes or is_late or all(map(self._is_settled, estimates)):
+            if self.effort.processes or is_late or not speedups:
                 return
 
-    def _is_settled(self, slowdown: Estimate) -> bool:
-        return is_settled(slowdown, self.threshold, self._tests)
+    def _stopping_rule(self) -> StoppingRule:
+        """An interval within half the threshold tells unchanged code from code that is too slow."""
+        return StoppingRule(
+            self.threshold / 2, lambda speedup: is_settled(speedup.inverse(), self.threshold, self._tests)
+        )
 
 
 def _require_built(side: Side, experiment: Experiment) -> None:
