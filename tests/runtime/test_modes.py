@@ -33,6 +33,7 @@ FACTOR = {}
 
 @kf.jit(device=True)
 def times(x):
+    kf.async_commit()  # code that names both `kf` and `cuda` must not import Numba either
     return FACTOR * x
 """
 SUM = 2 * 4950 + 100 * 100

@@ -234,6 +234,9 @@ def _attribute(namespace: Any, name: str) -> object:
         return _MISSING if is_field or isinstance(value, _INHERITED) else value
     # A library's version stands for its members, but a program may have put its own among them.
     value = vars(namespace).get(name, _MISSING)
+    if isinstance(value, types.ModuleType):
+        # Asking `kernelfold.cuda` for any attribute would import Numba.
+        return _MISSING
     function = getattr(value, "py_func", value)
     is_own = isinstance(function, types.FunctionType) and is_users(function)
     return value if is_own or isinstance(value, _NUMBERS) else _MISSING
