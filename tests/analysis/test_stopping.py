@@ -15,14 +15,14 @@ TRIALS = 600
 MOST_MISSED = 0.05 + math.sqrt(0.05 * 0.95 / TRIALS)
 
 
-def last_estimates(make_rule, truth, noise, is_sequential=True, most=40):
+def last_estimates(make_rule, truth, noise, is_sequential=True, most=40, due=math.inf):
     generator = random.Random(0)
     for _ in range(TRIALS):
         rule, ratios = make_rule(), []
         while len(ratios) < most:
             ratios.append(truth * math.exp(generator.gauss(0, noise)))
             estimate = replicated(ratios, is_sequential=is_sequential)
-            if len(ratios) >= 5 and rule.stops_at(estimate):
+            if len(ratios) >= 5 and rule.stops_at(estimate, is_due=len(ratios) >= due):
                 break
         yield estimate
 
@@ -36,6 +36,11 @@ def share_missed(make_rule, truth, noise, **options):
 @pytest.mark.parametrize(("precision", "noise"), [(0.03, 0.02), (0.03, 0.05), (0.1, 0.15), (1, 0.15)])
 def test_the_interval_holds_where_sampling_stops(truth, precision, noise):
     assert share_missed(lambda: until_verdict(precision), truth, noise) <= MOST_MISSED
+
+
+@pytest.mark.parametrize("truth", [1, 1.025])
+def test_it_holds_when_the_budget_brings_the_first_look_forward(truth):
+    assert share_missed(lambda: until_verdict(0.03), truth, 0.07, due=8) <= MOST_MISSED
 
 
 def test_an_ordinary_interval_would_not():
@@ -58,5 +63,5 @@ def test_a_look_that_settles_nothing_is_not_repeated_at_that_width():
     undecided, clear = (replicated(noisy(value, spread=0.1), is_sequential=False) for value in (1, 2))
     assert until_verdict(0.5).stops_at(clear)
     rule = until_verdict(0.5)
-    assert not rule.stops_at(undecided) and not rule.stops_at(clear)
+    assert not rule.stops_at(undecided) and not rule.stops_at(clear, is_due=True)
     assert rule.stops_at(replicated(noisy(1.025, spread=0.005), is_sequential=False))

@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from kernelfold.cli.run import options
+from kernelfold.sweep.experiment import Effort
+
 #: It answers as the runtime would. Its kernel `k` is 1.5 times as fast folded, give or take `NOISE`.
 PAIRED = """
 import random
@@ -13,6 +16,10 @@ report["specializations"] = [dict(kernel="k", origin="built", hash="0", execs=la
 if request := json.loads(env.get("KERNELFOLD_PAIRING", "null")):
     is_replayed = "k" in request["replayed"] and "PRINTS" not in env
     speedup = 1.5 * random.Random(request["seed"]).lognormvariate(0, float(env.get("NOISE", 0.001)))
+    if "TURNS" in env:
+        with open(env["TURNS"], "a") as turns:
+            speedup = float(env["CENTRE"]) * 1.04 ** (-1) ** turns.tell()
+            turns.write(".")
     pairs = [[speedup, 1]] * (request["rounds"] if is_replayed else launches // 2)
     if "UNLIKE" in env and not is_replayed:
         pairs[3] = [100, 1]
@@ -73,6 +80,14 @@ def test_a_noisy_one_gets_more_as_far_as_the_options_allow(project, args, least,
     project.reporter(PAIRED, "env.NOISE = 0.06")
     assert project.drive("-r", "2", *args) == 0
     assert least <= len(paired_runs(project)) <= most and len(project.records()) == 4
+
+
+@pytest.mark.parametrize(("centre", "verdict", "goes_on"), [(1.5, "faster", False), (1, "the same", True)])
+def test_only_one_with_no_verdict_gets_overtime(project, monkeypatch, tmp_path, centre, verdict, goes_on):
+    monkeypatch.setattr(options, "_effort", lambda args: Effort(budget=0.001, overtime=1e3))
+    project.reporter(PAIRED, f"env.CENTRE = {centre}\nenv.TURNS = '{tmp_path / 'turns'}'")
+    assert project.drive("-r", "2") == 0 and verdict in project.out.split("kernels ")[1]
+    assert (len(paired_runs(project)) > 5) == goes_on
 
 
 def test_resuming_makes_no_paired_run_twice(project):

@@ -7,7 +7,7 @@ looked at twice at most, and `statistics.replicated` widens the interval to pay 
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kernelfold.analysis.statistics import MARGIN, Estimate, Verdict, judge
 
@@ -24,13 +24,15 @@ class StoppingRule:
     is_settled: Callable[[Estimate], bool]
     #: This replaces `precision` if the first look settles nothing. With 0, sampling runs out of time.
     second_precision: float = 0.0
+    _has_looked: bool = field(default=False, init=False)
 
-    def stops_at(self, estimate: Estimate) -> bool:
-        if not estimate.is_within(self.precision):
+    def stops_at(self, estimate: Estimate, is_due: bool = False) -> bool:
+        """If the first look `is_due`, it is taken however wide the interval is."""
+        if not (estimate.is_within(self.precision) or (is_due and not self._has_looked)):
             return False
         if self.is_settled(estimate):
             return True
-        self.precision = self.second_precision
+        self.precision, self._has_looked = self.second_precision, True
         return False
 
 

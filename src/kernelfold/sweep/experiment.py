@@ -111,6 +111,8 @@ class Effort(NamedTuple):
     precision: float = 0.03
     #: or else once they have taken so many seconds.
     budget: float = 20.0
+    #: If there is no verdict by then, they may take so many seconds more.
+    overtime: float = 0.0
     #: With this, there are exactly so many.
     processes: int | None = None
 

@@ -105,7 +105,7 @@ class PairedRuns:
         effort, records = self._effort, self._records
         # A resumed sweep gets no extra look.
         for count in range(FEWEST_IN_SEQUENCE, len(records)):
-            rule.stops_at(self._estimate(count))
+            self._consult(rule, count)
         while all(record.status == "ok" for record in records):
             pilot = min(_PILOT, effort.processes or _PILOT)
             if 0 < len(records) <= pilot and self._pilot_objects(is_complete=len(records) == pilot):
@@ -132,8 +132,13 @@ class PairedRuns:
             return count >= self._effort.processes
         if count < FEWEST_IN_SEQUENCE:
             return False
-        is_late = self._spent >= self._effort.budget or count >= _MOST_PROCESSES
-        return is_late or rule.stops_at(self._estimate(count))
+        is_late = self._spent >= self._effort.budget + self._effort.overtime or count >= _MOST_PROCESSES
+        return is_late or self._consult(rule, count)
+
+    def _consult(self, rule: StoppingRule, count: int) -> bool:
+        """Return whether the rule stops after the first `count` processes."""
+        spent = self._spent - sum(record.exe_time or 0 for record in self._records[count:])
+        return rule.stops_at(self._estimate(count), is_due=spent >= self._effort.budget)
 
     def _estimate(self, count: int) -> Estimate:
         speedups = [program_times(record.pairs).speedup for record in self._records[:count]]

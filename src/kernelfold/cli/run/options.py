@@ -16,6 +16,9 @@ from kernelfold.sweep.config.values import MODE_NAMES
 from kernelfold.sweep.experiment import Effort
 from kernelfold.sweep.plan import Request
 
+#: Unless the user sets a budget, a variant with no verdict gets so many seconds past the default one.
+_OVERTIME = 40.0
+
 
 def parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
@@ -69,7 +72,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
         "--budget",
         type=common.seconds,
         metavar="S",
-        help=f"but for at most so many seconds for each variant (default: {Effort().budget:g})",
+        help="but for at most so many seconds for each variant "
+        f"(default: {Effort().budget:g}, and {_OVERTIME:g} more if that gives no verdict)",
     )
     add(
         "--proteus-config",
@@ -142,8 +146,10 @@ def request(args: argparse.Namespace, config: Config) -> Request:
 
 
 def _effort(args: argparse.Namespace) -> Effort:
-    given = {name: vars(args)[name] for name in ("precision", "budget") if vars(args)[name]}
-    return Effort(**given) if given else Effort(processes=args.reps)
+    precision = args.precision or Effort().precision
+    if args.budget:
+        return Effort(precision, args.budget)
+    return Effort(precision, overtime=_OVERTIME, processes=None if args.precision else args.reps)
 
 
 def _from_any_folder(program: str) -> str:
