@@ -154,7 +154,8 @@ def agreement(args):
         own, theirs = paired.kernel_speedup, whole.kernel_speedup
         outcome = "within" if theirs.low <= own.value <= theirs.high else "OUTSIDE"
         outcome = outcome if paired.kernels.paired else "not paired"
-        print(f"{names.case(paired.case):<28}{factor(own):>22}{factor(theirs):>22}  {outcome}")
+        name = f"{names.case(paired.case)}, {names.variant(paired.variant)}"
+        print(f"{name:<38}{factor(own):>22}{factor(theirs):>22}  {outcome}")
 
 
 def run_program(folder, words, **variables):

@@ -156,6 +156,16 @@ def test_the_shells_switches_never_reach_a_run(project, monkeypatch):
     assert got == {("aot", "000\n", False, False), ("jit", "001\n", False, True)}
 
 
+@pytest.mark.parametrize(("own", "expected"), [(None, "20\n"), ("28", "28\n")])
+def test_idle_blas_threads_do_not_spin_unless_the_user_asks(project, monkeypatch, own, expected):
+    monkeypatch.delenv("OPENBLAS_THREAD_TIMEOUT", raising=False)
+    if own:
+        monkeypatch.setenv("OPENBLAS_THREAD_TIMEOUT", own)
+    project.shell("echo $OPENBLAS_THREAD_TIMEOUT")
+    assert project.drive("-r", "1") == 0
+    assert {record.stdout for record in project.records()} == {expected}
+
+
 @pytest.mark.parametrize(
     ("script", "status"),
     [

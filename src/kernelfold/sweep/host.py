@@ -34,6 +34,10 @@ def inherited_environment() -> Env:
     env.pop("PYTHONDONTWRITEBYTECODE", None)
     if "PYTHONPYCACHEPREFIX" not in env and any(map(_lacks_bytecode_for_good, ("kernelfold", "numba"))):
         env["PYTHONPYCACHEPREFIX"] = str(environment.cache_home(env) / "bytecode")
+
+    # After NumPy's import, OpenBLAS's idle threads spin for 2**28 cycles and take cores from the kernels.
+    # A run that compiles would wait that out, and seem to have faster kernels.
+    env.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     return env
 
 
