@@ -124,12 +124,16 @@ def test_a_line_follows_a_numeric_setting(folder, plotted):
     assert main(["plot", "line-speedup", "-x", "TYPE"]) == 2
 
 
-@pytest.mark.parametrize("names", [("n=2k", "n=500"), ("large", "small")])
-def test_a_line_follows_the_size_in_an_inputs_name_or_arguments(folder, plotted, names):
+@pytest.mark.parametrize(
+    ("names", "label"),
+    [(("n=2k", "n=500"), "Input size, from its name"), (("large", "small"), "The input's --size")],
+)
+def test_a_line_follows_the_size_in_an_inputs_name_or_arguments(folder, plotted, names, label):
     for name, size in zip(names, (2000, 500), strict=True):
         folder.pair("a", [size] * 3, [500] * 3, input=name, arguments=f"--reps 5 --size {size}")
     plotted("line-speedup", file="cpu-line-kernel-speedup-a-input")
     assert drawn("line-kernel-speedup-a-input") == [["JIT [input=500]", "1.0"], ["JIT [input=2000]", "4.0"]]
+    assert label in plotted.texts
 
 
 def test_compile_times_are_drawn_cold_and_from_the_stored_cache(folder, plotted):

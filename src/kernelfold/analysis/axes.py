@@ -50,12 +50,22 @@ def _input_axis(pairs: list[Pair]) -> Axis:
     arguments = {pair.case.input: pair.group.runs[0].arguments for pair in pairs}
     for texts, source in ((names, "name"), (arguments, "arguments")):
         numbers = [_numbers(text) for text in texts.values()]
-        for column in zip(*numbers, strict=False):
+        for at, column in enumerate(zip(*numbers, strict=False)):
             if len(set(column)) == len(column):
                 sizes = dict(zip(texts, column, strict=True))
                 values = {pair.case: sizes[pair.case.input] for pair in pairs}
-                return Axis(INPUT, f"Input size, from its {source}", values)
+                option = _option_before(next(iter(texts.values())), at)
+                return Axis(
+                    INPUT, f"The input's {option}" if option else f"Input size, from its {source}", values
+                )
     return Axis(INPUT, "", {})
+
+
+def _option_before(text: str, at: int) -> str:
+    """Return the option whose value is the text's number at this place. It need not be a size."""
+    start = list(_NUMBER.finditer(text))[at].start()
+    option = re.search(r"(?:^| )(--?[a-zA-Z][\w-]*)[ =]$", text[:start])
+    return option[1] if option else ""
 
 
 def _numbers(text: str) -> list[float]:

@@ -136,7 +136,7 @@ def _chart(axis: Axis, pairs: list[Pair], metric: Metric) -> LineChart:
         notes.append(f"No speedup at {listed(places)}.")
     benchmark, is_whole = pairs[0].case.benchmark, metric == "exe_time"
     subject = "end2end" if is_whole else "kernel"
-    along = "input size" if axis.name == INPUT else axis.name
+    along = "its input" if axis.name == INPUT else axis.name
     return LineChart(
         name=f"line-{subject}-speedup-{safe_name(benchmark)}-{safe_name(axis.name)}",
         title=f"{benchmark}: {'end-to-end' if is_whole else 'kernel'} speedup against {along}",
