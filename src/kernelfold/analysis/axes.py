@@ -10,6 +10,7 @@ from kernelfold.results.model import Case
 
 INPUT = "input"
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?(?:[eE]\+?\d+)?)(?:([kKMG])(?![a-z]))?")
+_LAST_OPTION = re.compile(r"(?:^| )(--?[a-zA-Z][\w-]*)[ =]$")
 _PREFIXES = {"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9}
 
 
@@ -50,24 +51,25 @@ def _input_axis(pairs: list[Pair]) -> Axis:
     arguments = {pair.case.input: pair.group.runs[0].arguments for pair in pairs}
     for texts, source in ((names, "name"), (arguments, "arguments")):
         numbers = [_numbers(text) for text in texts.values()]
-        for at, column in enumerate(zip(*numbers, strict=False)):
-            if len(set(column)) == len(column):
-                sizes = dict(zip(texts, column, strict=True))
-                values = {pair.case: sizes[pair.case.input] for pair in pairs}
-                option = _option_before(next(iter(texts.values())), at)
-                return Axis(
-                    INPUT, f"The input's {option}" if option else f"Input size, from its {source}", values
-                )
+        for column in zip(*numbers, strict=False):
+            sizes = {name: number.value for name, number in zip(texts, column, strict=True)}
+            if len(set(sizes.values())) == len(sizes):
+                option = column[0].option
+                label = f"The input's {option}" if option else f"Input size, from its {source}"
+                return Axis(INPUT, label, {pair.case: sizes[pair.case.input] for pair in pairs})
     return Axis(INPUT, "", {})
 
 
-def _option_before(text: str, at: int) -> str:
-    """Return the option whose value is the text's number at this place. It need not be a size."""
-    start = list(_NUMBER.finditer(text))[at].start()
-    option = re.search(r"(?:^| )(--?[a-zA-Z][\w-]*)[ =]$", text[:start])
-    return option[1] if option else ""
+class _Number(NamedTuple):
+    value: float
+    #: It is the value of this option, if of any, and then need not be a size.
+    option: str
 
 
-def _numbers(text: str) -> list[float]:
-    numbers = [float(digits) * _PREFIXES[prefix] for digits, prefix in _NUMBER.findall(text)]
-    return list(filter(math.isfinite, numbers))
+def _numbers(text: str) -> list[_Number]:
+    numbers = []
+    for found in _NUMBER.finditer(text):
+        digits, prefix = found.groups("")
+        option = _LAST_OPTION.search(text[: found.start()])
+        numbers.append(_Number(float(digits) * _PREFIXES[prefix], option[1] if option else ""))
+    return [number for number in numbers if math.isfinite(number.value)]
