@@ -90,6 +90,11 @@ def test_only_one_with_no_verdict_gets_overtime(project, monkeypatch, tmp_path, 
     assert (len(paired_runs(project)) > 5) == goes_on
 
 
+def test_a_budget_that_the_user_sets_has_no_overtime():
+    usual, own = (options._effort(options.parse(args)) for args in ([], ["--budget", "7"]))
+    assert (usual.budget, usual.overtime, own.budget, own.overtime) == (20, 40, 7, 0)
+
+
 def test_resuming_makes_no_paired_run_twice(project):
     project.reporter(PAIRED)
     project.drive("-r", "3")
