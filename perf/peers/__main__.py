@@ -1,4 +1,4 @@
-"""Check, then time side by side, the cpu back end and its peers on the same seven problems.
+"""Check, then time side by side, the cpu back end and its peers on the same problems.
 
 A time is the median over rounds, which visit the peers in shuffled order, of a call's median wall time.
 The exit status is 1 if an answer is wrong or a peer fails; a missed target is only printed.
@@ -15,6 +15,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from unittest import mock
 
 # The references' BLAS would otherwise keep threads spinning beside the peers'.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -26,20 +27,27 @@ from problems import PROBLEMS, Problem
 
 from kernelfold import variables
 from kernelfold.backends.detect import device_name
+from kernelfold.environment import toolkits
 
 #: Each peer's module, and the variables that make it that peer.
 PEERS = {
     "generic": ("with_kernelfold", {variables.MODE: "aot", variables.BUILD: "1"}),  # builds as it goes
     "folded": ("with_kernelfold", {variables.MODE: "jit", **dict.fromkeys(variables.SWITCH_COLUMNS, "1")}),
-    "pocl": ("with_pocl", {}),
-    "warp": ("with_warp", {}),
+    "pocl": ("with_opencl", {"PEER_PLATFORM": "Portable"}),
+    "intel": ("with_opencl", {"PEER_PLATFORM": "Intel"}),
     "prange": ("with_prange", {}),
-    "c": ("with_c", {}),
-    "torch": ("with_torch", {}),
+    "warp": ("with_warp", {}),
 }
+for rival, folding_rival in verdicts.FOLDING_RIVALS.items():
+    PEERS[folding_rival] = (PEERS[rival][0], PEERS[rival][1] | {"PEER_FOLDS": "1"})
+PEERS |= {"c": ("with_c", {}), "torch": ("with_torch", {})}
+
 THREAD_VARIABLES = (
-    *(variables.THREADS, "OMP_NUM_THREADS", "NUMBA_NUM_THREADS"),
-    *("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"),  # before and from PoCL 4
+    variables.THREADS,
+    "OMP_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "POCL_CPU_MAX_CU_COUNT",
+    "DPCPP_CPU_NUM_CUS",
 )
 
 #: Seconds of calls in a turn, and of rest after it, while the peer's idle threads stop spinning.
@@ -80,15 +88,27 @@ def busy_cores() -> float:
     return len(ours) * (spent.sum() - spent[3:5].sum()) / max(spent.sum(), 1)  # all but idle and I/O wait
 
 
+def runtime_variables(peer: str) -> dict[str, str]:
+    """What leads to the OpenCL runtime that setup/install-peers.sh installed. Else the system's is used."""
+    prefix = Path(toolkits().own, "opencl", peer.removesuffix("-folded"))
+    found = {"OCL_ICD_VENDORS": f"{prefix}/etc/OpenCL/vendors", "LD_LIBRARY_PATH": f"{prefix}/lib"}
+    return found if prefix.is_dir() else {}
+
+
 def start_peers(names: list[str], threads: int, stack: ExitStack) -> dict[str, ProcessPoolExecutor]:
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)) | {variables.MACHINE: "cpu"})
     context = multiprocessing.get_context("spawn")
     pools = {name: stack.enter_context(ProcessPoolExecutor(1, context)) for name in names}
-    for name, started in [(name, pool.submit(worker.start, *PEERS[name])) for name, pool in pools.items()]:
+    # A pool's process starts with its first job, and the dynamic linker reads its variables only then.
+    starts = {}
+    for name, pool in pools.items():
+        with mock.patch.dict(os.environ, runtime_variables(name)):
+            starts[name] = pool.submit(worker.start, *PEERS[name])
+    for name, started in starts.items():
         try:
-            print(f"{name:8}{started.result()}")
+            print(f"{name:15}{started.result()}")
         except worker.Unavailable as reason:
-            print(f"{name:8}left out: {reason}; see setup/install-peers.sh")
+            print(f"{name:15}left out: {reason}; see setup/install-peers.sh")
             del pools[name]
     return pools
 
@@ -149,7 +169,7 @@ def compare(problems: dict[str, Problem], threads: int, given: argparse.Namespac
     if given.quick:
         print("With --quick these times are mostly overhead, and no target is judged.")
         return not gaps
-    for ours in ("folded", "generic"):
+    for ours in ("generic", "folded"):
         for line in verdicts.targets(times, list(PROBLEMS), ours):
             print(line)
     if (busy := max(busy, busy_cores())) > 0.5:

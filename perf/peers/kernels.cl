@@ -1,7 +1,10 @@
-// The problems in OpenCL C. The host defines GROUP, the size of a one-dimensional work-group.
+// The problems in OpenCL C. GROUP is the size of a one-dimensional work-group.
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#ifndef GROUP
+#define GROUP 256
+#endif
 
-// PoCL's powers cost many times the rest of a step, so the bias corrections come from the host's table.
+// The powers cost many times the rest of a step, so the bias corrections come from the host's table.
 kernel void adam(global float *restrict p, global float *restrict m, global float *restrict v,
                  global const float *restrict g, float b1, float b2, float eps, float grad_scale,
                  float step_size, float decay, int steps, global const float2 *restrict bias) {

@@ -3,7 +3,9 @@
 import statistics
 from collections.abc import Iterator, Sequence
 
-RIVALS = ("pocl", "warp", "prange")
+RIVALS = ("pocl", "intel", "prange", "warp")
+#: These are also built with the constants that our folded code gets.
+FOLDING_RIVALS = {rival: f"{rival}-folded" for rival in ("pocl", "intel", "prange")}
 
 #: A peer is absent from a kernel's row if it has no time there.
 Times = dict[str, dict[str, float]]
@@ -19,13 +21,17 @@ def slowdowns(times: Times, ours: str, others: Sequence[str]) -> dict[str, float
 
 
 def table(times: Times, peers: Sequence[str], gaps: dict[tuple[str, str], str]) -> Iterator[str]:
-    yield f"{'ms a call':16}" + "".join(f"{peer:>10}" for peer in peers)
+    def line(label: str, cells: Sequence[str]) -> str:
+        padded = (cell.rjust(max(len(peer) + 2, 9)) for cell, peer in zip(cells, peers, strict=True))
+        return label.ljust(16) + "".join(padded)
+
+    yield line("ms a call", peers)
     for kernel, row in times.items():
         cells = [f"{row[peer] * 1e3:.3f}" if peer in row else gaps.get((kernel, peer), "-") for peer in peers]
-        yield f"{kernel:16}" + "".join(f"{cell:>10}" for cell in cells)
+        yield line(kernel, cells)
     columns = [[row[peer] for row in times.values() if peer in row] for peer in peers]
     means = [f"{statistics.geometric_mean(c) * 1e3:.3f}" if len(c) == len(times) else "-" for c in columns]
-    yield f"{'geometric mean':16}" + "".join(f"{mean:>10}" for mean in means)
+    yield line("geometric mean", means)
 
 
 def targets(times: Times, kernels: Sequence[str], ours: str) -> Iterator[str]:
@@ -46,11 +52,12 @@ def targets(times: Times, kernels: Sequence[str], ours: str) -> Iterator[str]:
         where = f" on {worst}" if len(over) > 1 and not mean else ""
         yield f"{verdict:8}{ours}: {text}: {found}{where}"
 
-    best = "the fastest of PoCL, Warp and prange"
-    yield from judge(f"2× the speed of {best}, geometric mean", kernels, RIVALS, 0.5, True)
-    yield from judge(f"nowhere over 1.25× as slow as {best}", kernels, RIVALS, 1.25, False)
+    # Folded code meets the rivals' generic code too, wherever constants make them slower.
+    rivals = RIVALS if ours == "generic" else (*RIVALS, *FOLDING_RIVALS.values())
+    yield from judge("1.3× the speed of the fastest rival, geometric mean", kernels, rivals, 1 / 1.3, True)
+    yield from judge("nowhere over 1.25× as slow as the fastest rival", kernels, rivals, 1.25, False)
     yield from judge("within 2× of C, geometric mean", kernels, ["c"], 2, True)
-    yield from judge("within 2.5× of C on adam", ["adam"], ["c"], 2.5, False)
+    yield from judge("within 2× of C where barriers are kept", ["reduction", "matmul"], ["c"], 2, False)
     yield from judge("softmax as fast as PyTorch", ["softmax"], ["torch"], 1, False)
     if ours == "folded":
         yield from judge("nowhere over 1.03× as slow as generic", kernels, ["generic"], 1.03, False)

@@ -1,11 +1,14 @@
 """Numba's parallel loops on the CPU. Sums may be reordered, as they are on a GPU."""
 
+import ast
+import functools
+import inspect
 import math
 
 import numba
 import numpy as np
 from numba import njit, prange
-from worker import Version, aligned
+from worker import Version, aligned, folds
 
 ONE = np.float32(1)
 MULTIPLIER, MODULUS, EDGE = 16807, 2**31 - 1, 1 - 1e-12
@@ -20,9 +23,23 @@ def describe():
     return f"Numba {numba.__version__}, {threads} threads of {numba.threading_layer()}"
 
 
+def bind(function, *arguments):
+    """A call of the function. If this peer folds, the numbers among the arguments become global constants."""
+    if not folds():
+        return functools.partial(function, *arguments)
+    tree = ast.parse(inspect.getsource(function.py_func))
+    signature = tree.body[0].args
+    given = {parameter.arg: value for parameter, value in zip(signature.args, arguments, strict=True)}
+    arrays = {name: value for name, value in given.items() if isinstance(value, np.ndarray)}
+    signature.args = [parameter for parameter in signature.args if parameter.arg in arrays]
+    scope = globals() | given
+    exec(compile(tree, __file__, "exec"), scope)
+    return functools.partial(scope[function.__name__], *arrays.values())
+
+
 @parallel_fast
-def adam_by_parameter(p, m, v, g, b1, b2, eps, grad_scale, step_size, decay, steps):
-    for i in prange(p.size):
+def adam_by_parameter(p, m, v, g, b1, b2, eps, grad_scale, step_size, decay, steps, n):
+    for i in prange(n):
         gradient = g[i] / grad_scale
         parameter, mean, square = p[i], m[i], v[i]
         for t in range(1, steps + 1):
@@ -35,10 +52,10 @@ def adam_by_parameter(p, m, v, g, b1, b2, eps, grad_scale, step_size, decay, ste
 
 
 @parallel_fast
-def adam_by_step(p, m, v, g, b1, b2, eps, grad_scale, step_size, decay, steps):
+def adam_by_step(p, m, v, g, b1, b2, eps, grad_scale, step_size, decay, steps, n):
     for t in range(1, steps + 1):
         first, second = ONE - b1 ** np.float32(t), ONE - b2 ** np.float32(t)
-        for i in prange(p.size):
+        for i in prange(n):
             gradient = g[i] / grad_scale
             m[i] = b1 * m[i] + (ONE - b1) * gradient
             v[i] = b2 * v[i] + (ONE - b2) * gradient * gradient
@@ -48,27 +65,27 @@ def adam_by_step(p, m, v, g, b1, b2, eps, grad_scale, step_size, decay, steps):
 def adam(state, hyper, steps):
     def version(name, function):
         own = aligned(state)
-        return Version(name, lambda: function(*own, *hyper, steps), lambda: own[:3])
+        return Version(name, bind(function, *own, *hyper, steps, own.shape[1]), lambda: own[:3])
 
     yield version("steps innermost", adam_by_parameter)
     yield version("steps outermost", adam_by_step)
 
 
 @parallel
-def fir_loop(out, x, c):
-    for i in prange(out.size):
+def fir_loop(out, x, c, taps, n):
+    for i in prange(n):
         total, window = 0.0, x[i:]  # in x[i + j], Numba would allow for a negative index
-        for j in range(len(c)):
+        for j in range(taps):
             total += c[j] * window[j]
         out[i] = total
 
 
 @parallel
-def fir_blocks(out, x, c):
-    for block in prange((out.size + 1023) // 1024):
+def fir_blocks(out, x, c, taps, n):
+    for block in prange((n + 1023) // 1024):
         part = out[block * 1024 : (block + 1) * 1024]
         part[:] = 0
-        for j in range(len(c)):
+        for j in range(taps):
             tap, shifted = c[j], x[block * 1024 + j :]
             for i in range(part.size):
                 part[i] += tap * shifted[i]
@@ -77,7 +94,7 @@ def fir_blocks(out, x, c):
 def fir(x, c, n):
     def version(name, function):
         source, out = aligned(x), aligned(np.zeros(n))
-        return Version(name, lambda: function(out, source, c), lambda: out)
+        return Version(name, bind(function, out, source, c, c.size, n), lambda: out)
 
     yield version("taps innermost", fir_loop)
     yield version("taps outermost in each block", fir_blocks)
@@ -122,81 +139,76 @@ def walk_all(estimates, n, paths, seed, a, b, h, stride):
 
 def feynman_kac(n, paths, seed, walk):
     estimates = np.zeros((n, 2 * n - 1))
+    call = bind(walk_all, estimates, n, paths, seed, *walk)
 
     def run():
         with numba.parallel_chunksize(1):  # rows differ greatly in cost
-            walk_all(estimates, n, paths, seed, *walk)
+            call()
 
     yield Version("rows dealt on demand", run, lambda: estimates)
 
 
 @parallel
-def sweep(new, old):
-    for i in prange(1, old.shape[0] - 1):
-        for j in range(1, old.shape[1] - 1):
+def sweep(new, old, n):
+    for i in prange(1, n - 1):
+        for j in range(1, n - 1):
             new[i, j] = 0.2 * (old[i, j] + old[i, j - 1] + old[i, j + 1] + old[i + 1, j] + old[i - 1, j])
 
 
 @parallel
-def sweep_from_zero(new, old):
+def sweep_from_zero(new, old, n):
     """Indices that are plainly not negative spare Numba its wrap-around."""
-    for row in prange(old.shape[0] - 2):
+    for row in prange(n - 2):
         above, here, below, out = old[row], old[row + 1], old[row + 2], new[row + 1]
-        for j in range(old.shape[1] - 2):
+        for j in range(n - 2):
             out[j + 1] = 0.2 * (here[j + 1] + here[j] + here[j + 2] + below[j + 1] + above[j + 1])
 
 
 def jacobi_2d(a, b, steps):
     def version(name, function):
         first, second = aligned(a), aligned(b)
-
-        def run():
-            for _ in range(steps):
-                function(second, first)
-                function(first, second)
-
-        return Version(name, run, lambda: first)
+        sweeps = steps * [bind(function, second, first, len(a)), bind(function, first, second, len(a))]
+        return Version(name, lambda: [call() for call in sweeps], lambda: first)
 
     yield version("2-D indices", sweep)
     yield version("row views", sweep_from_zero)
 
 
 @parallel
-def softmax_rows(out, x):
+def softmax_rows(out, x, n):
     for row in prange(x.shape[0]):
         peak = x[row, 0]
-        for j in range(x.shape[1]):
+        for j in range(n):
             peak = max(peak, x[row, j])
         total = np.float32(0)
-        for j in range(x.shape[1]):
+        for j in range(n):
             out[row, j] = math.exp(x[row, j] - peak)
             total += out[row, j]
         scale = ONE / total
-        for j in range(x.shape[1]):
+        for j in range(n):
             out[row, j] *= scale
 
 
 def softmax(x):
     x, out = aligned(x), aligned(np.zeros_like(x))
-    yield Version("three passes", lambda: softmax_rows(out, x), lambda: out)
+    yield Version("three passes", bind(softmax_rows, out, x, x.shape[1]), lambda: out)
 
 
 @parallel
-def add_up(out, x):
+def add_up(out, x, n):
     total = 0.0
-    for i in prange(x.size):
+    for i in prange(n):
         total += x[i]
     out[0] = total
 
 
 def reduction(x):
     x, out = aligned(x), np.zeros(1)
-    yield Version("prange's own reduction", lambda: add_up(out, x), lambda: out)
+    yield Version("prange's own reduction", bind(add_up, out, x, x.size), lambda: out)
 
 
 @parallel
-def multiply(c, a, b, tile):
-    n = len(a)
+def multiply(c, a, b, tile, n):
     for band in prange(n // tile):
         c[band * tile : (band + 1) * tile] = 0
         for start in range(0, n, tile):
@@ -212,4 +224,4 @@ def matmul(a, b):
     a, b = aligned(a), aligned(b)
     for tile in (8, 16):
         c = aligned(np.zeros_like(a))
-        yield Version(f"tiles of {tile}", lambda c=c, tile=tile: multiply(c, a, b, tile), lambda c=c: c)
+        yield Version(f"tiles of {tile}", bind(multiply, c, a, b, tile, len(a)), lambda c=c: c)

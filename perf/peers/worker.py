@@ -39,6 +39,11 @@ def start(module: str, environment: dict[str, str]) -> str:
     return peer.describe()
 
 
+def folds() -> bool:
+    """Whether this peer builds its kernels with the problem's sizes and coefficients as constants."""
+    return "PEER_FOLDS" in os.environ
+
+
 def prepare(problem: str, inputs: dict) -> dict[str, Any]:
     """Compile the problem's versions and return the output of each one's first call."""
     versions.clear()

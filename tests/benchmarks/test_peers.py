@@ -16,20 +16,28 @@ def lines(times, ours="folded"):
 
 
 def row(**changes):
-    return {"folded": 1, "generic": 1, "pocl": 9, "warp": 4, "prange": 5, "c": 0.8, "torch": 1.5} | changes
+    rivals = {"pocl": 9, "intel": 6, "warp": 4, "prange": 5}
+    rivals |= {f"{name}-folded": rivals[name] for name in ("pocl", "intel", "prange")}
+    return {"folded": 1, "generic": 1, "c": 0.8, "torch": 1.5} | rivals | changes
 
 
 def test_targets_take_the_fastest_rival_of_each_kernel():
     found = lines({"adam": row(), "softmax": row(pocl=1)})
     assert all(line.startswith("met") for line in found)
-    assert len(found) == 6
+    assert len(found) == 5
     assert found[0].endswith("2.00× as fast")
 
 
 def test_one_slow_kernel_is_a_miss_and_is_named():
-    found = lines({"adam": row(warp=40, pocl=40, prange=40), "softmax": row(prange=0.5, generic=0.9)})
-    assert [line.split()[0] for line in found] == ["met", "MISSED", "met", "met", "met", "MISSED"]
+    found = lines({"adam": row(), "softmax": row(prange=0.5, generic=0.9)})
+    assert [line.split()[0] for line in found] == ["met", "MISSED", "met", "met", "MISSED"]
     assert found[1].endswith("2.00× as slow on softmax")
+
+
+def test_only_folded_code_meets_the_rivals_folded_code():
+    times = {"adam": row(**{"intel-folded": 0.5}), "softmax": row()}
+    assert lines(times, "generic")[1].endswith("4.00× as fast on adam")
+    assert lines(times, "folded")[1].endswith("2.00× as slow on adam")
 
 
 def test_nothing_is_met_against_an_absent_peer_or_on_some_kernels():
