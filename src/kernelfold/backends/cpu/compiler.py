@@ -39,8 +39,7 @@ class CpuCompiler(Compiler):
     def prepare(self, unit: Unit, launch_class: LaunchClass) -> Artifact:
         from kernelfold.backends.cpu.prepare import prepare
 
-        lanes = launch_class.lanes and dict(zip("xy", launch_class.lanes, strict=True))
-        return prepare(unit, self.isa, lanes or None, launch_class.disjoint, self.path == "vector")
+        return prepare(unit, self.isa, launch_class, self.path == "vector")
 
     def compile(self, unit: Unit, prepared: Artifact, folding: Folding, symbol: str) -> Artifact:
         from kernelfold.backends.cpu.fold import compile_folded

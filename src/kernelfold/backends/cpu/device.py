@@ -107,11 +107,9 @@ class CpuDevice(Device):
         return np.zeros(2 * max((int(size.strip("K\n")) << 10 for size in sizes), default=32 << 20), np.uint8)
 
     def load(self, binary: Binary, record: Recorder) -> Program:
-        unit, (objects, metadata) = binary.unit, binary.code
+        unit, (code, metadata) = binary.unit, binary.code
         pool = _shared_pool(self._support, self._settings.threads)
-        code, cold = objects[: metadata["split"]], objects[metadata["split"] :]
-        known = pool.functions | (loader.load(cold, pool.functions) if cold else {})
-        entry = loader.load(code, known)[worker.ENTRY]
+        entry = loader.load(code, pool.functions)[worker.ENTRY]
         run_shared = functools.partial(pool.launch, pool.address, entry)
         run_alone = functools.partial(pool.launch_alone, pool.address, entry)
         threads = self._settings.threads
@@ -166,10 +164,10 @@ def _preparation(pool: Pool, metadata: dict[str, Any]) -> Callable[[Launch], Non
         if metadata["prints"]:
             sys.stdout.flush()
         sizes = dict(zip("xyz", launch.block, strict=True))
-        sizes[metadata["axis"]] = -(-sizes[metadata["axis"]] // metadata["lanes"])
-        pool.need_stacks(metadata["stack"] * sizes["x"] * sizes["y"] * sizes["z"])
+        sizes[metadata["axis"]] += -sizes[metadata["axis"]] % metadata["lanes"]
+        pool.need_stacks(metadata["private"] * sizes["x"] * sizes["y"] * sizes["z"])
 
-    return prepare if metadata["stack"] or metadata["prints"] else None
+    return prepare if metadata["private"] or metadata["prints"] else None
 
 
 def _error(unit: Unit, launch: Launch, status: int, thread: list[int], block: list[int]) -> Exception:

@@ -1,61 +1,94 @@
-"""From prepared IR to machine code. This is all that `jit` mode does at run time.
+"""From a prepared kernel to machine code. This is all that `jit` mode does at run time.
 
-Prepared IR reads each argument and each launch dimension through a function that it only declares. Folding
-defines that function as a constant; otherwise it is a load from the launch's packed values.
+Values are folded into the scalar kernel, so that LLVM's optimiser and then the vectoriser see them. Generic code has
+been the same way at build time, with nothing to fold.
 """
 
-from kernelfold.backends.cpu import codegen, host
-from kernelfold.backends.cpu.worker import HEADER, HEADER_FIELDS
+import contextlib
+import json
+import re
+import zlib
+
+from kernelfold.backends.cpu import codegen, grid, host, link, lowering, passes
+from kernelfold.backends.cpu.lowering import Kernel, Lowered
+from kernelfold.backends.cpu.vector.choices import Choice, Launches
+from kernelfold.backends.cpu.vector.flow import Unvectorisable
 from kernelfold.compiler import ir_text, llvm
-from kernelfold.compiler.abi import SLOT_TYPES, slot_offsets
-from kernelfold.compiler.roles import Folding
+from kernelfold.compiler.roles import Folding, LaunchClass
 from kernelfold.compiler.store import Artifact
 from kernelfold.compiler.unit import Unit
 
-#: Vector code has been through LLVM's whole pipeline at build time. These follow up what its inputs add.
-_VECTOR_PASSES = (
-    "always_inliner", "sccp", "instruction_combine", "simplify_cfg",
-    "loop_unroll", "sroa", "instruction_combine", "simplify_cfg",
-)  # fmt: skip
-
 
 def compile_folded(unit: Unit, prepared: Artifact, folding: Folding, isa: host.Isa) -> Artifact:
-    """Return the kernel's object file, followed by that of its cold paths, which `prepare` compiled."""
-    code = codegen.machine(isa).emit_object(_optimised(unit, prepared, folding, isa))
-    return Artifact(
-        code + prepared.data[prepared.metadata["split"] :], prepared.metadata | {"split": len(code)}
-    )
+    module, metadata = _optimised(unit, prepared, folding, isa)
+    return Artifact(codegen.machine(isa).emit_object(module), metadata)
 
 
 def assembly(unit: Unit, prepared: Artifact, folding: Folding, isa: host.Isa) -> str:
-    return codegen.machine(isa).emit_assembly(_optimised(unit, prepared, folding, isa))
+    return codegen.machine(isa).emit_assembly(_optimised(unit, prepared, folding, isa)[0])
 
 
-def _optimised(unit: Unit, prepared: Artifact, folding: Folding, isa: host.Isa) -> llvm.Module:
-    machine, context = codegen.machine(isa), llvm.new_context()
-    module = llvm.parse(prepared.data[: prepared.metadata["split"]], machine, context)
-    module.link_in(llvm.parse(_readers(unit.slots, folding), machine, context))
-    if prepared.metadata["path"] == "scalar":
-        llvm.optimise(module, machine, unroll=True, vectorise=True)
-    else:
-        llvm.run_passes(module, machine, *_VECTOR_PASSES)
-    return module
+def _optimised(
+    unit: Unit, prepared: Artifact, folding: Folding, isa: host.Isa
+) -> tuple[llvm.Module, dict[str, object]]:
+    source, text = json.loads(zlib.decompress(prepared.data))
+    metadata, machine = prepared.metadata, codegen.machine(isa)
+    is_vector = metadata["path"] == "vector"
+    if is_vector and grid.folded_bits(folding):
+        generic = Choice(*(metadata[name] for name in Choice._fields))
+        # The scalar path rounds otherwise. So if constants bring LLVM to a form that cannot be vectorised,
+        # they go into the generic vector code instead.
+        with contextlib.suppress(Unvectorisable):
+            folded = vectorised(unit, source, folding, isa, LaunchClass(*metadata["launch_class"]), generic)
+            text, metadata = folded.module, metadata | folded.metadata
+    module = llvm.parse(f"{text}\n{grid.readers(unit.slots, folding)}", machine)
+    module.verify()
+    llvm.optimise(module, machine, level=3, unroll=not is_vector, vectorise=not is_vector)
+    return module, metadata
 
 
-def _readers(slots: str, folding: Folding) -> str:
-    unknown = (None, None, None)
-    sizes = [*(folding.grid or unknown), *(folding.block or unknown), None]
-    readers = [_reader(name, "i32", 4 * at, sizes[at]) for at, name in enumerate(HEADER_FIELDS)]
-    constants = dict(folding.constants)
-    for at, offset in enumerate(slot_offsets(slots)):
-        readers.append(_reader(f"slot.{at}", SLOT_TYPES[slots[at]], HEADER.size + offset, constants.get(at)))
-    return "\n".join(readers)
+def vectorised(
+    unit: Unit,
+    source: str,
+    folding: Folding,
+    isa: host.Isa,
+    launch_class: LaunchClass,
+    generic: Choice | None = None,
+) -> Lowered:
+    module = llvm.parse(_with_constants(source, unit, folding), codegen.machine(isa, tuned=False))
+    kernel = Kernel.parse(unit, str(link.optimise_scalar(module, isa)))
+    passes.drop_hints(kernel.function)
+    launches = Launches(launch_class.lanes, folding.block)
+    return lowering.to_vectors(unit, kernel, isa, launch_class.disjoint, launches, generic)
 
 
-def _reader(name: str, kind: str, offset: int, bits: int | None) -> str:
-    if bits is None:
-        body = f"%at = getelementptr i8, ptr %launch, i64 {offset}\n%value = load {kind}, ptr %at"
-    else:
-        body = f"%value = {ir_text.constant(kind, bits)}"
-    head = f"define linkonce_odr {kind} @kf.read.{name}(ptr %launch) alwaysinline"
-    return f"{head} {{\n{body}\nret {kind} %value\n}}"
+def _with_constants(source: str, unit: Unit, folding: Folding) -> str:
+    """Make constants of the folded slots and sizes, and narrow the ranges of the positions."""
+    bits = grid.folded_bits(folding)
+    head = re.search(rf"(?m)^define .*@{link.KERNEL}\(.*\n.*:\n", source)
+    assert head
+    start = re.sub(
+        r"%(slot\.\d+)", lambda slot: f"%passed.{slot[1]}" if slot[1] in bits else slot[0], head[0]
+    )
+    for value in grid.launch_inputs(unit.slots):
+        if value.text.startswith("%slot.") and value.text[1:] in bits:
+            start += f"{value.text} = {ir_text.constant(value.type, bits[value.text[1:]])}\n"
+
+    beyond = {}
+    for axis in "xyz":
+        threads, blocks = bits.get(f"ntid.{axis}"), bits.get(f"nctaid.{axis}")
+        beyond |= {
+            f"tid.{axis}": threads,
+            f"ctaid.{axis}": blocks,
+            f"gid.{axis}": threads and blocks and threads * blocks,
+        }
+
+    def register(call: re.Match[str]) -> str:
+        kind, name = call.groups()
+        if name in bits:
+            return ir_text.constant(kind, bits[name])
+        if beyond.get(name) == 1:
+            return ir_text.constant(kind, 0)
+        return f"call range({kind} 0, {beyond[name]}) {kind} @kf.{name}()" if beyond.get(name) else call[0]
+
+    return re.sub(r"call (i32|i64) @kf\.([a-z.]+)\(\)", register, source.replace(head[0], start))

@@ -1,32 +1,23 @@
-"""The code around a kernel's body: the loops over blocks, and over the threads or warps of each."""
+"""The code around a kernel's body: the entry, and the loops over blocks and over the threads of each."""
 
-from typing import NamedTuple
+import contextlib
+from collections.abc import Iterator
 
-from kernelfold.backends.cpu.library import range_attributes
+from kernelfold.backends.cpu import library
+from kernelfold.backends.cpu.builder import ALIGNED_FRAME, METADATA, Bindings, Builder, long
+from kernelfold.backends.cpu.ir import Value
 from kernelfold.backends.cpu.passes import PARAMETERS
-from kernelfold.backends.cpu.worker import ENTRY, HEADER_FIELDS
-from kernelfold.compiler.abi import SLOT_TYPES
-from kernelfold.compiler.nvvm_library.primitives import PURE
+from kernelfold.backends.cpu.worker import ENTRY, HEADER, HEADER_FIELDS, STACKS_OFFSET
+from kernelfold.compiler import ir_text
+from kernelfold.compiler.abi import SLOT_TYPES, slot_offsets
+from kernelfold.compiler.roles import Folding
 
-
-class Schedule(NamedTuple):
-    #: One call of the body runs this many threads, which are neighbours along this axis.
-    lanes: int
-    axis: str
-    #: This is the size of each fiber's stack, or 0 if the threads never wait for each other.
-    stack: int
-    #: Whether fibers exchange values within a warp.
-    exchanges: bool
-    #: These are the slots that point to memory which nothing else reaches while the kernel runs.
-    unaliased: list[int]
-
-
-#: Without a frame pointer LLVM cannot align the stack, and each spilled vector straddles two cache lines.
-_ALIGNED_FRAME = 'nounwind "frame-pointer"="all"'
+#: These are the entry's parameters besides the worker, and the worker's memory for frames.
+LAUNCH, FIRST, END = Value("ptr", "%launch"), Value("i64", "%first"), Value("i64", "%end")
+FRAMES = Value("ptr", "%frames")
 
 _SUPPORT = """
 declare void @kf_fail(ptr, i32, i32, i32, i32, i32, i32, i32) nounwind cold
-declare void @kf_abandon(ptr, i32) nounwind cold noreturn
 declare i32 @kf_barrier(ptr, i32, i32) nounwind
 declare i32 @kf_exchange(ptr, i32, i64, i64, i8) nounwind
 declare void @kf_end_block(ptr) nounwind
@@ -35,151 +26,136 @@ declare void @kf_run_fibers(ptr, ptr, i32, i64, i32, ptr, i64, i64) nounwind
 """
 
 
-def around(body: str, slots: str, schedule: Schedule) -> str:
-    """Return the functions of a module that runs `body`, which sees the slots and `PARAMETERS`."""
-    inputs = {f"slot.{at}": SLOT_TYPES[letter] for at, letter in enumerate(slots)}
-    listed = [f"{kind} %{name}" for name, kind in inputs.items()]
-    inputs |= dict.fromkeys(HEADER_FIELDS, "i32")
-    readers = "\n".join(
-        f"declare {range_attributes(name)}{kind} @kf.read.{name}(ptr) {PURE}" for name, kind in inputs.items()
-    )
-    reads = "\n".join(f"%{name} = call {kind} @kf.read.{name}(ptr %launch)" for name, kind in inputs.items())
-    parameters = ", ".join([*map(str, PARAMETERS.values()), *listed])
-    call = f"{_LANE}\ncall void @kf.body({parameters})"
-    text = f"""{_SUPPORT}{readers}
-        define internal void @kf.body({parameters}) alwaysinline nounwind {{
-            {body}
-        }}"""
-    if schedule.stack:
-        return text + _with_fibers(call, reads, schedule)
-    passed = ["ptr %worker", "i64 %first", "i64 %end", *(f"{kind} %{name}" for name, kind in inputs.items())]
-    unaliased = {f"ptr %slot.{at}" for at in schedule.unaliased}
-    taken = [argument.replace(" ", " noalias ") if argument in unaliased else argument for argument in passed]
-    return f"""{text}
-        define internal void @kf.blocks({", ".join(taken)}) alwaysinline nounwind {{
-        start:
-            %fiber = bitcast ptr null to ptr
-            {_each_block(_each_thread(call, schedule), "icmp ult i64 %block.next, %end")}
-        }}
-        define void @{ENTRY}(ptr noalias readonly %launch, ptr %worker, i64 %first, i64 %end)
-                {_ALIGNED_FRAME} {{
-            {reads}
-            call void @kf.blocks({", ".join(passed)})
-            ret void
-        }}"""
+def launch_inputs(slots: str) -> list[Value]:
+    """Return the values that a launch packs, in their order."""
+    arguments = [Value(SLOT_TYPES[letter], f"%slot.{at}") for at, letter in enumerate(slots)]
+    return [*(PARAMETERS[name] for name in HEADER_FIELDS), *arguments]
 
 
-_LANE = """
-    %plane = mul i32 %tid.z, %ntid.y
-    %row = add i32 %plane, %tid.y
-    %row.start = mul i32 %row, %ntid.x
-    %thread = add i32 %row.start, %tid.x
-    %lane = and i32 %thread, 31"""
+def read_launch(out: Builder, inputs: list[Value]) -> None:
+    """Each value comes from a function of `readers`."""
+    for value in inputs:
+        out.emit(value.type, f"call {value.type} @kf.read.{value.text[1:]}({LAUNCH})", value.text)
 
 
-def _each_block(inner: str, goes_on: str) -> str:
-    """Write the loop over the blocks, from block %first.
+def folded_bits(folding: Folding) -> dict[str, int]:
+    """Return the bits of what is folded, by the name of the register or the slot."""
+    bits = {f"slot.{at}": value for at, value in folding.constants}
+    for register, sizes in (("nctaid", folding.grid), ("ntid", folding.block)):
+        bits |= {f"{register}.{axis}": size for axis, size in zip("xyz", sizes or (), strict=False)}
+    return bits
 
-    The position is counted up: a division for each would show in short blocks.
+
+def readers(slots: str, folding: Folding) -> str:
+    """Define the functions that give a launch's values: as constants if they are folded, and else as loads."""
+    offsets = [
+        *range(0, 4 * len(HEADER_FIELDS), 4),
+        *(HEADER.size + offset for offset in slot_offsets(slots)),
+    ]
+    folded, definitions = folded_bits(folding), []
+    for value, offset in zip(launch_inputs(slots), offsets, strict=True):
+        kind, name = value.type, value.text[1:]
+        if name in folded:
+            body = f"%value = {ir_text.constant(kind, folded[name])}"
+        else:
+            body = f"%at = getelementptr i8, {LAUNCH}, i64 {offset}\n%value = load {kind}, ptr %at"
+            if name in HEADER_FIELDS:
+                least, beyond = library.register_range(name)
+                body += f", !range !{{i32 {least}, i32 {beyond}}}"
+        head = f"define internal {kind} @kf.read.{name}({LAUNCH}) alwaysinline"
+        definitions.append(f"{head} {{\n{body}\nret {kind} %value\n}}")
+    return "\n".join(definitions)
+
+
+def with_entry(blocks: Builder, inputs: list[Value], unaliased: list[Value]) -> str:
+    """Return all functions but the `readers`, given the code that runs blocks `FIRST` to `END`.
+
+    The `unaliased` inputs point to memory which nothing else reaches while that code runs.
     """
-    return f"""
-        %width = zext i32 %nctaid.x to i64
-        %height = zext i32 %nctaid.y to i64
-        %first.x = urem i64 %first, %width
-        %rows = udiv i64 %first, %width
-        %first.y = urem i64 %rows, %height
-        %first.z = udiv i64 %rows, %height
-        br label %block.start
-    block.start:
-        %block = phi i64 [ %first, %start ], [ %block.next, %block.end ]
-        %x = phi i64 [ %first.x, %start ], [ %x.next, %block.end ]
-        %y = phi i64 [ %first.y, %start ], [ %y.next, %block.end ]
-        %z = phi i64 [ %first.z, %start ], [ %z.next, %block.end ]
-        %x.low = trunc i64 %x to i32
-        %y.low = trunc i64 %y to i32
-        %z.low = trunc i64 %z to i32
-        %ctaid.x = and i32 %x.low, 2147483647
-        %ctaid.y = and i32 %y.low, 65535
-        %ctaid.z = and i32 %z.low, 65535
-        {inner}
-        br label %block.end
-    block.end:
-        %x.more = add i64 %x, 1
-        %x.wraps = icmp eq i64 %x.more, %width
-        %x.next = select i1 %x.wraps, i64 0, i64 %x.more
-        %x.carry = zext i1 %x.wraps to i64
-        %y.more = add i64 %y, %x.carry
-        %y.wraps = icmp eq i64 %y.more, %height
-        %y.next = select i1 %y.wraps, i64 0, i64 %y.more
-        %y.carry = zext i1 %y.wraps to i64
-        %z.next = add i64 %z, %y.carry
-        %block.next = add i64 %block, 1
-        %goes.on = {goes_on}
-        br i1 %goes.on, label %block.start, label %finish
-    finish:
-        ret void"""
+    worker = PARAMETERS["worker"]
+    routine = blocks.define([worker, LAUNCH, FIRST, END, FRAMES, *inputs], unaliased=[FRAMES, *unaliased])
+    out = Builder(blocks.helpers)
+    read_launch(out, inputs)
+    out.read("ptr", out.offset(worker, long(STACKS_OFFSET)).text, FRAMES.text)
+    out.invoke(routine, {})
+    parameters = f"ptr noalias readonly {LAUNCH.text}, {worker}, {FIRST}, {END}"
+    entry = f"define void @{ENTRY}({parameters}) nounwind {ALIGNED_FRAME} {{\n{out.body()}\nret void\n}}"
+    return "\n".join([_SUPPORT, *out.helpers, entry, METADATA])
 
 
-def _axes(schedule: Schedule) -> list[str]:
-    """Return the axes, innermost first."""
-    return sorted("xyz", key=lambda axis: axis != schedule.axis)
+@contextlib.contextmanager
+def each_block(out: Builder) -> Iterator[Bindings]:
+    with each_run(out, "xyz", merges=False) as (block, _):
+        yield block
 
 
-def _each_thread(inner: str, schedule: Schedule) -> str:
-    for axis in _axes(schedule):
-        is_warps = axis == schedule.axis and schedule.lanes > 1
-        # Copies of a body that fills whole vectors would gain nothing, and take long to compile.
-        hint = ", !llvm.loop !900000" if schedule.lanes > 1 else ""
-        inner = f"""
-            br label %{axis}.before
-        {axis}.before:
-            br label %{axis}.start
-        {axis}.start:
-            %tid.{axis} = phi i32 [ 0, %{axis}.before ], [ %tid.{axis}.next, %{axis}.end ]
-            {inner}
-            br label %{axis}.end
-        {axis}.end:
-            %tid.{axis}.next = add nuw nsw i32 %tid.{axis}, {schedule.lanes if is_warps else 1}
-            %{axis}.goes.on = icmp ult i32 %tid.{axis}.next, %ntid.{axis}
-            br i1 %{axis}.goes.on, label %{axis}.start, label %{axis}.after{hint}
-        {axis}.after:"""
-    return inner
+@contextlib.contextmanager
+def each_run(out: Builder, axes: str, merges: bool) -> Iterator[tuple[Bindings, Value]]:
+    """Write the loop over blocks `FIRST` to `END`, which are numbered with the first of the axes fastest.
+
+    Each turn gets a block's position, and how many blocks it takes: one, or if it `merges` them, all that follow
+    along that axis. The position is counted up, since a division for each would show in short blocks.
+    """
+    sizes = [out.cast("zext", PARAMETERS[f"nctaid.{axis}"], "i64") for axis in axes]
+    variables, rest = [], FIRST
+    for size in sizes:
+        variables.append(out.variable_of(out.op("urem", rest, size)))
+        rest = out.op("udiv", rest, size)
+    number = out.variable_of(FIRST)
+    with out.until(number, END) as block:
+        position = [out.read("i64", variable) for variable in variables]
+        step = long(1)
+        if merges:
+            step = out.least(out.op("sub", END, block), out.op("sub", sizes[0], position[0]))
+        place = {
+            PARAMETERS[f"ctaid.{axis}"]: out.cast("trunc nuw nsw", index, "i32")
+            for axis, index in zip(axes, position, strict=True)
+        }
+        yield place | {PARAMETERS["block"]: block}, step
+
+        out.write(number, out.op("add", block, step))
+        for variable, index, size in zip(variables, position, sizes, strict=True):
+            following = out.op("add", index, step)
+            wraps = out.op("icmp eq", following, size)
+            out.write(variable, out.select(wraps, long(0), following))
+            step = out.cast("zext", wraps, "i64")
 
 
-NO_UNROLLING = '!900000 = distinct !{!900000, !900001}\n!900001 = !{!"llvm.loop.unroll.disable"}'
+@contextlib.contextmanager
+def each_thread(out: Builder, axes: str, unroll: bool = False) -> Iterator[Bindings]:
+    """Write the loops over these axes of a block, the first of them innermost."""
+    with contextlib.ExitStack() as loops:
+        yield {
+            PARAMETERS[f"tid.{axis}"]: loops.enter_context(
+                out.counting(Value("i32", "0"), PARAMETERS[f"ntid.{axis}"], unroll=unroll)
+            )
+            for axis in reversed(axes)
+        }
 
 
-def _with_fibers(call: str, reads: str, schedule: Schedule) -> str:
-    first, second, third = _axes(schedule)
-    groups = f"""
-        %padded = add i32 %ntid.{first}, {schedule.lanes - 1}
-        %groups = udiv i32 %padded, {schedule.lanes}"""
-    return f"""
-        define internal void @kf.fiber(ptr %previous, ptr %fiber) {_ALIGNED_FRAME} {{
-        start:
-            %about.at = alloca {{ ptr, ptr, i64, i32 }}
-            call void @kf_about_fiber(ptr %fiber, ptr %about.at)
-            %about = load {{ ptr, ptr, i64, i32 }}, ptr %about.at
-            %worker = extractvalue {{ ptr, ptr, i64, i32 }} %about, 0
-            %launch = extractvalue {{ ptr, ptr, i64, i32 }} %about, 1
-            %first = extractvalue {{ ptr, ptr, i64, i32 }} %about, 2
-            %index.any = extractvalue {{ ptr, ptr, i64, i32 }} %about, 3
-            %index = and i32 %index.any, 1023
-            {reads}
-            {groups}
-            %group = urem i32 %index, %groups
-            %tid.{first} = mul nuw nsw i32 %group, {schedule.lanes}
-            %line = udiv i32 %index, %groups
-            %tid.{second} = urem i32 %line, %ntid.{second}
-            %tid.{third} = udiv i32 %line, %ntid.{second}
-            {_each_block(call + chr(10) + "call void @kf_end_block(ptr %fiber)", "or i1 true, true")}
-        }}
-        define void @{ENTRY}(ptr %launch, ptr %worker, i64 %first, i64 %end) nounwind {{
-            {reads}
-            {groups}
-            %lines = mul i32 %ntid.{second}, %ntid.{third}
-            %count = mul i32 %groups, %lines
-            call void @kf_run_fibers(ptr %worker, ptr @kf.fiber, i32 %count, i64 {schedule.stack},
-                i32 {int(schedule.exchanges)}, ptr %launch, i64 %first, i64 %end)
-            ret void
-        }}"""
+def global_positions(out: Builder, place: Bindings) -> dict[Value, Value]:
+    """Return the position in the whole grid, along those axes on which the thread's is given."""
+    positions = {}
+    for axis in "xy":
+        if thread := place.get(PARAMETERS[f"tid.{axis}"]):
+            start = first_thread(out, place, axis)
+            positions[PARAMETERS[f"gid.{axis}"]] = out.op(
+                "add nuw nsw", start, out.cast("zext", thread, "i64")
+            )
+    return positions
+
+
+def first_thread(out: Builder, place: Bindings, axis: str) -> Value:
+    """Return the position in the whole grid of the block's first thread."""
+    block = out.cast("zext", place[PARAMETERS[f"ctaid.{axis}"]], "i64")
+    return out.op("mul nuw nsw", block, width(out, axis))
+
+
+def width(out: Builder, axis: str) -> Value:
+    return out.cast("zext", PARAMETERS[f"ntid.{axis}"], "i64")
+
+
+def fail_block(out: Builder, status: int, block: Value) -> None:
+    """Record a fault of the whole block, which is given by its number."""
+    number = out.cast("trunc", block, "i32")
+    out.call("void", "kf_fail", PARAMETERS["worker"], f"i32 {status}", *["i32 0"] * 3, number, *["i32 0"] * 2)

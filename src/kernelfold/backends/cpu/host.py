@@ -22,6 +22,11 @@ class Isa(NamedTuple):
     gather_sizes: tuple[int, ...] = ()
     scatter_sizes: tuple[int, ...] = ()
 
+    @property
+    def has_estimates(self) -> bool:
+        """Whether `fastmath` takes floats' reciprocals and roots from the hardware's estimates."""
+        return self.vector_bits >= 256
+
 
 AVX512 = Isa("avx512", "x86_64", "x86-64-v4", 512, True, (1, 2, 4, 8), (4, 8), (4, 8))
 AVX2 = Isa("avx2", "x86_64", "x86-64-v3", 256, True, (4, 8), (4, 8))

@@ -7,7 +7,7 @@ need not understand is kept as text, with the operation "other".
 import dataclasses
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,11 +15,13 @@ from kernelfold.compiler.ir_text import split
 
 ARITHMETIC = {"add", "sub", "mul", "sdiv", "udiv", "srem", "urem", "shl", "lshr", "ashr", "and", "or", "xor"}
 ARITHMETIC |= {"fadd", "fsub", "fmul", "fdiv", "frem"}
-DIVISIONS = {"sdiv", "udiv", "srem", "urem"}
+#: These are Python's `//` and `%`. LLVM knows them as calls of the functions of floor_division.py.
+FLOOR_DIVISIONS = {"floordiv": "kf_floordiv", "floorrem": "kf_floorrem"}
+DIVISIONS = {"sdiv", "udiv", "srem", "urem", *FLOOR_DIVISIONS}
 CASTS = {"trunc", "zext", "sext", "fptrunc", "fpext", "fptoui", "fptosi", "uitofp", "sitofp", "bitcast"}
 CASTS |= {"ptrtoint", "inttoptr"}
 #: Their result depends on their operands alone, and they do the same to vectors lane by lane.
-ELEMENTWISE = ARITHMETIC | CASTS | {"fneg", "freeze", "icmp", "fcmp", "select", "gep"}
+ELEMENTWISE = ARITHMETIC | DIVISIONS | CASTS | {"fneg", "freeze", "icmp", "fcmp", "select", "gep"}
 
 _numbers = itertools.count()
 
@@ -59,6 +61,20 @@ def make(
     return Instruction(type, f"%v{next(_numbers)}", op, list(operands), detail, flags)
 
 
+def clone(instruction: Instruction, replacements: Mapping[Value, Value]) -> Instruction:
+    """Return a copy under a new name, with these operands replaced."""
+    operands = [replacements.get(operand, operand) for operand in instruction.operands]
+    return dataclasses.replace(
+        instruction, text=f"%v{next(_numbers)}", operands=operands, blocks=list(instruction.blocks)
+    )
+
+
+def branch(*targets: "Block", on: Value | None = None) -> Instruction:
+    instruction = make("br", "void", *([on] if on else []))
+    instruction.blocks = list(targets)
+    return instruction
+
+
 @dataclass(eq=False)
 class Block:
     name: str = field(default_factory=lambda: f"b{next(_numbers)}")
@@ -71,6 +87,43 @@ class Block:
     @property
     def phis(self) -> list[Instruction]:
         return list(itertools.takewhile(lambda inst: inst.op == "phi", self.instructions))
+
+    def split(self, at: int) -> "Block":
+        """Move the instructions from this one on to a new block, to which this one then jumps."""
+        rest = Block(instructions=self.instructions[at:])
+        for phi in (phi for successor in rest.successors for phi in successor.phis):
+            phi.blocks = [rest if source is self else source for source in phi.blocks]
+        self.instructions[at:] = [branch(rest)]
+        return rest
+
+
+def reverse_postorder(entry: Block, late: Container[Block] = ()) -> list[Block]:
+    """Where there is a choice, the `late` blocks come after the others."""
+
+    def successors(block: Block) -> Iterator[Block]:
+        return iter(sorted(block.successors, key=late.__contains__)[::-1])
+
+    done, seen, stack = [], {entry}, [(entry, successors(entry))]
+    while stack:
+        successor = next((block for block in stack[-1][1] if block not in seen), None)
+        if successor:
+            seen.add(successor)
+            stack.append((successor, successors(successor)))
+        else:
+            done.append(stack.pop()[0])
+    return done[::-1]
+
+
+def clone_blocks(blocks: Iterable[Block]) -> tuple[dict[Block, Block], dict[Value, Value]]:
+    """Return the copy of each block, and of each instruction. What lies outside them is still referred to."""
+    new_blocks = {old: Block(instructions=[clone(inst, {}) for inst in old.instructions]) for old in blocks}
+    values: dict[Value, Value] = {}
+    for old, new in new_blocks.items():
+        values.update(zip(old.instructions, new.instructions, strict=True))
+    for copy in (inst for block in new_blocks.values() for inst in block.instructions):
+        copy.operands = [values.get(operand, operand) for operand in copy.operands]
+        copy.blocks = [new_blocks.get(block, block) for block in copy.blocks]
+    return new_blocks, values
 
 
 @dataclass
@@ -91,6 +144,12 @@ class Function:
                 users.setdefault(operand, []).append(instruction)
         return users
 
+    def inputs(self) -> list[Value]:
+        """Return the parameters that it uses."""
+        return [
+            value for value in self.users() if value.text[0] == "%" and not isinstance(value, Instruction)
+        ]
+
     def replace(self, replacements: dict[Value, Value]) -> None:
         """Drop these instructions, and have their users use the replacements."""
         for block in self.blocks:
@@ -102,27 +161,19 @@ class Function:
         self, block: Block, at: int, count: int, body: Callable[[Value], list[Instruction]]
     ) -> None:
         """Split the block before this instruction, and run `body` there for each index below `count`."""
-        loop, rest = Block(), Block(instructions=block.instructions[at:])
-        for phi in (phi for successor in rest.successors for phi in successor.phis):
-            phi.blocks = [rest if source is block else source for source in phi.blocks]
+        loop = block.split(at)
+        rest = loop.split(0)
         index = make("phi", "i64", Value("i64", "0"))
         following = make("add", "i64", index, Value("i64", "1"))
         index.operands.append(following)
+        index.blocks = [block, loop]
         goes_on = make("icmp", "i1", following, Value("i64", str(count)), detail="ult")
-        enter, repeat = make("br", "void"), make("br", "void", goes_on)
-        index.blocks, enter.blocks, repeat.blocks = [block, loop], [loop], [loop, rest]
-        block.instructions[at:] = [enter]
-        loop.instructions = [index, *body(index), following, goes_on, repeat]
+        loop.instructions = [index, *body(index), following, goes_on, branch(loop, rest, on=goes_on)]
         after = self.blocks.index(block) + 1
         self.blocks[after:after] = [loop, rest]
 
     def copy(self) -> "Function":
-        copies: dict[Value, Any] = {inst: dataclasses.replace(inst) for inst in self}
-        blocks = {old: Block(old.name, [copies[inst] for inst in old.instructions]) for old in self.blocks}
-        for copied in copies.values():
-            copied.operands = [copies.get(operand, operand) for operand in copied.operands]
-            copied.blocks = [blocks[block] for block in copied.blocks]
-        return Function(list(blocks.values()))
+        return Function(list(clone_blocks(self.blocks)[0].values()))
 
     def text(self) -> str:
         lines = []
@@ -145,6 +196,8 @@ def spell(
         return f"{head} {operands[0]}, {operands[1].text}"
     if op in CASTS:
         return f"{head} {listed} to {type}"
+    if op in FLOOR_DIVISIONS:
+        return f"call {type} @{FLOOR_DIVISIONS[op]}({listed})"
     labels = [f"%{block.name}" for block in instruction.blocks]
     match op:
         case "icmp" | "fcmp":

@@ -69,22 +69,24 @@ def is_c_math(name: str) -> bool:
     return (name in C_MATH or name[:-1] in C_MATH) and bool(host.address_of(name))
 
 
-def range_attributes(name: str) -> str:
-    """Return the attributes that give a register's range. LLVM spells 2³¹ as a negative i32."""
-    if name not in REGISTERS:
-        return ""
+def register_range(name: str) -> tuple[int, int]:
+    """Return a register's least value and one more than its greatest. LLVM spells 2³¹ as a negative i32."""
     least, beyond = REGISTERS[name]
-    return f"noundef range(i32 {least}, {beyond - (beyond >> 31 << 32)}) "
+    return least, beyond - (beyond >> 31 << 32)
 
 
 def declaration(name: str, result: str, parameters: list[str]) -> str:
     attributes = "nounwind"
     if name.removeprefix("kf.") in REGISTERS:
-        result, attributes = range_attributes(name.removeprefix("kf.")) + result, PURE
+        least, beyond = register_range(name.removeprefix("kf."))
+        result, attributes = f"noundef range(i32 {least}, {beyond}) {result}", PURE
     elif is_c_math(name):
         # LLVM would work a call on constants out with another library, and get other bits.
         attributes = f"{PURE} nobuiltin"
-    elif name.startswith(("kf.barrier", "kf.warp.sync")):
+    elif name == "kf.barrier":
+        # Each copy of a barrier, as from unrolling, would be one more loop over the threads.
+        attributes += " convergent noduplicate"
+    elif name == "kf.warp.sync":
         attributes += " convergent"
     elif name.startswith("kf.warp."):
         attributes += " convergent willreturn memory(inaccessiblemem: readwrite)"

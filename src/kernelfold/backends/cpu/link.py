@@ -2,7 +2,7 @@
 
 import re
 
-from kernelfold.backends.cpu import codegen, host, library
+from kernelfold.backends.cpu import codegen, floor_division, host, library
 from kernelfold.compiler import ir_text, llvm
 from kernelfold.compiler.abi import SLOT_TYPES, data_slots
 from kernelfold.compiler.unit import Unit
@@ -32,18 +32,37 @@ def link(unit: Unit, isa: host.Isa, disjoint: bool) -> str:
                 symbol.add_function_attribute("convergent")
             if symbol.is_function and "noinline" not in str(next(iter(symbol.attributes), "")):
                 symbol.add_function_attribute("alwaysinline")
-    # Short loops unroll wholly, so that small local arrays become registers and `x ** 2` a product.
-    for level in (2, 3):
-        llvm.optimise(module, codegen.machine(isa, tuned=False), level, unroll=True, vectorise=False)
-    llvm.run_passes(
-        module, machine, "lower_switch", "loop_simplify", "lcssa", "instruction_namer", "strip_dead_prototype"
-    )
+    llvm.optimise(module, codegen.machine(isa, tuned=False), level=2, unroll=True, vectorise=False)
+    module = optimise_scalar(module, isa)
     for symbol in module.functions:
         if symbol.is_declaration and not library.is_provided(symbol.name):
             raise UnsupportedError(
                 f"{unit.name}: the cpu back end cannot run {library.describe(symbol.name, unit)}"
             )
     return str(module)
+
+
+def optimise_scalar(module: llvm.Module, isa: host.Isa) -> llvm.Module:
+    """Run LLVM's whole pipeline but its vectorisers, and leave the module in the form that `parse` reads.
+
+    Short loops unroll wholly, so that small local arrays become registers and `x ** 2` a product.
+    """
+    machine = codegen.machine(isa, tuned=False)
+    is_optimised = False
+    while True:
+        llvm.run_passes(module, machine, "instruction_namer")
+        text = str(module)
+        expanded = floor_division.expand_by_constants(text)
+        if expanded != text:
+            module = llvm.parse(expanded, machine)
+        elif is_optimised:
+            break
+        llvm.optimise(module, machine, level=3, unroll=True, vectorise=False)
+        is_optimised = True
+    llvm.run_passes(
+        module, machine, "lower_switch", "loop_simplify", "lcssa", "instruction_namer", "strip_dead_prototype"
+    )
+    return module
 
 
 def _refuse_outright(unit: Unit) -> None:
@@ -86,7 +105,7 @@ def _kernel(unit: Unit, disjoint: bool) -> str:
 
 def _for_the_host(text: str) -> str:
     """Give a module one address space, with its shared arrays only declared."""
-    text = ir_text.normalise(text)
+    text = ir_text.normalise(floor_division.recognise(text))
     text = re.sub(
         r'^(@"_cudapy_smem\w*") = .*?global (\[.*\]).*?align (\d+).*',
         lambda match: f"{match[1]} = external global {match[2]}, align {max(int(match[3]), 16)}",

@@ -9,7 +9,7 @@ from kernelfold.protocol.report import CodeMetrics
 
 
 def measure(code: Artifact, isa: host.Isa) -> CodeMetrics:
-    sections = elf.Elf(code.data[: code.metadata["split"]]).sections
+    sections = elf.Elf(code.data).sections
     text = b"".join(section.data for section in sections if section.flags & elf.EXECUTABLE)
     metrics = CodeMetrics(
         SharedBytes=code.metadata["declared_shared"],

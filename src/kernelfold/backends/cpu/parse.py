@@ -15,6 +15,7 @@ _ATTRIBUTES = re.compile(
     r"\b(?:(?:range|nofpclass|dereferenceable(?:_or_null)?|captures)\([^()]*\)|align \d+|noundef"
     r"|nonnull|noalias|readonly|readnone|writeonly|signext|zeroext|immarg|returned|nofree) "
 )
+_OPERATION_OF_CALLEE = {callee: op for op, callee in ir.FLOOR_DIVISIONS.items()}
 _TRAILERS = re.compile(r"(?:, ![\w.]+ !\d+| #\d+)+$")
 
 
@@ -162,6 +163,7 @@ class _Parser:
         if call[1]:
             new.flags += ("fastcc",)
         new.operands = [self._typed(part) for part in split(call[4]) if not part.startswith("metadata")]
+        new.op = _OPERATION_OF_CALLEE.get(new.detail, "call")
 
     def _other(self, new: Instruction, text: str) -> None:
         def slot(match: re.Match[str]) -> str:

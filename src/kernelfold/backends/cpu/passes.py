@@ -1,4 +1,4 @@
-"""The passes that come before the paths part."""
+"""The passes that give a kernel its place on the host, whichever path it takes."""
 
 import re
 
@@ -10,9 +10,11 @@ from kernelfold.compiler.nvvm_library.primitives import REGISTERS
 
 #: The parameters that the kernel gets besides its slots. Those of `REGISTERS` are named after them.
 PARAMETERS = {name: Value("i32", f"%{name}") for name in REGISTERS}
-PARAMETERS |= {name: Value("ptr", f"%{name}") for name in ("worker", "fiber")}
+PARAMETERS |= {name: Value("ptr", f"%{name}") for name in ("worker", "fiber", "frame")}
+#: These are the thread's position in the whole grid, and the block's number.
+PARAMETERS |= {name: Value("i64", f"%{name}") for name in ("gid.x", "gid.y", "block")}
 
-_HINTS = ("kf.escape", "llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias.")
+_HINTS = ("llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias.")
 _CACHE_LINE = 64
 
 
@@ -23,8 +25,9 @@ def drop_hints(function: Function) -> None:
 
 def pass_registers(function: Function) -> None:
     """Make parameters of the thread's position, and number the barriers."""
+    function.replace({call: call for call in function.calls("kf.escape")})
     function.replace(
-        {call: PARAMETERS[call.detail[3:]] for call in function.calls("kf.") if call.detail[3:] in REGISTERS}
+        {call: PARAMETERS[call.detail[3:]] for call in function.calls("kf.") if call.detail[3:] in PARAMETERS}
     )
     for call in function.calls("kf.fail"):
         place = [PARAMETERS[f"{register}.{axis}"] for register in ("tid", "ctaid") for axis in "xyz"]
@@ -60,27 +63,15 @@ def root(pointer: Value) -> Value:
 def is_private(pointer: Value) -> bool:
     """Whether it is known to point into shared or local memory, which no other host thread touches."""
     base = root(pointer)
-    return base is PARAMETERS["worker"] or (isinstance(base, Instruction) and base.op == "alloca")
+    is_local = base is PARAMETERS["frame"] or (isinstance(base, Instruction) and base.op == "alloca")
+    return is_local or base is PARAMETERS["worker"]
 
 
-def fuse_multiplications(function: Function) -> None:
-    """Contract a * b + c, as NVVM does. Done before folding, it rounds alike in generic and folded code."""
+def communicates(function: Function) -> bool:
+    """Whether a thread may rightly see what one of another block wrote during the launch."""
     users = function.users()
-    for block in function.blocks:
-        instructions: list[Instruction] = []
-        products: dict[Value, Instruction] = {}
-        for inst in block.instructions:
-            if inst.op == "fmul" and inst.type in ("float", "double") and len(users[inst]) == 1:
-                products[inst] = inst
-            sides = [side for side, operand in enumerate(inst.operands) if operand in products]
-            if inst.op in ("fadd", "fsub") and sides:
-                product = products[inst.operands[sides[0]]]
-                instructions.remove(product)
-                operands = [*product.operands, inst.operands[1 - sides[0]]]
-                if inst.op == "fsub":
-                    negated = 0 if sides[0] else 2
-                    instructions.append(ir.make("fneg", inst.type, operands[negated]))
-                    operands[negated] = instructions[-1]
-                inst.op, inst.operands, inst.detail = "call", operands, f"llvm.fma.f{ir.bits(inst.type)}"
-            instructions.append(inst)
-        block.instructions = instructions
+    return any(
+        inst.op == "other"
+        or (inst.op in ("atomicrmw", "cmpxchg") and users[inst] and not is_private(inst.operands[0]))
+        for inst in function
+    )

@@ -38,7 +38,7 @@ class Pool:
                 )
 
     def need_stacks(self, size: int) -> None:
-        """Give each worker at least this much for its fibers' stacks."""
+        """Give each worker at least this much for its fibers' stacks, or its vectors' frames."""
         if size > self._stack_bytes:
             self._stack_bytes = max(size, 2 * self._stack_bytes)
             for worker in self._workers:

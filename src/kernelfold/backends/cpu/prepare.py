@@ -1,112 +1,65 @@
-"""The build-time half of the compiler: from a unit to IR that runs whole blocks, lacking only inputs."""
+"""The build-time half of the compiler: all that does not depend on what is folded."""
 
+import json
 import re
+import zlib
 
-from kernelfold.backends.cpu import codegen, grid, host, library, link, passes, scalar, vector
-from kernelfold.backends.cpu.ir import Function, Value
-from kernelfold.backends.cpu.parse import parse_function
-from kernelfold.compiler import abi, llvm
-from kernelfold.compiler.abi import data_slots
+from kernelfold.backends.cpu import flattening, fold, host, library, link, lowering, passes, rounding
+from kernelfold.backends.cpu.lowering import Kernel, Lowered
+from kernelfold.backends.cpu.vector.flow import Unvectorisable
+from kernelfold.compiler import abi
+from kernelfold.compiler.nvvm_library.primitives import PURE
+from kernelfold.compiler.roles import NOTHING_FOLDED, LaunchClass
 from kernelfold.compiler.store import Artifact
 from kernelfold.compiler.unit import Unit
-from kernelfold.errors import LaunchError, UnsupportedError
-
-#: What a fiber's stack holds besides local arrays. The odd lines put their tops in different cache sets.
-_SCALAR_STACK = (256 << 10) + 5 * 64
-_VECTOR_STACK = (1024 << 10) + 17 * 64
+from kernelfold.errors import LaunchError
 
 
-def prepare(
-    unit: Unit, isa: host.Isa, lanes: dict[str, int] | None, disjoint: bool, vectorise: bool
-) -> Artifact:
-    """`lanes` says how many a block fills along each axis, unless it is a single row."""
-    disjoint = disjoint and not unit.may_alias
-    function, rest = _take_kernel(unit, link.link(unit, isa, disjoint))
-    passes.drop_hints(function)
-    passes.pass_registers(function)
-    declared, shared = passes.place_shared_arrays(function, rest)
+def prepare(unit: Unit, isa: host.Isa, launch_class: LaunchClass, vectorise: bool) -> Artifact:
+    """The result holds the scalar module into which values are folded, and the generic code as IR.
+
+    Making the latter settles the path, and with it how every version of the kernel rounds.
+    """
+    launch_class = launch_class._replace(disjoint=launch_class.disjoint and not unit.may_alias)
+    kernel = Kernel.parse(unit, link.link(unit, isa, launch_class.disjoint))
+    passes.drop_hints(kernel.function)
+    rounding.drop_licences(kernel.function)
+    declared, _ = passes.place_shared_arrays(kernel.function.copy(), kernel.rest)
     if declared > abi.MOST_STATIC_SHARED:
         raise LaunchError(
             f"{unit.name} has {declared} bytes of static shared memory, and a GPU allows "
             f"{abi.MOST_STATIC_SHARED}; use dynamic shared memory for more"
         )
-    if isa.fma:
-        passes.fuse_multiplications(function)
-    unaliased = data_slots(unit.parameters) if disjoint and not _communicates(function) else []
-    local = sum(inst.detail + 64 for inst in function if inst.op == "alloca")
-    local += -local % 128
 
-    result: vector.Vectorised | vector.Refusal = vector.Refusal("it was asked for")
-    if vectorise and any(map(library.is_c_math, re.findall(r"(?m)^  .*call .*@(\w+)\(", rest))):
-        result = vector.Refusal(
-            "a recursive function would get other bits from a math function than the rest"
-        )
-    elif vectorise:
-        result = vector.vectorise(function, isa, lanes, bool(unit.options["fastmath"]))
-    if isinstance(result, vector.Refusal):
-        waits = function.calls("kf_barrier", "kf.warp.")
-        stack = _SCALAR_STACK + local if waits else 0
-        schedule = grid.Schedule(1, "x", stack, bool(function.calls("kf.warp.")), unaliased)
-        scalar.lower_warp_operations(function)
-        path, body, helpers, cold = "scalar", function.text(), "", ""
-    else:
-        stack = _VECTOR_STACK + local * result.lanes if function.calls("kf_barrier") else 0
-        schedule = grid.Schedule(result.lanes, result.axis, stack, False, unaliased)
-        path, body, helpers, cold = "vector", result.body, result.declarations, result.cold
-
-    machine = codegen.machine(isa)
-    text = "\n".join([rest, grid.around(body, unit.slots, schedule), helpers, grid.NO_UNROLLING])
-    module = llvm.parse(scalar.lower_powers(text) if path == "scalar" else text, machine)
-    module.verify()
-    llvm.optimise(module, machine, level=2, unroll=False, vectorise=False)
-    bitcode = module.as_bitcode()
-    metadata = {
-        "path": path,
-        "why": result.why,
-        "shared": shared,
+    try:
+        if not vectorise:
+            raise Unvectorisable("it was asked for")
+        source = _for_vectors(unit, kernel, isa)
+        generic: Lowered = fold.vectorised(unit, source, NOTHING_FOLDED, isa, launch_class)
+    except Unvectorisable as reason:
+        if isa.fma:
+            rounding.fuse_multiplications(kernel.function)
+        source, generic = "", lowering.to_scalars(unit, kernel, launch_class, str(reason))
+    metadata = generic.metadata | {
+        "launch_class": launch_class,
         "declared_shared": declared,
-        "split": len(bitcode),
-        "lanes": schedule.lanes,
-        "axis": schedule.axis,
-        "stack": stack,
-        "prints": "@kf_print" in rest,
+        "prints": "@kf_print" in kernel.rest,
     }
-    return Artifact(bitcode + _compile_cold(cold, machine), metadata)
+    return Artifact(zlib.compress(json.dumps([source, generic.module]).encode(), 1), metadata)
 
 
-def _take_kernel(unit: Unit, module: str) -> tuple[Function, str]:
-    """Return the kernel, and the rest of the module without the primitives."""
-    found = re.search(rf"(?ms)^define [^\n]*@{link.KERNEL}\(.*?\{{\n(.*?)^}}", module)
-    assert found
-    slots = {
-        f"%slot.{at}": Value(abi.SLOT_TYPES[letter], f"%slot.{at}") for at, letter in enumerate(unit.slots)
-    }
-    rest = module[: found.start()] + module[found.end() :]
-    rest = re.sub(r"(?m)^(declare .*@kf\.|target |source_filename).*", "", rest)
-    if re.search(r"(?m)^  .*@kf\.", rest):
-        raise UnsupportedError(
-            f"{unit.name}: the cpu back end cannot run a recursive function that uses the thread's position, "
-            "shared memory or a barrier; pass it what it needs as arguments"
-        )
-    return parse_function(found[1], slots), rest
-
-
-def _communicates(function: Function) -> bool:
-    """Whether a thread may rightly see what another wrote during the launch."""
-    users = function.users()
-    return any(
-        inst.calls("kf_barrier", "kf.warp.sync")
-        or inst.op == "other"
-        or (inst.op in ("atomicrmw", "cmpxchg") and users[inst])
-        for inst in function
-    )
-
-
-def _compile_cold(text: str, machine: llvm.TargetMachine) -> bytes:
-    """Functions that folding cannot improve are compiled once, here."""
-    if not text:
-        return b""
-    module = llvm.parse(text, machine)
-    module.verify()
-    llvm.run_passes(module, machine, "sroa", "instruction_combine")
-    return machine.emit_object(module)
+def _for_vectors(unit: Unit, kernel: Kernel, isa: host.Isa) -> str:
+    if any(map(library.is_c_math, re.findall(r"(?m)^  .*call .*@(\w+)\(", kernel.rest))):
+        raise Unvectorisable("a recursive function would get other bits from a math function than the rest")
+    function = kernel.function.copy()
+    if unit.options["fastmath"] and isa.has_estimates:
+        rounding.use_estimates(function)
+    if isa.fma:
+        rounding.fuse_multiplications(function)
+    flattening.use_global_positions(function)
+    declarations = [f"declare float @{name}(float) {PURE}" for name in rounding.ESTIMATES]
+    declarations += [
+        f"declare noundef range(i64 0, {flattening.MOST_THREADS}) i64 @kf.gid.{axis}() {PURE}"
+        for axis in "xy"
+    ]
+    return "\n".join([kernel._replace(function=function).text(), *declarations])

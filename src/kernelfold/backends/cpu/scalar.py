@@ -2,10 +2,14 @@
 
 import re
 
-from kernelfold.backends.cpu import ir
+from kernelfold.backends.cpu import grid, ir
+from kernelfold.backends.cpu.builder import ALIGNED_FRAME, Bindings, Builder, Helpers, Routine, define
 from kernelfold.backends.cpu.ir import Function, Instruction, Value
 from kernelfold.backends.cpu.passes import PARAMETERS
 
+#: This is what a fiber's stack holds besides local arrays. The odd lines put their tops in different cache sets.
+_STACK = (256 << 10) + 5 * 64
+_ABOUT_FIBER = "{ ptr, ptr, i64, i32 }"
 _ZERO, _ONE = Value("i64", "0"), Value("i64", "1")
 #: %T stands for the real type, and POW for the C library's function.
 _POWER = """
@@ -30,7 +34,56 @@ _POWER = """
     }"""
 
 
-def lower_warp_operations(function: Function) -> None:
+def write_blocks(function: Function, inputs: list[Value], helpers: Helpers) -> tuple[Builder, int]:
+    """Return the code that runs a range of blocks, and the bytes of stack that each thread needs to itself."""
+    exchanges = bool(function.calls("kf.warp."))
+    waits = exchanges or function.calls("kf_barrier")
+    _lower_warp_operations(function)
+    body = define(helpers, function.text(), function.inputs())
+    out = Builder(helpers)
+    if not waits:
+        with grid.each_block(out) as block, grid.each_thread(out, "xyz", unroll=True) as thread:
+            _run_thread(out, body, {**block, **thread})
+        return out, 0
+
+    local = sum(inst.detail + 64 for inst in function if inst.op == "alloca")
+    stack = _STACK + local + -local % 128
+    _define_fiber(body, inputs, helpers)
+    threads = out.op("mul", out.op("mul", PARAMETERS["ntid.x"], PARAMETERS["ntid.y"]), PARAMETERS["ntid.z"])
+    fibers = "ptr @kf.fiber", threads, f"i64 {stack}", f"i32 {int(exchanges)}"
+    out.call("void", "kf_run_fibers", PARAMETERS["worker"], *fibers, grid.LAUNCH, grid.FIRST, grid.END)
+    return out, stack
+
+
+def _run_thread(out: Builder, body: Routine, place: Bindings) -> None:
+    x, y, z = (place[PARAMETERS[f"tid.{axis}"]] for axis in "xyz")
+    row = out.op("add", out.op("mul", z, PARAMETERS["ntid.y"]), y)
+    thread = out.op("add", out.op("mul", row, PARAMETERS["ntid.x"]), x)
+    out.invoke(body, {**place, PARAMETERS["lane"]: out.op("and", thread, 31)})
+
+
+def _define_fiber(body: Routine, inputs: list[Value], helpers: Helpers) -> None:
+    """A fiber is one thread of each block in turn. After the last block, `kf_end_block` does not return."""
+    out, fiber = Builder(helpers), PARAMETERS["fiber"]
+    about_at = out.variable(_ABOUT_FIBER)
+    out.call("void", "kf_about_fiber", fiber, f"ptr {about_at}")
+    about = out.read(_ABOUT_FIBER, about_at)
+    for at, value in enumerate((PARAMETERS["worker"], grid.LAUNCH, grid.FIRST)):
+        out.emit(value.type, f"extractvalue {about}, {at}", value.text)
+    out.name(Value("i64", "-1"), grid.END.text)
+    grid.read_launch(out, inputs)
+    index, thread = out.op("and", out.emit("i32", f"extractvalue {about}, 3"), 1023), {}
+    for axis in "xyz":
+        thread[PARAMETERS[f"tid.{axis}"]] = out.op("urem", index, PARAMETERS[f"ntid.{axis}"])
+        index = out.op("udiv", index, PARAMETERS[f"ntid.{axis}"])
+    with grid.each_block(out) as block:
+        _run_thread(out, body, {**block, **thread})
+        out.call("void", "kf_end_block", fiber)
+    head = f"define internal void @kf.fiber(ptr %previous, {fiber}) nounwind {ALIGNED_FRAME}"
+    helpers[f"{head} {{\n{out.body()}\nunreachable\n}}"] = None
+
+
+def _lower_warp_operations(function: Function) -> None:
     """Make each warp operation a call of `kf_exchange`, in native/warps.ll."""
     for site, call in enumerate(function.calls("kf.warp.")):
         block = next(block for block in function.blocks if call in block.instructions)

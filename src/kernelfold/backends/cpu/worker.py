@@ -10,10 +10,8 @@ ENTRY = "kf_entry"
 HEADER_FIELDS = ("nctaid.x", "nctaid.y", "nctaid.z", "ntid.x", "ntid.y", "ntid.z", "shared.bytes")
 HEADER = struct.Struct("7I4x")
 
-#: A worker's memory starts with the record of its first fault. The address of its fibers' stacks follows.
+#: A worker's memory starts with the record of its first fault. The address of its stacks or frames follows.
 STACKS_OFFSET = 32
 #: The block's shared memory comes after the structures of native/*.ll.
 SHARED_OFFSET = 192 << 10
-#: The table of vector/memoisation.py comes last.
-MEMO_OFFSET = 448 << 10
-WORKER_BYTES = 512 << 10
+WORKER_BYTES = 448 << 10

@@ -116,6 +116,8 @@ _INTEGER_POWER = """
 def body(name: str, result: str, parameters: list[str]) -> str | None:
     if not name.startswith(("__nv_", MATH)) or not parameters:
         return None
+    if name == "__nv_fast_powf":
+        return _fast_power()
     name = name.removeprefix("__nv_").removeprefix(MATH).removeprefix("fast_")
     if name in ("powi", "powif"):
         return _INTEGER_POWER.replace("%T", result)
@@ -125,6 +127,13 @@ def body(name: str, result: str, parameters: list[str]) -> str | None:
         # Numba declares a function without a result as giving None, which is a pointer.
         value = Term(code, "ptr", "null")
     return code.returning(value, result) if value else None
+
+
+def _fast_power() -> str:
+    """CUDA defines it by the logarithm, so that it is NaN for a negative base."""
+    code = Body(["float", "float"])
+    base, exponent = code.arguments
+    return code.returning(_real("exp", "float", [exponent * _real("log", "float", [base])]), "float")
 
 
 def _evaluate(name: str, result: str, arguments: list[Term]) -> Term | None:

@@ -7,17 +7,7 @@ from kernelfold.compiler.store import Artifact
 
 
 def source(architecture: str) -> str:
-    return _read("types", "pool", "fibers", "warps", "print", architecture)
-
-
-def inline_source(isa: host.Isa) -> str:
-    """Inside a kernel, a switch of fibers has to give up AVX-512's further registers too."""
-    more = [*(f"xmm{n}" for n in range(16, 32)), *(f"k{n}" for n in range(8))] if isa is host.AVX512 else []
-    clobbers = "".join(f"~{{{register}}}," for register in more)
-    return _read("types", "inline", isa.architecture).replace("~{memory}", clobbers + "~{memory}")
-
-
-def _read(*names: str) -> str:
+    names = "types", "pool", "fibers", "warps", "print", architecture
     return "\n".join(Path(__file__).with_name(f"{name}.ll").read_text() for name in names)
 
 

@@ -1,9 +1,9 @@
-; The memory that the files of this folder share. Python knows only what abi.py says of it.
+; The memory that the files of this folder share. Python knows only what worker.py says of it.
 
 %failure = type { i32, [3 x i32], [3 x i32] }          ; status, thread, block
 %context = type { ptr, ptr, ptr, ptr }                 ; stack pointer, where to resume, two registers
 
-; A thread of a block, or on the vector path a warp.
+; A thread of a block.
 %fiber = type {
   %context,
   ptr,        ; 1 worker
@@ -23,7 +23,7 @@
 
 %worker = type {
   %failure,
-  ptr,        ; 1 the memory for stacks
+  ptr,        ; 1 the memory for stacks, or on the vector path for frames
   ptr,        ; 2 pool
   i64,        ; 3 its place in the pool
   [8 x i64],  ; 4 keeps the next two, which other threads use, on a cache line of their own

@@ -1,56 +1,34 @@
 """The vector path: neighbouring threads run as the lanes of vectors.
 
-`choices` picks the lanes, `rewrites` prepares the function, `flow` and `shapes` analyse it, `progress`
-refuses what lanes in step cannot do, and `emit` writes the code, with `memory`, `division`, `functions` and
-`warps` for what is not simply lane by lane.
+`choices` picks the lanes, and `progress` refuses what lanes in step cannot do. `regions` cuts the kernel at its
+barriers, and `schedule` runs the pieces in turn. For each, `rows` writes the loop over threads, in which `versioning`
+takes the tests out of most vectors. `emit` writes one vector's code, by the analyses of `flow` and `shapes`.
 """
 
-from typing import NamedTuple
-
+from kernelfold.backends.cpu.builder import Builder
 from kernelfold.backends.cpu.host import Isa
-from kernelfold.backends.cpu.ir import Function
-from kernelfold.backends.cpu.vector import choices, progress, rewrites
-from kernelfold.backends.cpu.vector.builder import LIKELY, VectorBuilder, uses_estimates
-from kernelfold.backends.cpu.vector.emit import Emitter
-from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable
+from kernelfold.backends.cpu.ir import Function, Value
+from kernelfold.backends.cpu.vector import choices, progress, rewrites, schedule
+from kernelfold.backends.cpu.vector.choices import Choice, Launches
+from kernelfold.backends.cpu.vector.flow import Flow
+from kernelfold.backends.cpu.vector.rows import Plan
 from kernelfold.backends.cpu.vector.shapes import Shapes
 
 
-class Vectorised(NamedTuple):
-    lanes: int
-    axis: str
-    body: str
-    declarations: str
-    #: Functions that the body seldom calls.
-    cold: str
-    why: str
+def write_blocks(
+    function: Function, inputs: list[Value], isa: Isa, launches: Launches, generic: Choice | None
+) -> tuple[Builder, Choice, int]:
+    """Return the code that runs a range of blocks, how it does, and the bytes of frame that a thread needs.
 
-
-class Refusal(NamedTuple):
-    why: str
-
-
-def vectorise(
-    function: Function, isa: Isa, filled: dict[str, int] | None, fastmath: bool
-) -> Vectorised | Refusal:
-    """`filled` is how many lanes the block fills along each axis, unless it is one row."""
-    function = function.copy()
-    try:
-        flow = Flow(function)
-        lanes, axis = choices.choose(function, flow, isa, filled)
-        rewrites.spread_local_arrays(function, lanes)
-        rewrites.flatten_divisions(function, Shapes(flow, lanes, axis))
-        flow = Flow(function)
-        rewrites.split_inductions(function, Shapes(flow, lanes, axis))
-        if uses_estimates(isa, lanes, fastmath):
-            rewrites.share_reciprocals(function, Shapes(flow, lanes, axis))
-        shapes = Shapes(flow, lanes, axis)
-        progress.check(function, shapes)
-        out = VectorBuilder(shapes, isa, fastmath)
-        out.prefetches = bool(function.calls("kf_barrier", "kf.warp."))
-        body = Emitter(function, out).body()
-    except Unvectorisable as reason:
-        return Refusal(str(reason))
-    cold = "\n".join([LIKELY, *out.cold.values()]) if out.cold else ""
-    why = f"{lanes} neighbours along {axis} run as the lanes of {isa.name} vectors"
-    return Vectorised(lanes, axis, body, "\n".join(out.declarations), cold, why)
+    `generic` is the generic code's choice, if this is folded code.
+    """
+    flow = Flow(function)
+    choice = choices.choose(function, flow, isa, launches, generic)
+    progress.check(function, Shapes(flow, choice.lanes, choice.axis))
+    rewrites.spread_local_arrays(function, choice.lanes)
+    out = Builder({}, "b")
+    plan = Plan(isa, choice, inputs, prefetches=bool(function.calls("kf_barrier", "kf.warp.")))
+    if function.calls("kf_barrier"):
+        return out, choice, schedule.between_barriers(out, function, plan)
+    schedule.without_barriers(out, function, plan)
+    return out, choice, 0

@@ -1,40 +1,91 @@
 """Along which axis of the block a kernel runs as vectors, and with how many lanes."""
 
+from typing import NamedTuple
+
 from kernelfold.backends.cpu import ir
 from kernelfold.backends.cpu.host import AVX512, Isa
 from kernelfold.backends.cpu.ir import Function, Value
 from kernelfold.backends.cpu.passes import PARAMETERS
 from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable
 from kernelfold.backends.cpu.vector.shapes import Shapes
+from kernelfold.compiler.abi import Dim3
 
 WARP = 32
 _MOST_LOCAL_BYTES = 1 << 20
 
 
-def choose(function: Function, flow: Flow, isa: Isa, filled: dict[str, int] | None) -> tuple[int, str]:
-    """Return the number of lanes, and their axis.
+class Launches(NamedTuple):
+    """What is known of the launches that the code will serve."""
 
-    `filled` is how many lanes the block fills along each axis, unless it is one row.
-    """
-    if function.calls("kf.warp.") or PARAMETERS["lane"] in function.users():
-        if filled and filled["x"] != WARP:
-            raise Unvectorisable("it has warp operations, and its warps span several rows of the block")
-        lanes, axis = WARP, "x"
-    else:
-        axis = min("xy", key=lambda axis: _cost(flow, axis) / min(filled[axis], 8)) if filled else "x"
-        preferred = _preferred_lanes(function, Shapes(flow, WARP, axis), isa)
-        lanes = min(preferred, filled[axis]) if filled else preferred
+    #: A block of several rows fills this many lanes along x and y. It is None for a single row.
+    filled: tuple[int, int] | None
+    #: This is the block's size, if that is folded.
+    block: Dim3 | None
+
+
+class Choice(NamedTuple):
+    lanes: int
+    #: The vectors that need masks or fail a test, as at the end of a row, run this many lanes at a time.
+    edge_lanes: int
+    axis: str
+    #: Whether a row of threads goes on through the following blocks.
+    crosses_blocks: bool
+    #: Whether a block of several rows is still finished before the next, for the sake of the caches.
+    keeps_tiles: bool
+
+    def describe(self, isa: Isa) -> str:
+        return f"{self.lanes} neighbours along {self.axis} run as the lanes of {isa.name} vectors"
+
+
+def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic: Choice | None) -> Choice:
+    """Folded code keeps the `generic` choice if the order in which threads run shows in the results."""
+    is_ordered = _shows_order(function)
+    if generic and is_ordered:
+        return generic
+    filled = dict(zip("xy", launches.filled, strict=True)) if launches.filled else None
+    inputs = function.inputs()
+    has_warps = function.calls("kf.warp.") or PARAMETERS["lane"] in inputs
+    if has_warps and filled and filled["x"] != WARP:
+        raise Unvectorisable("it has warp operations, and its warps span several rows of the block")
+    axis = (
+        min("xy", key=lambda axis: _cost(flow, axis) / min(filled[axis], 8))
+        if filled and not has_warps
+        else "x"
+    )
+    crosses_blocks = PARAMETERS[f"gid.{axis}"] in inputs
+    shapes = Shapes(flow, WARP, axis)
+    native = _native_lanes(function, shapes, isa)
+    lanes = WARP if has_warps else _preferred_lanes(function, shapes, isa, native)
+    if filled:
+        lanes = min(lanes, filled[axis])
+    elif not (has_warps or crosses_blocks):
+        width = launches.block[0] if launches.block else WARP
+        lanes = min(
+            lanes, 2 * WARP if width % (2 * WARP) == 0 else WARP, max(1 << (width - 1).bit_length(), 4)
+        )
     if lanes < 2:
         raise Unvectorisable("its blocks are only one or two threads wide")
-    if lanes * sum(inst.detail for inst in function if inst.op == "alloca") > _MOST_LOCAL_BYTES:
+    local = sum(inst.detail for inst in function if inst.op == "alloca")
+    if lanes * local > _MOST_LOCAL_BYTES:
         raise Unvectorisable("its local arrays are too large to hold for a whole warp")
-    return lanes, axis
+
+    # Frames and local arrays are laid out for one number of lanes.
+    has_one_width = has_warps or is_ordered or local or function.calls("kf_barrier")
+    edge_lanes = lanes if has_one_width else min(lanes, max(native, 4, lanes // 2 if flow.loops else 0))
+    return Choice(lanes, edge_lanes, axis, crosses_blocks, bool(flow.loops) or _jumps_about(flow, axis))
 
 
-def _cost(flow: Flow, axis: str) -> float:
-    """Estimate the cost of the memory accesses, if lanes are neighbours along this axis. Ties go to x."""
-    steps: dict[Value, int] = {PARAMETERS[f"tid.{axis}"]: 1}
-    cost = 0.0
+def _shows_order(function: Function) -> bool:
+    """Whether it has an atomic operation that rounds, that overwrites, or whose result it uses."""
+    users = function.users()
+    atomics = (inst for inst in function if inst.op in ("atomicrmw", "cmpxchg"))
+    return any(users[inst] or inst.detail in ("fadd", "fsub", "xchg", None) for inst in atomics)
+
+
+def _accesses(flow: Flow, axis: str) -> list[tuple[int, bool]]:
+    """Return each access's depth in loops, and whether it is likely to be a gather or a scatter along this axis."""
+    steps: dict[Value, int] = {PARAMETERS[f"tid.{axis}"]: 1, PARAMETERS[f"gid.{axis}"]: 1}
+    accesses = []
     for block in flow.order:
         for inst in block.instructions:
             # Roughly, 0 is a uniform value, 1 a contiguous one and 2 any other.
@@ -43,18 +94,33 @@ def _cost(flow: Flow, axis: str) -> float:
             scales = inst.op in ("mul", "shl", "load") or (inst.op == "gep" and inst.detail > 16 and given[1])
             steps[inst] = 2 if moving and scales else moving
             if inst.op in ("load", "store"):
-                cost += 8 ** flow.depth(block) * (8 if steps.get(inst.operands[-1]) == 2 else 1)
+                accesses.append((flow.depth(block), steps.get(inst.operands[-1]) == 2))
+    return accesses
+
+
+def _cost(flow: Flow, axis: str) -> float:
+    """Estimate the cost of the memory accesses, if lanes are neighbours along this axis. Ties go to x."""
+    cost = sum(8**depth * (8 if is_scattered else 1) for depth, is_scattered in _accesses(flow, axis))
     return (cost + 1) * (1.5 if axis == "y" else 1)
 
 
-def _preferred_lanes(function: Function, shapes: Shapes, isa: Isa) -> int:
-    """Several registers to a value hide latency and share the scalar work, until registers run out."""
+def _jumps_about(flow: Flow, axis: str) -> bool:
+    return any(is_scattered for _, is_scattered in _accesses(flow, axis))
+
+
+def _native_lanes(function: Function, shapes: Shapes, isa: Isa) -> int:
+    """Return how many of the values that the kernel mostly works on fit a register."""
     varying = [inst for inst in function if shapes[inst] is None]
     reals = [inst.type for inst in varying if inst.type in ("float", "double")]
     integers = [inst.type for inst in varying if inst.op in ("load", "mul", "xor") and inst.type[0] == "i"]
     kinds = reals or integers
     is_wide = 3 * sum(ir.bits(kind) == 64 for kind in kinds) > len(kinds)
-    native = isa.vector_bits // (64 if is_wide else 32)
+    return isa.vector_bits // (64 if is_wide else 32)
+
+
+def _preferred_lanes(function: Function, shapes: Shapes, isa: Isa, native: int) -> int:
+    """Several registers to a value hide latency and share the scalar work, until registers run out."""
+    varying = [inst for inst in function if shapes[inst] is None]
     registers = 4 if len(varying) < 100 else 2 if len(varying) < 600 else 1
     # An innermost loop that lanes leave at different times wastes more of a wider vector.
     innermost = [body for body in shapes.flow.loops.values() if len(body & shapes.flow.loops.keys()) == 1]
@@ -64,7 +130,7 @@ def _preferred_lanes(function: Function, shapes: Shapes, isa: Isa) -> int:
         registers = min(registers, 2)
     lanes = max(native * registers, 8)
     if function.calls("kf_barrier") and len(varying) < 600:
-        # A switch costs the same for any number of lanes, and old code counts on a warp being in step.
+        # Old code counts on a warp being in step.
         return WARP
     # Beyond a warp, lanes idle in the smallest blocks. Only a loop's long chains make up for that.
     return min(lanes, 2 * WARP if shapes.flow.loops and not diverges else WARP)

@@ -5,11 +5,13 @@ from kernelfold.backends.cpu.ir import Instruction, Value
 from kernelfold.backends.cpu.vector.builder import VectorBuilder, real_text
 from kernelfold.backends.cpu.vector.lanewise import each_lane, each_lane_apart
 
-_TWO_TO_52 = 0x4330000000000000
+#: Adding a whole number to this double puts the number in its low bits.
+_BIAS, _BIAS_BITS = 1.5 * 2**52, 0x4338000000000000
+_LIMIT = 1 << 50
 
 
 def divide(out: VectorBuilder, inst: Instruction) -> Value:
-    """Divide through doubles, which is exact for numbers from 0 to 2⁵⁰.
+    """Divide through doubles, which is exact for dividends within ±2⁵⁰ and divisors from 1 to 2⁵⁰.
 
     Others, being rare, go lane by lane.
     """
@@ -18,49 +20,50 @@ def divide(out: VectorBuilder, inst: Instruction) -> Value:
         return out.op(inst.op, out.vector(dividend), out.vector(divisor))
     if ir.bits(inst.type) > 64:
         return each_lane(out, inst)
-    extend, wants_quotient = "sext" if inst.op[0] == "s" else "zext", inst.op.endswith("div")
-    is_uniform = out.shapes[divisor] == 0
+    is_signed, wants_quotient = inst.op[0] != "u", inst.op.endswith("div")
+    extend, is_uniform = "sext" if is_signed else "zext", out.shapes[divisor] == 0
     top = out.cast(extend, out.vector(dividend), "i64")
     bottom = out.cast(extend, divisor if is_uniform else out.vector(divisor), "i64")
     bottom_less = out.op("sub", bottom, 1)
-    too_large = out.op("icmp uge", top if is_uniform else out.op("or", top, bottom_less), 1 << 50)
+    magnitude = out.op("lshr", out.op("add", top, _LIMIT), 1) if is_signed else top
+    too_large = out.op("icmp uge", magnitude if is_uniform else out.op("or", magnitude, bottom_less), _LIMIT)
     usual = out.op("xor", out.any(out.active(too_large)), "true")
     if is_uniform:
-        usual = out.both(usual, out.op("icmp ult", bottom_less, 1 << 50))
+        usual = out.both(usual, out.op("icmp ult", bottom_less, _LIMIT))
 
     def by_shifting() -> Value:
         if wants_quotient:
-            return out.op("lshr", top, out.splat(out.call("i64", "llvm.cttz", bottom, "i1 true")))
+            return out.op("ashr", top, out.splat(out.call("i64", "llvm.cttz", bottom, "i1 true")))
         return out.op("and", top, out.splat(bottom_less))
 
     def through_doubles() -> Value:
+        real_top, real_bottom = small_to_double(out, top), small_to_double(out, bottom)
         # With a half added, the quotient is further from a whole number than rounding can move it.
-        shift = real_text(2.0**52 - 0.5)
-        raised = out.op("fsub", out.cast("bitcast", out.op("or", top, _TWO_TO_52), "double"), shift)
-        real = out.op(
-            "fsub", out.cast("bitcast", out.op("or", bottom, _TWO_TO_52), "double"), real_text(2.0**52)
+        half = out.splat_constant("double", "0.5")
+        truncates = inst.op in ("sdiv", "srem")
+        raised = out.op(
+            "fadd", real_top, out.call(half.type, "llvm.copysign", half, real_top) if truncates else half
         )
         if is_uniform:
-            ratio, real = (
-                out.op("fmul", raised, out.splat(out.op("fdiv", Value("double", "1.0"), real))),
-                out.splat(real),
-            )
+            ratio = out.op("fmul", raised, out.splat(out.op("fdiv", Value("double", "1.0"), real_bottom)))
+            real_bottom = out.splat(real_bottom)
         else:
-            ratio = out.op("fdiv", raised, real)
-        quotient = out.call(ratio.type, "llvm.floor", ratio)
-        if wants_quotient:
-            biased = out.op("fadd", quotient, real_text(2.0**52))
-        else:
-            rest = out.call(
-                ratio.type, "llvm.fmuladd", out.emit(ratio.type, f"fneg {quotient}"), real, raised
-            )
-            biased = out.op("fadd", rest, shift)
-        return out.op("and", out.cast("bitcast", biased, "i64"), (1 << 52) - 1)
+            ratio = out.op("fdiv", raised, real_bottom)
+        result = out.call(ratio.type, "llvm.trunc" if truncates else "llvm.floor", ratio)
+        if not wants_quotient:
+            negated = out.emit(ratio.type, f"fneg {result}")
+            result = out.call(ratio.type, "llvm.fmuladd", negated, real_bottom, real_top)
+        return out.op("sub", out.cast("bitcast", out.op("fadd", result, real_text(_BIAS)), "i64"), _BIAS_BITS)
 
     def quickly() -> Value:
-        if not is_uniform:
+        if not is_uniform or inst.op in ("sdiv", "srem"):
             return out.cast("trunc", through_doubles(), inst.type)
         is_power = out.op("icmp eq", out.op("and", bottom, bottom_less), 0)
         return out.cast("trunc", out.either(is_power, by_shifting, through_doubles, likely=False), inst.type)
 
     return out.either(usual, quickly, lambda: each_lane_apart(out, inst, "memory(none) cold"))
+
+
+def small_to_double(out: VectorBuilder, number: Value) -> Value:
+    """Convert a 64-bit integer within ±2⁵¹."""
+    return out.op("fsub", out.cast("bitcast", out.op("add", number, _BIAS_BITS), "double"), real_text(_BIAS))

@@ -3,8 +3,9 @@
 import math
 
 from kernelfold.backends.cpu import host
+from kernelfold.backends.cpu.builder import Arm
 from kernelfold.backends.cpu.ir import Value
-from kernelfold.backends.cpu.vector.builder import Arm, VectorBuilder
+from kernelfold.backends.cpu.vector.builder import VectorBuilder
 
 #: ln 2 in two parts, the first so short that its product with an exponent is exact.
 _LN2_HIGH = 355 / 512

@@ -6,19 +6,43 @@ Masks and phis travel along edges in variables, which LLVM turns back into regis
 import functools
 
 from kernelfold.backends.cpu import host, ir
+from kernelfold.backends.cpu.builder import Helpers, Routine
+from kernelfold.backends.cpu.host import Isa
 from kernelfold.backends.cpu.ir import Block, Function, Instruction, Value
-from kernelfold.backends.cpu.vector import division, functions, memoisation, memory, speculation
+from kernelfold.backends.cpu.passes import PARAMETERS
+from kernelfold.backends.cpu.vector import division, functions, memory, speculation
 from kernelfold.backends.cpu.vector.builder import VectorBuilder
-from kernelfold.backends.cpu.vector.flow import Unvectorisable
+from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable
 from kernelfold.backends.cpu.vector.lanewise import each_lane, vectors_apart
-from kernelfold.backends.cpu.vector.shapes import is_pure
+from kernelfold.backends.cpu.vector.shapes import RUNNING, Shapes, is_pure
 from kernelfold.backends.cpu.vector.warps import Synchroniser
 
 #: A block of arithmetic up to this long runs even for no lanes: a test would cost more, in wrong predictions.
 _SHORT_BLOCK = 16
 
 
-class Emitter:
+@functools.cache
+def mask_parameter(lanes: int) -> Value:
+    """Return the parameter that has a bit for each lane that is to run."""
+    return Value(f"i{lanes}", "%running")
+
+
+def emit(
+    helpers: Helpers, function: Function, isa: Isa, lanes: int, axis: str, is_full: bool, prefetches: bool
+) -> Routine:
+    """Write the routine that runs one vector. Unless that `is_full`, it takes the `mask_parameter`."""
+    out = VectorBuilder(helpers, Shapes(Flow(function), lanes, axis), isa)
+    out.prefetches = prefetches
+    mask = mask_parameter(lanes)
+    if not is_full:
+        out.threads = out.emit(out.mask.type, f"bitcast {mask} to {out.mask.type}")
+    _Emitter(function, out).write()
+    verbatim = {line.split()[0] for inst in function if inst.op == "verbatim" for line in inst.detail}
+    inputs = [value for value in function.inputs() if value.text not in verbatim]
+    return out.define([*inputs, mask, PARAMETERS["worker"], PARAMETERS["block"]])
+
+
+class _Emitter:
     def __init__(self, function: Function, out: VectorBuilder) -> None:
         self._out, self._shapes, self._flow = out, out.shapes, out.shapes.flow
         self._divergence = out.shapes.divergence
@@ -29,24 +53,12 @@ class Emitter:
             phi: out.variable(self._type(phi)) for block in self._flow.order for phi in block.phis
         }
         self._masks: dict[Block, Value] = {}
-        self._synchroniser = Synchroniser(out, function.calls("kf_barrier"))
-        self._memoiser = memoisation.Memoiser(out, self._users)
-        self._memoised: set[Instruction] = set()
+        self._synchroniser = Synchroniser(out)
 
-    def body(self) -> str:
-        out, entry = self._out, self._flow.order[0]
-        axis = self._shapes.axis
-        size = Value("i32", f"%ntid.{axis}")
-        inside = out.op(
-            "icmp ult", out.ramp("i32"), out.splat(out.op("sub", size, Value("i32", f"%tid.{axis}")))
-        )
-        # So that a folded block size that fills its vectors leaves no mask at all.
-        is_full = out.op("icmp eq", out.op("and", size, out.lanes - 1), 0)
-        self._masks[entry] = out.threads = out.select(is_full, out.splat_constant("i1", "true"), inside)
-        out.jump(entry.name)
+    def write(self) -> None:
+        self._out.jump(self._flow.order[0].name)
         for block in self._flow.order:
             self._block(block)
-        return "\n".join(["start:", *out.allocas, *out.lines])
 
     def _type(self, value: Value) -> str:
         if self._shapes[value] is not None:
@@ -58,12 +70,14 @@ class Emitter:
     def _block(self, block: Block) -> None:
         out, flow = self._out, self._flow
         out.start(block.name)
-        if flow.reconverges(block):
+        if not self._divergence.waiting[block]:
+            self._masks[block] = out.threads
+        elif flow.reconverges(block):
             self._masks[block] = self._masks[flow.parent[block]]
-        elif block not in self._masks:
+        else:
             self._masks[block] = out.read(self._mask_type, self._mask_variables[block])
             others = self._divergence.waiting[block]
-            if others and block in self._divergence.maybe_empty and not self._is_short(block):
+            if block in self._divergence.maybe_empty and not self._is_short(block):
                 body = out.new_label()
                 out.branch(out.any(self._masks[block]), body, flow.first(others).name)
                 out.start(body)
@@ -79,7 +93,7 @@ class Emitter:
             for phi in child.phis:
                 out.write(self._phi_variables[phi], Value(self._type(phi), "poison"))
         for inst in block.instructions[len(block.phis) : -1]:
-            self._instruction(inst, flow.depth(block) > 0)
+            self._instruction(inst)
         self._leave(block)
 
     def _is_short(self, block: Block) -> bool:
@@ -96,8 +110,8 @@ class Emitter:
         out, branch = self._out, block.instructions[-1]
         others = self._divergence.waiting[block]
         if branch.op == "ret":
-            out.lines.append("ret void")
-        elif block in self._shapes.divergent:
+            return
+        if block in self._shapes.divergent:
             taken = out.active(out.vector(branch.operands[0]))
             for successor, mask in zip(branch.blocks, (taken, out.op("xor", out.mask, taken)), strict=True):
                 self._edge(block, successor, mask)
@@ -124,22 +138,21 @@ class Emitter:
         variable = self._mask_variables[target]
         out.write(variable, out.op("or", mask, out.read(self._mask_type, variable)) if merges else mask)
 
-    def _instruction(self, inst: Instruction, in_loop: bool) -> None:
+    def _instruction(self, inst: Instruction) -> None:
         out, stride = self._out, self._shapes[inst]
-        if inst in self._memoised:
-            return
         if inst.op == "alloca":
             out.allocas.append(f"{inst.text} = {ir.spell(inst, [], 'ptr')}")
+        elif inst.op == "verbatim":
+            out.lines += inst.detail
         elif inst.calls("kf_barrier"):
-            self._name(inst, self._synchroniser.barrier(inst))
+            self._synchroniser.arrive(inst)
+        elif inst.calls(RUNNING):
+            bits = out.cast("zext", out.bits(out.mask), "i64")
+            self._name(inst, out.call("i64", "llvm.ctpop", bits))
         elif inst.calls("kf.warp."):
             self._name(inst, self._synchroniser.exchange(inst))
         elif stride is not None and any(self._shapes[operand] for operand in inst.operands):
             speculation.for_lane_zero(out, inst, inst.operands, inst.text)
-        elif stride == 0 and in_loop and memoisation.is_worthwhile(inst):
-            chain = self._memoiser.chain(inst)
-            self._memoised.update(chain)
-            self._name(chain[-1], self._memoiser.result(chain))
         elif stride == 0 and functions.is_approximated(out, inst):
             self._name(inst, functions.uniform(out, inst))
         elif stride is not None or self._happens_once(inst):
@@ -193,8 +206,6 @@ class Emitter:
             return division.divide(out, inst)
         if inst.op.endswith("itofp") and inst.operands[0].type == "i64" and out.isa in (host.AVX2, host.SSE2):
             return functions.from_long(out, inst)
-        if (inst.op, inst.type) == ("fdiv", "float") and out.estimates:
-            return functions.fast_quotient(out, inst)
         if inst.op == "call":
             return functions.call(out, inst) if is_pure(inst) else each_lane(out, inst)
         if not is_pure(inst):
@@ -207,9 +218,8 @@ class Emitter:
         return out.emit(out.wide(inst.type), ir.spell(inst, operands, out.wide(inst.type)))
 
     def _name(self, inst: Instruction, result: Value) -> None:
-        """Give a result the name by which its users know it."""
         if inst.type != "void":
-            self._out.emit(result.type, f"select i1 true, {result}, {result}", inst.text)
+            self._out.name(result, inst.text)
 
 
 def _is_cheap(inst: Instruction) -> bool:

@@ -7,10 +7,10 @@ need no repair.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 
-from kernelfold.backends.cpu.ir import Block, Function
+from kernelfold.backends.cpu.ir import Block, Function, reverse_postorder
 
 
 class Unvectorisable(Exception):
@@ -31,14 +31,14 @@ class Flow:
     """A loop's back edges are taken to lead to an empty block at its end, from which the warp goes round."""
 
     def __init__(self, function: Function) -> None:
-        blocks = _reverse_postorder(function.blocks[0])
+        blocks = reverse_postorder(function.blocks[0])
         self.predecessors: dict[Block, list[Block]] = {block: [] for block in blocks}
         for block in blocks:
             for successor in block.successors:
                 self.predecessors[successor].append(block)
         # Lanes that are leaving go first, so that a barrier comes after all that they do.
         if staying := self.leading_to(set(filter(orders_memory, blocks)), lambda block: True):
-            blocks = _reverse_postorder(function.blocks[0], staying)
+            blocks = reverse_postorder(function.blocks[0], staying)
         dominator = self._dominators(blocks)
         #: For each header, these are the blocks of its loop.
         self.loops = self._loops(blocks, dominator)
@@ -117,6 +117,10 @@ class Flow:
                 block = self.parent[block]
         return set.intersection(*paths)
 
+    def blocks(self, within: Container[Block] | None = None) -> list[Block]:
+        """Return the function's own blocks in order, or those of them that are `within` a set."""
+        return [block for block in self.order if block in (self.predecessors if within is None else within)]
+
     def depth(self, block: Block) -> int:
         return sum(block in body for body in self.loops.values())
 
@@ -176,20 +180,3 @@ class Flow:
 
 def orders_memory(block: Block) -> bool:
     return any(inst.calls("kf_barrier", "kf.warp.sync") for inst in block.instructions)
-
-
-def _reverse_postorder(entry: Block, late: Container[Block] = ()) -> list[Block]:
-    """Where there is a choice, the `late` blocks come after the others."""
-
-    def successors(block: Block) -> Iterator[Block]:
-        return iter(sorted(block.successors, key=late.__contains__)[::-1])
-
-    done, seen, stack = [], {entry}, [(entry, successors(entry))]
-    while stack:
-        successor = next((block for block in stack[-1][1] if block not in seen), None)
-        if successor:
-            seen.add(successor)
-            stack.append((successor, successors(successor)))
-        else:
-            done.append(stack.pop()[0])
-    return done[::-1]

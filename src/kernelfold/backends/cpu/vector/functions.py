@@ -4,10 +4,11 @@ import math
 import re
 from typing import NamedTuple
 
-from kernelfold.backends.cpu import host, ir
+from kernelfold.backends.cpu import host, ir, rounding
+from kernelfold.backends.cpu.builder import Arm
 from kernelfold.backends.cpu.ir import Instruction, Value
 from kernelfold.backends.cpu.vector import elementary
-from kernelfold.backends.cpu.vector.builder import Arm, VectorBuilder, real_text
+from kernelfold.backends.cpu.vector.builder import VectorBuilder, real_text
 from kernelfold.backends.cpu.vector.lanewise import each_lane
 from kernelfold.compiler.nvvm_library.primitives import PURE
 
@@ -35,14 +36,9 @@ _LIBMVEC = {"x86_64": {128: "b", 256: "d", 512: "e"}, "aarch64": {128: "n"}}
 def call(out: VectorBuilder, inst: Instruction) -> Value:
     """Widen a call of a function that has no side effects."""
     name = re.sub(r"(\.[if]\d+)+$", "", inst.detail.removeprefix("llvm."))
-    if (name, inst.type) == ("sqrt", "float") and out.estimates:
-        return _approximate(out, "sqrt", out.vector(inst.operands[0]))
-    if (
-        name in _RANGES
-        and out.isa is host.AVX512
-        and inst.type in ("float", "double")
-        and out.lanes * ir.bits(inst.type) >= 512
-    ):
+    if name in rounding.ESTIMATES:
+        return _approximate(out, name, out.vector(inst.operands[0]))
+    if name in _RANGES and out.isa is host.AVX512 and inst.type in ("float", "double"):
         return _range(out, inst, _RANGES[name])
     scalars = _INTRINSICS.get(name) if inst.calls("llvm.") else None
     if scalars is not None and all(out.shapes[inst.operands[at]] == 0 for at in scalars):
@@ -82,21 +78,21 @@ def _power(out: VectorBuilder, inst: Instruction) -> Value:
 
 def is_approximated(out: VectorBuilder, inst: Instruction) -> bool:
     """Whether the vector form may give other bits than the scalar instruction would."""
-    if inst.type == "float" and (inst.op == "fdiv" or inst.calls("llvm.sqrt")):
-        return out.estimates
     if inst.op != "call":
         return False
-    is_inline = inst.detail in ("pow", "powf") or (inst.detail in ("expf", "logf") and out.isa.fma)
+    is_inline = inst.detail in ("pow", "powf", *rounding.ESTIMATES) or (
+        inst.detail in ("expf", "logf") and out.isa.fma
+    )
     return is_inline or bool(_vector_function(out, inst))
 
 
 def uniform(out: VectorBuilder, inst: Instruction) -> Value:
-    """Compute a value that all lanes share. If the vector form is approximate, this gives the same bits."""
-    if not is_approximated(out, inst):
-        return out.emit(inst.type, ir.spell(inst, inst.operands, inst.type))
-    mask, out.mask = out.mask, out.splat_constant("i1", "true")
-    vector = fast_quotient(out, inst) if inst.op == "fdiv" else call(out, inst)
-    out.mask = mask
+    """Compute an approximated value that all lanes share, in a short vector so that it has the same bits."""
+    usual = out.lanes, out.mask
+    out.lanes = 128 // ir.bits(inst.type)
+    out.mask = out.all_lanes()
+    vector = call(out, inst)
+    out.lanes, out.mask = usual
     return out.emit(inst.type, f"extractelement {vector}, i32 0")
 
 
@@ -128,34 +124,24 @@ def _from_library(out: VectorBuilder, inst: Instruction) -> Value:
     symbol, size, type = function
     piece = f"<{size} x {type}>"
     parameters = ", ".join([piece] * len(inst.operands))
-    out.declarations[f"declare {piece} @{symbol}({parameters}) {PURE}"] = None
+    out.helpers[f"declare {piece} @{symbol}({parameters}) {PURE}"] = None
     # What idle lanes hold could send the function down its slow path for special values.
     harmless = out.splat_constant(inst.type, "1.5" if inst.detail.startswith("acosh") else "0.5")
     operands = [
         out.cast("fpext", out.select(out.mask, out.vector(operand), harmless), type)
         for operand in inst.operands
     ]
-    results = [
-        out.call(
-            piece,
-            symbol,
-            *(
-                out.shuffle(operand, None, (lane % out.lanes for lane in range(at, at + size)))
-                for operand in operands
-            ),
-        )
-        for at in range(0, out.lanes, size)
-    ]
-    whole = out.join(results) if size <= out.lanes else out.shuffle(results[0], None, range(out.lanes))
+    whole = out.by_pieces(size, lambda *pieces: out.call(piece, symbol, *pieces), *operands)
     return out.cast("fptrunc", whole, inst.type)
 
 
 def _range(out: VectorBuilder, inst: Instruction, choice: int) -> Value:
     size = 512 // ir.bits(inst.type)
     intrinsic = f"llvm.x86.avx512.mask.range.p{'s' if size == 16 else 'd'}.512"
-    pairs = zip(*(out.pieces(out.vector(operand), size) for operand in inst.operands), strict=True)
-    return out.join(
-        [out.call(a.type, intrinsic, a, b, f"i32 {choice}", a, f"i{size} -1", "i32 4") for a, b in pairs]
+    return out.by_pieces(
+        size,
+        lambda a, b: out.call(a.type, intrinsic, a, b, f"i32 {choice}", a, f"i{size} -1", "i32 4"),
+        *map(out.vector, inst.operands),
     )
 
 
@@ -191,37 +177,26 @@ def from_long(out: VectorBuilder, inst: Instruction) -> Value:
     return out.either(out.both(speculated.guard, fits), from_int, in_general)
 
 
-def fast_quotient(out: VectorBuilder, inst: Instruction) -> Value:
-    """Multiply by the reciprocal, which is how a GPU divides floats under `fastmath`."""
-    dividend, divisor = inst.operands
-    if isinstance(divisor, Instruction) and divisor.calls("llvm.sqrt."):
-        reciprocal = _approximate(out, "rsqrt", out.vector(divisor.operands[0]))
-    else:
-        reciprocal = _approximate(out, "rcp", out.vector(divisor))
-    return out.op("fmul", out.vector(dividend), reciprocal)
-
-
 def _estimate(out: VectorBuilder, kind: str, x: Value) -> Value:
-    """Estimate 1/x ("rcp") or 1/√x ("rsqrt"), to 12 bits or more."""
-    if out.isa is host.AVX512 and out.lanes >= 16:
-        intrinsic = f"llvm.x86.avx512.{kind}14.ps.512"
-        return out.join(
-            [out.call(piece.type, intrinsic, piece, piece, "i16 -1") for piece in out.pieces(x, 16)]
-        )
-    return out.join(
-        [out.call(piece.type, f"llvm.x86.avx.{kind}.ps.256", piece) for piece in out.pieces(x, 8)]
-    )
+    """Estimate 1/x ("rcp") or 1/√x ("rsqrt"), to 12 bits or more. The bits do not depend on the lanes."""
+    size = min(max(out.lanes, 4), out.isa.vector_bits // 32)
+    if out.isa is host.AVX512:
+        intrinsic, mask = f"llvm.x86.avx512.{kind}14.ps.{32 * size}", f"i{max(size, 8)} -1"
+        return out.by_pieces(size, lambda piece: out.call(piece.type, intrinsic, piece, piece, mask), x)
+    intrinsic = f"llvm.x86.avx.{kind}.ps.256" if size == 8 else f"llvm.x86.sse.{kind}.ps"
+    return out.by_pieces(size, lambda piece: out.call(piece.type, intrinsic, piece), x)
 
 
-def _approximate(out: VectorBuilder, kind: str, x: Value) -> Value:
-    """Compute 1/x ("rcp"), 1/√x ("rsqrt") or √x ("sqrt") by an estimate and one step of Newton's."""
-    estimate = _estimate(out, "rcp" if kind == "rcp" else "rsqrt", x)
-    factor = x if kind == "rcp" else out.op("fmul", x, estimate)
-    rough = factor if kind == "sqrt" else estimate
+def _approximate(out: VectorBuilder, function: str, x: Value) -> Value:
+    """Compute one of `rounding.ESTIMATES`, with one step of Newton's."""
+    is_reciprocal, is_root = function == rounding.RECIPROCAL, function == rounding.ROOT
+    estimate = _estimate(out, "rcp" if is_reciprocal else "rsqrt", x)
+    factor = x if is_reciprocal else out.op("fmul", x, estimate)
+    rough = factor if is_root else estimate
     error = out.fma(out.emit(x.type, f"fneg {factor}"), estimate, out.float_constant(1))
-    step = rough if kind == "rcp" else out.op("fmul", rough, out.float_constant(0.5))
+    step = rough if is_reciprocal else out.op("fmul", rough, out.float_constant(0.5))
     refined = out.fma(step, error, rough)
     # The step fails at zero and infinity, where the estimate is exact and x is its own root.
-    if kind == "sqrt":
+    if is_root:
         rough = out.select(out.op("fcmp olt", x, out.float_constant(0)), estimate, x)
     return out.select(out.op("fcmp ogt", error, out.float_constant(-1)), refined, rough)

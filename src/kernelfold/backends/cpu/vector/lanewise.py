@@ -16,7 +16,7 @@ def each_lane(out: VectorBuilder, instruction: Instruction) -> Value:
 def each_lane_apart(
     out: VectorBuilder, instruction: Instruction, attributes: str, address: Value | None = None
 ) -> Value:
-    """Scalarise an instruction in an outlined function, which folding need not compile again.
+    """Scalarise an instruction in an outlined function, which like instructions share.
 
     It works out a speculated `address` afresh from what that was made of, so that the usual case never has to
     compute the vector of addresses.
@@ -26,11 +26,11 @@ def each_lane_apart(
     if any("x ptr" in value.type for value in arguments):
         attributes = attributes.replace("argmem: ", "")
 
-    inner = VectorBuilder(out.shapes, out.isa)
+    inner = VectorBuilder(out.helpers, out.shapes, out.isa)
     mask, *parameters = (Value(value.type, f"%{at}") for at, value in enumerate(arguments))
     result = _loop(inner, steps, dict(zip(passed, parameters, strict=True)), mask)
-    body = "\n".join([*inner.allocas, *inner.lines, "ret void" if result.type == "void" else f"ret {result}"])
-    return out.call_cold(result.type, arguments, body, attributes)
+    inner.lines.append("ret void" if result.type == "void" else f"ret {result}")
+    return out.call_outlined(result.type, arguments, inner.body(), attributes)
 
 
 def vectors_apart(
@@ -48,9 +48,9 @@ def vectors_apart(
     for step in steps:
         widen(step)
     result = out.vector(instruction)
-    body = "\n".join([*out.allocas, *out.lines, f"ret {result}"])
+    body = f"{out.body()}\nret {result}"
     out.lines, out.allocas, out.mask, out.block = outer
-    return out.call_cold(result.type, arguments, body, "memory(none) cold")
+    return out.call_outlined(result.type, arguments, body, "memory(none) cold")
 
 
 def _slice(

@@ -105,7 +105,9 @@ def _contiguous(
             return out.call("void", "llvm.masked.store", value, *place)
         return out.call(span, "llvm.masked.load", *place, f"{span} zeroinitializer")
 
-    if _needs_no_mask(inst, step):
+    if out.is_full and abs(step) == 1:
+        result = whole()
+    elif _needs_no_mask(inst, step):
         # Unlike a masked store, this can stay in registers, and a following load can take it from the store.
         value = value and out.select(out.mask, value, load())
         result = whole()

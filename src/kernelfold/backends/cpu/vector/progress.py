@@ -17,9 +17,11 @@ def check(function: Function, shapes: Shapes) -> None:
         raise Unvectorisable("it may spin on a lock or a flag, which lanes in step would never release")
     _check_meetings(shapes)
     busy = _busy_before_leaving(flow)
-    for block in filter(orders_memory, flow.order):
-        if any(flow.header_of.get(parked, parked) in busy for parked in shapes.divergence.waiting[block]):
-            raise Unvectorisable("lanes may use memory on their way out while others are at a barrier")
+    for block in flow.order:
+        if any(inst.calls("kf.warp.sync") for inst in block.instructions) and any(
+            flow.header_of.get(parked, parked) in busy for parked in shapes.divergence.waiting[block]
+        ):
+            raise Unvectorisable("lanes may use memory on their way out while others are at a warp's sync")
 
 
 def _check_meetings(shapes: Shapes) -> None:
@@ -42,7 +44,7 @@ def _check_meetings(shapes: Shapes) -> None:
 def _busy_before_leaving(flow: Flow) -> set[Block]:
     """Return the blocks from which a lane may touch memory and then return, with no barrier on the way.
 
-    A barrier waits for such a lane to leave, and so comes after its accesses.
+    A warp's sync waits for such a lane to leave, and so comes after its accesses.
     """
     ends = {block for block in flow.predecessors if not block.successors}
     leaving = flow.leading_to(ends, lambda block: not orders_memory(block))

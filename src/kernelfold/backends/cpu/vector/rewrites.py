@@ -3,7 +3,7 @@
 from collections.abc import Container
 
 from kernelfold.backends.cpu import ir
-from kernelfold.backends.cpu.ir import Block, Function, Instruction, Value
+from kernelfold.backends.cpu.ir import Function, Instruction, Value
 from kernelfold.backends.cpu.vector.shapes import LANE, Shapes
 
 _LONGEST_FILL = 64
@@ -108,69 +108,3 @@ def split_inductions(function: Function, shapes: Shapes) -> None:
             header.instructions[header.instructions.index(phi)] = counter
             header.instructions.insert(len(header.phis), phi)
             phi.op, phi.operands, phi.blocks = "add", [start, counter], []
-
-
-def share_reciprocals(function: Function, shapes: Shapes) -> None:
-    """Under `fastmath` a GPU divides floats by way of the reciprocal, which lanes can share."""
-    for block in function.blocks:
-        for inst in list(block.instructions):
-            if (inst.op, inst.type, shapes[inst]) == ("fdiv", "float", None) and shapes[
-                inst.operands[1]
-            ] == 0:
-                reciprocal = ir.make("fdiv", "float", Value("float", "1.0"), inst.operands[1])
-                block.instructions.insert(block.instructions.index(inst), reciprocal)
-                inst.op, inst.operands[1] = "fmul", reciprocal
-
-
-def flatten_divisions(function: Function, shapes: Shapes) -> None:
-    """Python's `//` and `%` branch round a divisor of zero.
-
-    Make that a select, which speculation sees through.
-    """
-    settled: dict[Value, Value] = {}
-    for block in list(function.blocks):
-        arm = _division_arm(block, shapes)
-        if not arm:
-            continue
-        branch, join = block.instructions.pop(), arm.successors[0]
-        for inst in arm.instructions[:-1]:
-            if inst.op in ir.DIVISIONS:
-                is_zero = ir.make("icmp", "i1", inst.operands[1], Value(inst.type, "0"), detail="eq")
-                safe = ir.make("select", inst.type, is_zero, Value(inst.type, "1"), inst.operands[1])
-                block.instructions += [is_zero, safe]
-                inst.operands[1] = safe
-            block.instructions.append(inst)
-        for phi in join.phis:
-            arms = [
-                phi.operands[phi.blocks.index(block if successor is join else arm)]
-                for successor in branch.blocks
-            ]
-            phi.operands[phi.blocks.index(block)] = choice = ir.make(
-                "select", phi.type, branch.operands[0], *arms
-            )
-            block.instructions.append(choice)
-            del phi.operands[phi.blocks.index(arm)]
-            phi.blocks.remove(arm)
-        branch.operands, branch.blocks = [], [join]
-        block.instructions.append(branch)
-        function.blocks.remove(arm)
-        if len(shapes.flow.predecessors[join]) == 2:
-            settled |= {phi: phi.operands[0] for phi in join.phis}
-    function.replace(settled)
-
-
-def _division_arm(block: Block, shapes: Shapes) -> Block | None:
-    branch = block.instructions[-1]
-    test = branch.operands[0] if branch.operands else None
-    if not (
-        isinstance(test, Instruction) and test.op == "icmp" and test.detail == "eq" and shapes[test] == 0
-    ):
-        return None
-    join, arm = branch.blocks
-    if test.operands[1].integer != 0 or arm.successors != [join] or shapes.flow.predecessors[arm] != [block]:
-        return None
-    work = arm.instructions[:-1]
-    divisions = [inst for inst in work if inst.op in ir.DIVISIONS]
-    is_plain = all(inst.op in ir.ELEMENTWISE or inst.calls("llvm.smin.", "llvm.smax.") for inst in work)
-    by_tested = all(inst.operands[1] is test.operands[0] for inst in divisions)
-    return arm if is_plain and by_tested and any(shapes[inst] is None for inst in divisions) else None

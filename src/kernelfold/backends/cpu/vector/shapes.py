@@ -1,11 +1,12 @@
 """Which values are the same in all lanes, which go up by a constant from lane to lane, and which vary."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from kernelfold.backends.cpu import ir
-from kernelfold.backends.cpu.ir import Instruction, Value
+from kernelfold.backends.cpu.ir import Block, Instruction, Value
 from kernelfold.backends.cpu.library import is_c_math
 from kernelfold.backends.cpu.passes import PARAMETERS
+from kernelfold.backends.cpu.rounding import ESTIMATES
 from kernelfold.backends.cpu.vector.flow import Flow
 
 #: This is the step from one lane to the next: 0 for a uniform value, None for a varying one.
@@ -13,12 +14,15 @@ Stride = int | None
 
 #: This is the lane's number within its vector.
 LANE = Value("i64", "0")
+#: A call of this gives the number of lanes that make it.
+RUNNING = "kf.lanes.running"
 _LARGEST_STRIDE = 1 << 20
 
 
 def is_pure(instruction: Instruction) -> bool:
     if instruction.op == "call":
-        return instruction.type != "void" and (instruction.calls("llvm.") or is_c_math(instruction.detail))
+        is_function = instruction.calls("llvm.", *ESTIMATES) or is_c_math(instruction.detail)
+        return is_function and instruction.type != "void"
     return instruction.op in ir.ELEMENTWISE or instruction.op in ("extractvalue", "insertvalue")
 
 
@@ -41,7 +45,7 @@ def linear_stride(instruction: Instruction, stride_of: Callable[[Value], Stride]
         stride = known[0] * constant if op == "mul" else known[0] << min(constant % 64, 32)
     elif op == "xor" and constant == -1:
         stride = -known[0]
-    elif op in ("trunc", "freeze"):
+    elif op in ("trunc", "freeze") or (op == "bitcast" and instruction.type == instruction.operands[0].type):
         stride = known[0]
     elif op == "select" and known[0] == 0 and known[1] == known[2]:
         stride = known[1]
@@ -54,12 +58,15 @@ def linear_stride(instruction: Instruction, stride_of: Callable[[Value], Stride]
 class Shapes:
     """The strides of all values, and the divergence that follows from them and feeds back into them."""
 
-    def __init__(self, flow: Flow, lanes: int, axis: str) -> None:
+    def __init__(self, flow: Flow, lanes: int, axis: str, varying: Iterable[Value] = ()) -> None:
+        """The values in `varying` are taken to vary, whatever they are made of."""
         self.flow, self.lanes, self.axis = flow, lanes, axis
+        self._varying = set(varying)
         #: Consecutive numbers of which the first is a multiple of the number of lanes.
-        self._aligned = {PARAMETERS[f"tid.{axis}"], PARAMETERS["lane"], LANE}
-        self._strides: dict[Value, Stride] = dict.fromkeys(self._aligned, 1)
-        self.divergent = set()
+        self._aligned = {PARAMETERS[f"tid.{axis}"], PARAMETERS["lane"], LANE} - self._varying
+        self._strides: dict[Value, Stride] = dict.fromkeys([*self._aligned, PARAMETERS[f"gid.{axis}"]], 1)
+        self._strides |= dict.fromkeys(self._varying)
+        self.divergent: set[Block] = set()
         self.divergence = flow.diverge(set())
         while self._sweep():
             blocks = (block for block in flow.order if block.instructions and block.instructions[-1].operands)
@@ -93,7 +100,7 @@ class Shapes:
         return strides.pop() if len(strides) == 1 and not merged else None
 
     def _stride(self, inst: Instruction) -> Stride:
-        if inst.op in ("alloca", "br", "ret") or inst.calls("kf_barrier", "kf.warp.active"):
+        if inst.op in ("alloca", "br", "ret") or inst.calls("kf_barrier", "kf.warp.active", RUNNING):
             return 0
         if inst.op == "load" or inst.calls("kf.warp.ballot"):
             return 0 if self[inst.operands[0]] == 0 else None

@@ -1,21 +1,41 @@
 """Strides that cannot be proved, but nearly always hold and are cheap to test.
 
-Numba wraps negative indices, people clamp at edges and take rows and columns from a flat index. Each makes an
-address vary in principle, while in all but a few warps it is contiguous. A speculation is scalar code for
-lane 0, with a guard; what no access asks for, LLVM deletes.
+Numba wraps negative indices, people test bounds, clamp at edges and take rows and columns from a flat index. Each is
+linear in the thread's position piece by piece. `piece_of` has the rules, as scalar code for the first thread.
+`speculate` applies them to one vector, and versioning.py to many.
 """
 
+from typing import NamedTuple
+
 from kernelfold.backends.cpu import ir
+from kernelfold.backends.cpu.builder import FALSE, TRUE, Builder
 from kernelfold.backends.cpu.ir import Instruction, Value
-from kernelfold.backends.cpu.vector.builder import FALSE, TRUE, Speculation, VectorBuilder
+from kernelfold.backends.cpu.vector.builder import Speculation, VectorBuilder
 from kernelfold.backends.cpu.vector.shapes import linear_stride
 
+#: A clamp gives its moving operand while this holds between that and the bound.
 _CLAMPS = {"llvm.smax.": "sge", "llvm.smin.": "sle", "llvm.umax.": "uge", "llvm.umin.": "ule"}
 
 
-def for_lane_zero(
-    out: VectorBuilder, inst: Instruction, operands: list[Value], name: str | None = None
-) -> Value:
+class Room(NamedTuple):
+    """A value that moves by `step` with each thread may move this far, as an unsigned number."""
+
+    distance: Value
+    step: int
+
+
+class Piece(NamedTuple):
+    """If the `conditions` hold, and for as long as there is room, thread i gets `first` + i × `stride`."""
+
+    stride: int
+    first: Value
+    conditions: tuple[Value, ...] = ()
+    rooms: tuple[Room, ...] = ()
+    #: The result is then simply this operand.
+    same_as: Value | None = None
+
+
+def for_lane_zero(out: Builder, inst: Instruction, operands: list[Value], name: str | None = None) -> Value:
     """Lane 0 may be switched off, and then breaks promises that hold for the lanes that run.
 
     A 64-bit number that is within a few strides of a running lane's is still taken not to overflow.
@@ -30,141 +50,156 @@ def speculate(out: VectorBuilder, inst: Instruction) -> Speculation | None:
     """Return the likely stride of an instruction whose result varies, and the guard that proves it."""
     if inst.type[0] not in "ip" or inst.op == "inttoptr" or not inst.operands:
         return None
-    speculations = [out.speculation_of(operand) for operand in inst.operands]
-    if inst.op == "select":
-        return _select(out, inst, *speculations)
-    if inst.type == "i1" and inst.op == "and":
-        return _conjunction(out, speculations)
-    known = [speculation for speculation in speculations if speculation]
-    if len(known) < len(speculations):
-        return None
-    guard = out.both(*(speculation.guard for speculation in known))
-    strides = {operand: speculation.stride for operand, speculation in zip(inst.operands, known, strict=True)}
-    stride = linear_stride(inst, strides.get)
+    operands = [out.speculation_of(operand) for operand in inst.operands]
+    known = {value: found for value, found in zip(inst.operands, operands, strict=True) if found}
+    guards = [found.guard for found in known.values()]
+    stride = linear_stride(inst, lambda value: known[value].stride if value in known else None)
     if stride is not None and inst.op not in ir.DIVISIONS:
-        return Speculation(
-            stride, for_lane_zero(out, inst, [speculation.first for speculation in known]), guard
-        )
-    found = _monotonic(out, inst, known)
-    return found and found._replace(guard=out.both(guard, found.guard))
+        first = for_lane_zero(out, inst, [known[value].first for value in inst.operands])
+        return Speculation(stride, first, out.both(*guards))
+    piece = piece_of(out, inst, operands, 2 * (out.lanes - 1), is_sign_test(inst))
+    return piece and Speculation(piece.stride, piece.first, out.both(*guards, guard(out, piece, out.lanes)))
 
 
-def _last(out: VectorBuilder, value: Speculation) -> Value:
-    return out.op("add", value.first, value.stride * (out.lanes - 1)) if value.stride else value.first
+def guard(out: Builder, piece: Piece, lanes: int) -> Value:
+    """Test that the piece covers a vector."""
+    fits = [out.op("icmp uge", room.distance, room.step * (lanes - 1)) for room in piece.rooms]
+    return out.both(*piece.conditions, *fits)
 
 
-def _in_order(out: VectorBuilder, value: Speculation, sign: str) -> Value:
-    """Test that the lanes do not wrap round, as signed ("s") or unsigned ("u") numbers."""
-    if not value.stride:
-        return TRUE
-    return out.op(f"icmp {sign}{'le' if value.stride > 0 else 'ge'}", value.first, _last(out, value))
+def is_sign_test(inst: Instruction) -> bool:
+    if inst.op in ("ashr", "lshr"):
+        return inst.operands[1].integer == ir.bits(inst.type) - 1
+    return inst.op == "icmp" and (inst.detail, inst.operands[1].integer) in (("slt", 0), ("sgt", -1))
 
 
-def _not_negative(out: VectorBuilder, value: Speculation) -> Value:
-    """Test it in one comparison: the least lane is low enough for the greatest not to wrap."""
-    least = value.first if value.stride >= 0 else _last(out, value)
-    return out.op("icmp ult", least, 1 << ir.bits(least.type) - 2)
+def sign_if_not_negative(test: Instruction) -> Value:
+    return Value(test.type, "0") if test.op != "icmp" else TRUE if test.detail == "sgt" else FALSE
 
 
-def _monotonic(out: VectorBuilder, inst: Instruction, operands: list[Speculation]) -> Speculation | None:
-    """For functions that never turn back, it is enough to look at the first lane and the last."""
-    op, (left, *rest) = inst.op, operands
-    if left.first.type in ("ptr", "i1"):
+def piece_of(
+    out: Builder, inst: Instruction, operands: list[Speculation | None], shortest: int, bets_on_sign: bool
+) -> Piece | None:
+    """Return the piece on which the first thread lies, or that on which most threads are likely to.
+
+    A function whose pieces are known to be shorter than `shortest` threads gets none. If the caller
+    `bets_on_sign`, the instruction is a sign test whose operand is taken not to be negative.
+    """
+    if inst.op == "select":
+        return _select(out, inst, *operands)
+    known = [operand for operand in operands if operand]
+    if len(known) < len(operands) or known[0].first.type in ("ptr", "i1"):
         return None
+    op, left, right = inst.op, known[0], known[-1]
     if op in ("sext", "zext"):
         sign = "s" if op == "sext" or "nneg" in inst.flags else "u"
         first = out.cast("sext" if sign == "s" else "zext", left.first, inst.type)
-        return Speculation(left.stride, first, _in_order(out, left, sign))
-    if not rest:
-        return None
-    right, constant = rest[0], inst.operands[1].integer
+        return Piece(left.stride, first, rooms=_without_wrapping(out, left, sign))
+    if bets_on_sign:
+        return _not_negative(out, left, Piece(0, sign_if_not_negative(inst)))
     if op == "icmp":
-        return _comparison(out, inst.detail, left, right, constant)
+        return _comparison(out, inst.detail, left, right)
     if inst.calls(*_CLAMPS) and bool(left.stride) != bool(right.stride):
-        moving, bound = (left, right) if left.stride else (right, left)
-        test = _CLAMPS[inst.detail[:10]]
-        ends = [out.op(f"icmp {test}", end, bound.first) for end in (moving.first, _last(out, moving))]
-        return moving._replace(guard=out.both(_in_order(out, moving, test[0]), *ends))
-    if right.stride:
+        at = 0 if left.stride else 1
+        test = _comparison(out, _CLAMPS[inst.detail[:10]], known[at], known[1 - at])
+        return Piece(known[at].stride, known[at].first, (test.first,), test.rooms, inst.operands[at])
+    if len(known) != 2 or right.stride:
         return None
-    if op in ("ashr", "lshr") and constant == ir.bits(inst.type) - 1:
-        return Speculation(0, Value(inst.type, "0"), _not_negative(out, left))
+    divisor, constant = right.first, inst.operands[1].integer
     if op in ("ashr", "lshr") and constant is not None:
-        return _division(out, left, Value(inst.type, str(1 << constant % 64)), quotient=True)
-    if op == "and" and constant is not None and constant > 0 and not constant & constant + 1:
-        return _division(out, left, Value(inst.type, str(constant + 1)), quotient=False)
-    if op in ir.DIVISIONS:
-        return _division(out, left, right.first, quotient=op.endswith("div"))
-    return None
-
-
-def _comparison(
-    out: VectorBuilder, test: str, left: Speculation, right: Speculation, constant: int | None
-) -> Speculation | None:
-    if (test, constant) in (("slt", 0), ("sgt", -1)):
-        return Speculation(0, TRUE if test == "sgt" else FALSE, _not_negative(out, left))
-    if test in ("eq", "ne"):
-        # That the difference does not pass through zero.
-        stride = left.stride - right.stride
-        ends = (left.first, right.first) if stride < 0 else (right.first, left.first)
-        apart = out.op("icmp ugt", out.op("sub", *ends), abs(stride) * (out.lanes - 1))
-        return Speculation(0, TRUE if test == "ne" else FALSE, apart)
-    first = out.op(f"icmp {test}", left.first, right.first)
-    last = out.op(f"icmp {test}", _last(out, left), _last(out, right))
-    in_order = [_in_order(out, speculation, test[0]) for speculation in (left, right)]
-    return Speculation(0, first, out.both(*in_order, out.op("icmp eq", first, last)))
-
-
-def _division(out: VectorBuilder, value: Speculation, divisor: Value, quotient: bool) -> Speculation | None:
-    """Speculate that all lanes fall between the same two multiples of the divisor."""
-    span = value.stride * (out.lanes - 1)
-    if divisor.integer is not None and not 2 * abs(span) <= divisor.integer < 1 << ir.bits(divisor.type) - 1:
+        op, divisor = "udiv", Value(inst.type, str(1 << constant % 64))
+    elif op == "and" and constant is not None and constant > 0 and not constant & constant + 1:
+        op, divisor = "urem", Value(inst.type, str(constant + 1))
+    elif op not in ir.DIVISIONS:
         return None
-    safe = out.call(divisor.type, "llvm.smax", divisor, Value(divisor.type, "1"))
-    remainder = out.op("urem", value.first, safe)
-    fits = out.op("icmp ult", out.op("add", remainder, span), safe)
-    guard = out.both(_not_negative(out, value), out.op("icmp sgt", divisor, 0), fits)
-    if quotient:
-        return Speculation(0, out.op("udiv", value.first, safe), guard)
-    return Speculation(value.stride, remainder, guard)
+    largest = 1 << ir.bits(inst.type) - 1
+    if divisor.integer is not None and not max(abs(left.stride) * shortest, 1) <= divisor.integer < largest:
+        return None
+    return _division(out, op, left, divisor)
 
 
-def _conjunction(out: VectorBuilder, speculations: list[Speculation | None]) -> Speculation | None:
-    known = [speculation for speculation in speculations if speculation]
-    if len(known) == 2:
-        left, right = known
-        return Speculation(0, out.op("and", left.first, right.first), out.both(left.guard, right.guard))
-    # Python's division corrects its result only if a sign is negative and the remainder is not zero.
-    return (
-        Speculation(0, FALSE, out.both(known[0].guard, out.op("xor", known[0].first, "true")))
-        if known
-        else None
+def _limits(type: str, sign: str) -> tuple[Value, Value]:
+    half = 1 << ir.bits(type) - 1
+    least, most = (-half, half - 1) if sign == "s" else (0, -1)
+    return Value(type, str(least)), Value(type, str(most))
+
+
+def _room(out: Builder, value: Speculation, least: Value, most: Value) -> tuple[Room, ...]:
+    """Return the room that a value has, if it is to stay between these bounds."""
+    if not value.stride:
+        return ()
+    ends = (most, value.first) if value.stride > 0 else (value.first, least)
+    return (Room(out.op("sub", *ends), abs(value.stride)),)
+
+
+def _without_wrapping(out: Builder, value: Speculation, sign: str) -> tuple[Room, ...]:
+    """The lanes are signed ("s") or unsigned ("u") numbers."""
+    return _room(out, value, *_limits(value.first.type, sign))
+
+
+def _not_negative(out: Builder, value: Speculation, piece: Piece) -> Piece:
+    """Add what it takes for the value not to be negative. In 64 bits, no grid is long enough to rise by 2⁶²."""
+    type = value.first.type
+    rooms: tuple[Room, ...] = ()
+    if type == "i64" and value.stride >= 0:
+        holds = out.op("icmp ult", value.first, 1 << 62)
+    else:
+        holds = out.op("icmp sge", value.first, 0)
+        rooms = _room(out, value, Value(type, "0"), _limits(type, "s")[1])
+    return piece._replace(conditions=(holds, *piece.conditions), rooms=(*rooms, *piece.rooms))
+
+
+def _comparison(out: Builder, test: str, left: Speculation, right: Speculation) -> Piece:
+    stride = left.stride - right.stride
+    if test in ("eq", "ne") and not stride:
+        return Piece(0, out.op(f"icmp {test}", left.first, right.first))
+    if test in ("eq", "ne"):
+        gap = out.op("sub", *((right.first, left.first) if stride > 0 else (left.first, right.first)))
+        room = Room(out.op("sub", gap, 1), abs(stride))
+        return Piece(0, TRUE if test == "ne" else FALSE, (out.op("icmp ne", gap, 0),), (room,))
+
+    sign, first = test[0], out.op(f"icmp {test}", left.first, right.first)
+    # Whatever the test, its outcome changes only where "low < high" does.
+    low, high = (left, right) if test[1:] in ("lt", "ge") else (right, left)
+    is_less = out.op(f"icmp {sign}lt", low.first, high.first)
+    least, most = _limits(low.first.type, sign)
+    if not high.stride:
+        bounds = (
+            out.select(is_less, least, high.first),
+            out.select(is_less, out.op("sub", high.first, 1), most),
+        )
+        return Piece(0, first, rooms=_room(out, low, *bounds))
+    bounds = out.select(is_less, out.op("add", low.first, 1), least), out.select(is_less, most, low.first)
+    rooms = _room(out, Speculation(high.stride - low.stride, high.first), *bounds)
+    if low.stride:
+        rooms += _without_wrapping(out, low, sign) + _without_wrapping(out, high, sign)
+    return Piece(0, first, rooms=rooms)
+
+
+def _division(out: Builder, op: str, value: Speculation, divisor: Value) -> Piece:
+    """All threads fall between the same two multiples of the divisor."""
+    type = divisor.type
+    safe = out.call(type, "llvm.smax", divisor, Value(type, "1"))
+    kind = "floor" if op in ir.FLOOR_DIVISIONS else "u"
+    quotient, remainder = (
+        out.emit(type, ir.spell(ir.make(kind + part, type), [value.first, safe], type))
+        for part in ("div", "rem")
     )
+    rooms = _room(out, value._replace(first=remainder), Value(type, "0"), out.op("sub", safe, 1))
+    result = (0, quotient) if op.endswith("div") else (value.stride, remainder)
+    return _not_negative(out, value, Piece(*result, (out.op("icmp sgt", divisor, 0),), rooms))
 
 
 def _select(
-    out: VectorBuilder,
-    inst: Instruction,
-    test: Speculation | None,
-    yes: Speculation | None,
-    no: Speculation | None,
-) -> Speculation | None:
-    if test and test.first in (TRUE, FALSE) and inst.type != "ptr":
-        chosen = yes if test.first is TRUE else no
-        return chosen and chosen._replace(guard=out.both(test.guard, chosen.guard))
+    out: Builder, inst: Instruction, test: Speculation | None, yes: Speculation | None, no: Speculation | None
+) -> Piece | None:
+    if not test:
+        return None
+    if test.first in (TRUE, FALSE) and inst.type != "ptr":
+        chosen, operand = (yes, inst.operands[1]) if test.first is TRUE else (no, inst.operands[2])
+        return chosen and Piece(chosen.stride, chosen.first, same_as=operand)
     if not (yes and no):
         return None
-    if not test:
-        # Likewise the correction of Python's remainder, which is zero or the lesser of zero and the divisor.
-        zero, other = sorted(inst.operands[1:], key=lambda arm: arm.integer != 0)
-        is_correction = zero.integer == 0 and isinstance(other, Instruction) and other.calls("llvm.smin.")
-        return (
-            Speculation(0, zero, out.op("icmp eq", other, 0))
-            if is_correction and out.shapes[other] == 0
-            else None
-        )
-    if yes.stride == no.stride:
-        guard = out.both(test.guard, out.select(test.first, yes.guard, no.guard))
-        return Speculation(yes.stride, out.select(test.first, yes.first, no.first), guard)
-    moving, taken = (yes, test.first) if yes.stride else (no, out.op("xor", test.first, "true"))
-    return moving._replace(guard=out.both(test.guard, taken, moving.guard))
+    if yes.stride:
+        return Piece(yes.stride, yes.first, (test.first,), same_as=inst.operands[1])
+    return Piece(no.stride, no.first, (out.op("xor", test.first, "true"),), same_as=inst.operands[2])

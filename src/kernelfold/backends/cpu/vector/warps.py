@@ -1,14 +1,13 @@
-"""Barriers and warp operations. With the latter a vector is a warp, so that no lane has to wait."""
+"""Warp operations, for which a vector is a warp so that no lane has to wait, and arriving at a barrier."""
 
-from kernelfold.backends.cpu import host, native
+from kernelfold.backends.cpu import grid, host
 from kernelfold.backends.cpu.ir import Instruction, Value
+from kernelfold.backends.cpu.passes import PARAMETERS
 from kernelfold.backends.cpu.vector.builder import VectorBuilder
-from kernelfold.compiler.abi import DEADLOCK, DIVERGENT_BARRIER
-
-#: native/inline.ll tells this many barriers apart.
-_SITES = 1 << 12
+from kernelfold.compiler.abi import DEADLOCK
 
 _MATCH = """
+start:
     br label %each
 each:
     %lane = phi i32 [ 0, %start ], [ %next, %each ]
@@ -27,49 +26,25 @@ leave:
 
 
 class Synchroniser:
-    """A lane that sits out a barrier, or a warp operation that names it, must be leaving the kernel.
+    """A lane that sits out a warp operation that names it must be leaving the kernel.
 
-    If it comes to a later barrier instead, a GPU would hang, and here the launch fails.
+    If it comes to a barrier instead, a GPU would hang, and here the launch fails.
     """
 
-    def __init__(self, out: VectorBuilder, barriers: list[Instruction]) -> None:
+    def __init__(self, out: VectorBuilder) -> None:
         self._out = out
-        self._take_turns = 0 < len(barriers) < _SITES and all(
-            inst.operands[2].integer == 0 for inst in barriers
-        )
-        if self._take_turns:
-            out.declarations[native.inline_source(out.isa)] = None
-        self._stamp = out.variable("i32")
-        out.write(self._stamp, Value("i32", "0"))
-        self._type = f"i{out.lanes}"
-        self._missed_barrier, self._missed_exchange = out.variable(self._type), out.variable(self._type)
-        for variable in (self._missed_barrier, self._missed_exchange):
-            out.write(variable, Value(self._type, "0"))
+        self._missed = out.variable_of(Value(f"i{out.lanes}", "0"))
 
-    def barrier(self, call: Instruction) -> Value:
-        out = self._out
-        fiber, site, count = call.operands
+    def arrive(self, call: Instruction) -> None:
+        """The call has the address of the barrier's sum, and what each thread adds to it."""
+        out, (total, count) = self._out, call.operands
         here = out.bits(out.mask)
-        self._fail_if_any(here, self._missed_barrier, DIVERGENT_BARRIER)
-        self._fail_if_any(here, self._missed_exchange, DEADLOCK)
-        out.write(self._missed_barrier, out.op("xor", here, out.bits(out.threads)))
-        if self._take_turns:
-            stamp = out.op("add", out.read("i32", self._stamp), _SITES)
-            out.write(self._stamp, stamp)
-            out.call("void", "kf.take_turns", "ptr %worker", fiber, out.op("or", stamp, site))
-            return count
+        with out.when(out.op("icmp ne", out.op("and", here, out.read(here.type, self._missed)), 0)):
+            grid.fail_block(out, DEADLOCK, PARAMETERS["block"])
         if count.integer != 0:
             counts = out.select(out.mask, out.vector(count), out.splat_constant("i32", "0"))
-            count = out.call("i32", "llvm.vector.reduce.add", counts)
-        return out.call("i32", call.detail, fiber, site, count)
-
-    def _fail_if_any(self, here: Value, missed: str, status: int) -> None:
-        out = self._out
-        fail, go_on = out.new_label(), out.new_label()
-        out.branch(out.op("icmp eq", out.op("and", here, out.read(self._type, missed)), 0), go_on, fail)
-        out.start(fail)
-        out.lines += [f"call void @kf_abandon(ptr %fiber, i32 {status})", "unreachable"]
-        out.start(go_on)
+            added = out.call("i32", "llvm.vector.reduce.add", counts)
+            out.write(total.text, out.op("add", out.read("i32", total.text), added))
 
     def exchange(self, call: Instruction) -> Value:
         out, kind = self._out, call.detail.removeprefix("kf.warp.")
@@ -77,10 +52,10 @@ class Synchroniser:
         if kind == "active":
             return here
         members, *operands = call.operands
-        missed = out.read("i32", self._missed_exchange)
+        missed = out.read("i32", self._missed)
         if out.shapes[members] == 0:
             missed = out.op("or", missed, members)
-        out.write(self._missed_exchange, out.op("and", missed, out.op("xor", here, out.bits(out.threads))))
+        out.write(self._missed, out.op("and", missed, out.op("xor", here, out.bits(out.threads))))
         if kind == "sync":
             return out.emit("void", 'fence syncscope("singlethread") seq_cst')
         if kind == "shuffle":
@@ -92,12 +67,12 @@ class Synchroniser:
                 if out.shapes[call] == 0
                 else out.op("and", out.splat(ayes), out.vector(members))
             )
-        same = out.call_cold("<32 x i32>", [_frozen(out, operands[0])], _MATCH, "memory(none)")
+        same = out.call_outlined("<32 x i32>", [_frozen(out, operands[0])], _MATCH, "memory(none)")
         return out.op("and", out.op("and", same, out.splat(here)), out.vector(members))
 
 
 def _frozen(out: VectorBuilder, value: Value) -> Value:
-    return out.emit(out.wide(value.type), f"freeze {out.vector(value)}")
+    return out.freeze(out.vector(value))
 
 
 def _shuffle(out: VectorBuilder, value: Value, source: Value) -> Value:

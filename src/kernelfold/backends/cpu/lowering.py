@@ -1,0 +1,81 @@
+"""From a scalar kernel to a module that runs whole blocks, and lacks only the readers of its inputs."""
+
+import re
+from typing import Any, NamedTuple
+
+from kernelfold.backends.cpu import floor_division, grid, link, passes, scalar, vector
+from kernelfold.backends.cpu.builder import Builder
+from kernelfold.backends.cpu.host import Isa
+from kernelfold.backends.cpu.ir import Function
+from kernelfold.backends.cpu.parse import parse_function
+from kernelfold.backends.cpu.vector.choices import Choice, Launches
+from kernelfold.compiler.abi import data_slots
+from kernelfold.compiler.roles import LaunchClass
+from kernelfold.compiler.unit import Unit
+from kernelfold.errors import UnsupportedError
+
+
+class Kernel(NamedTuple):
+    """A module of `link`'s, with its kernel parsed."""
+
+    head: str
+    function: Function
+    rest: str
+
+    @classmethod
+    def parse(cls, unit: Unit, module: str) -> "Kernel":
+        found = re.search(rf"(?ms)^(define [^\n]*@{link.KERNEL}\(.*?\{{\n)(.*?)^}}", module)
+        assert found
+        rest = re.sub(
+            r"(?m)^(target |source_filename).*", "", module[: found.start()] + module[found.end() :]
+        )
+        if re.search(r"(?m)^  .*@kf\.", rest):
+            raise UnsupportedError(
+                f"{unit.name}: the cpu back end cannot run a recursive function that uses the thread's "
+                "position, shared memory or a barrier; pass it what it needs as arguments"
+            )
+        slots = {value.text: value for value in grid.launch_inputs(unit.slots) if "slot" in value.text}
+        return cls(found[1], parse_function(found[2], slots), rest)
+
+    def text(self) -> str:
+        return f"{self.rest}\n{self.head}{self.function.text()}\n}}"
+
+
+class Lowered(NamedTuple):
+    module: str
+    #: This is what a launch must know of the code, and what `inspect` says of it.
+    metadata: dict[str, Any]
+
+
+def to_vectors(
+    unit: Unit, kernel: Kernel, isa: Isa, disjoint: bool, launches: Launches, generic: Choice | None
+) -> Lowered:
+    """Raise Unvectorisable if the kernel has to take the scalar path."""
+    shared = _place(kernel)
+    inputs = grid.launch_inputs(unit.slots)
+    # All threads of a block run within one call, so that only other blocks can break `noalias`.
+    disjoint = disjoint and not passes.communicates(kernel.function)
+    blocks, choice, frame = vector.write_blocks(kernel.function, inputs, isa, launches, generic)
+    metadata = {"path": "vector", "why": choice.describe(isa), "shared": shared, "private": frame}
+    return Lowered(_module(unit, kernel, blocks, disjoint), metadata | choice._asdict())
+
+
+def to_scalars(unit: Unit, kernel: Kernel, launch_class: LaunchClass, why: str) -> Lowered:
+    shared = _place(kernel)
+    disjoint = launch_class.disjoint and not passes.communicates(kernel.function)
+    blocks, stack = scalar.write_blocks(kernel.function, grid.launch_inputs(unit.slots), {})
+    metadata = {"path": "scalar", "why": why, "shared": shared, "private": stack, "lanes": 1, "axis": "x"}
+    return Lowered(scalar.lower_powers(_module(unit, kernel, blocks, disjoint)), metadata)
+
+
+def _place(kernel: Kernel) -> int:
+    """Return the bytes of static shared memory."""
+    passes.pass_registers(kernel.function)
+    return passes.place_shared_arrays(kernel.function, kernel.rest)[1]
+
+
+def _module(unit: Unit, kernel: Kernel, blocks: Builder, disjoint: bool) -> str:
+    inputs = grid.launch_inputs(unit.slots)
+    arrays = {f"%slot.{at}" for at in data_slots(unit.parameters)} if disjoint else set()
+    functions = grid.with_entry(blocks, inputs, [value for value in inputs if value.text in arrays])
+    return floor_division.define(re.sub(r"(?m)^declare .*@kf\..*", "", kernel.rest)) + functions

@@ -1,0 +1,278 @@
+"""Cutting a function into regions, each of which all threads of a block can run before any starts the next.
+
+A region starts after each barrier, and wherever paths from two regions meet, so that no code is copied. Of the values
+that pass from one region to another, cheap integers are computed again, those that the whole block shares are kept
+once, and only the rest take a place in each vector's frame.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from kernelfold.backends.cpu import ir
+from kernelfold.backends.cpu.builder import long
+from kernelfold.backends.cpu.ir import Block, Function, Instruction, Value
+from kernelfold.backends.cpu.passes import PARAMETERS
+from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable
+from kernelfold.backends.cpu.vector.shapes import LANE, Shapes
+
+FRAME = PARAMETERS["frame"]
+#: A region leaves here a bit for each region that its threads go to next. Bit 0 is for those that returned.
+NEXT = Value("ptr", "%next.regions")
+#: This is the region of a thread that has returned. No thread comes back to the first.
+RETURNED = 0
+
+#: A value is computed again if that takes no more instructions than this.
+_MOST_RECOMPUTED = 32
+_CACHE_LINE = 64
+
+
+@dataclass
+class Region:
+    start: Block
+    blocks: list[Block] = field(default_factory=list)
+    #: These are the numbers of the regions to which its threads may go.
+    successors: list[int] = field(default_factory=list)
+    function: Function = field(default_factory=lambda: Function([]))
+    #: The function takes these parameters, each with the value that its place has when the region starts.
+    reads: dict[Value, Value] = field(default_factory=dict)
+
+
+def find_starts(flow: Flow, given: Iterable[Block]) -> list[Block]:
+    """Return the blocks at which regions start, in order, if they must at the given ones."""
+    wanted = set(given)
+    start_of: dict[Block, Block] = {}
+    for block in flow.blocks():
+        sources = {start_of[source] for source in flow.predecessors[block] if source in start_of}
+        is_start = block in wanted or len(sources) != 1 or wanted & flow.loops.get(block, set())
+        start_of[block] = block if is_start else sources.pop()
+    return [block for block, start in start_of.items() if block is start and block.successors]
+
+
+class Partition:
+    """The regions of a function, numbered as their starts are given.
+
+    In `shapes`, a value is uniform only if all threads that hold it at one time agree. If the threads may `scatter`
+    over several regions, each one's region is kept at the start of its vector's frame.
+    """
+
+    def __init__(self, function: Function, shapes: Shapes, starts: list[Block], scatter: bool) -> None:
+        self._shapes, self._scatter, self._exit = shapes, scatter, function.blocks[-1]
+        self.regions = [Region(start) for start in starts]
+        #: These are the places of the shared values, with the type of each.
+        self.common: dict[Value, str] = {}
+        self.bytes_per_thread = 4 * scatter
+        self._numbers = {start: number for number, start in enumerate(starts)}
+        self._region_of: dict[Block, Region] = {}
+        for block in shapes.flow.blocks()[:-1]:
+            if block in self._numbers:
+                region = self.regions[self._numbers[block]]
+            else:
+                region = next(filter(None, map(self._region_of.get, shapes.flow.predecessors[block])))
+            self._region_of[block] = region
+            region.blocks.append(block)
+
+        self._move_local_arrays(function)
+        self._entering = {phi for start in starts for phi in start.phis}
+        self._home = {
+            inst: region for block, region in self._region_of.items() for inst in block.instructions
+        }
+        self._costs: dict[Value, int] = {}
+        for inst in self._home:
+            self._estimate(inst)
+        self._places = self._assign_places()
+        self.bytes_per_thread += -self.bytes_per_thread % max(_CACHE_LINE // shapes.lanes, 8)
+        for region in self.regions:
+            self._extract(region)
+
+    @property
+    def set_type(self) -> str:
+        """This integer has a bit for each region."""
+        return f"i{len(self.regions) + -len(self.regions) % 64}"
+
+    def _reserve(self, size: int, alignment: int) -> int:
+        """Return the offset in a frame of so many more bytes for each lane."""
+        start = self.bytes_per_thread + -self.bytes_per_thread % alignment
+        self.bytes_per_thread = start + size
+        return start * self._shapes.lanes
+
+    def _move_local_arrays(self, function: Function) -> None:
+        lanes = self._shapes.lanes
+        for alloca in [inst for inst in function if inst.op == "alloca"]:
+            offset = self._reserve(alloca.detail // lanes, max(_CACHE_LINE // lanes, 8))
+            alloca.op, alloca.operands, alloca.detail = "gep", [FRAME, long(offset)], 1
+
+    def _estimate(self, inst: Instruction) -> None:
+        """Note how many instructions it takes to compute a value again, if that is the way to have it.
+
+        So an address keeps its stride. The operands must be parameters, shared, or computed again themselves.
+        """
+        is_clamp = inst.calls("llvm.smin.", "llvm.smax.", "llvm.umin.", "llvm.umax.")
+        if not (inst.op in ir.ELEMENTWISE or is_clamp):
+            return
+        if any(value.type[0] not in "ip" for value in (inst, *inst.operands)):
+            return
+        made = [value for value in inst.operands if isinstance(value, Instruction)]
+        if all(value in self._costs or self._shapes[value] == 0 for value in made):
+            cost = 1 + sum(self._costs.get(value, 0) for value in made)
+            if cost <= _MOST_RECOMPUTED:
+                self._costs[inst] = cost
+
+    def _edges(self, region: Region) -> list[tuple[Block, Block]]:
+        edges = ((block, after) for block in region.blocks for after in dict.fromkeys(block.successors))
+        return [(block, after) for block, after in edges if after in self._numbers or after is self._exit]
+
+    def _is_foreign(self, value: Value, region: Region) -> bool:
+        return value in self._entering or self._home.get(value, region) is not region  # type: ignore[call-overload]
+
+    def _loaded_by(self, region: Region) -> dict[Value, None]:
+        """Return the values that the region takes from their places."""
+        own = (inst for block in region.blocks for inst in block.instructions if inst not in self._entering)
+        used = [operand for inst in own for operand in inst.operands]
+        used += [_incoming(phi, block) for block, after in self._edges(region) for phi in after.phis]
+        waiting = [value for value in used if self._is_foreign(value, region)]
+        seen: dict[Value, None] = {}
+        while waiting:
+            value = waiting.pop()
+            if isinstance(value, Instruction) and value not in seen:
+                seen[value] = None
+                waiting += value.operands if value in self._costs else ()
+        return {value: None for value in seen if value not in self._costs}
+
+    def _assign_places(self) -> dict[Value, Value | int]:
+        """Return the pointer of each shared value, and the offset in the frame of each other.
+
+        A phi has one place with its operands unless they are needed at the same time, so that a sum which a loop
+        carries is not copied in each turn.
+        """
+        loads = [self._loaded_by(region) for region in self.regions]
+        groups = {value: [value] for loaded in loads for value in loaded}
+        clashes = self._needed_together(loads)
+        for phi in [value for value in groups if value in self._entering and self._shapes[value] != 0]:
+            assert isinstance(phi, Instruction)
+            for operand in (value for value in phi.operands if value in groups and self._shapes[value] != 0):
+                ours, theirs = groups[phi], groups[operand]
+                if not any(live.intersection(ours) and live.intersection(theirs) for live in clashes):
+                    groups |= dict.fromkeys(ours + theirs, ours + theirs)
+
+        places: dict[Value, Value | int] = {}
+        for value in sorted(groups, key=lambda value: -ir.size_of(value.type)):
+            if value in places:
+                continue
+            if self._shapes[value] == 0:
+                places[value] = pointer = Value("ptr", f"{value.text}.place")
+                self.common[pointer] = value.type
+            elif value.type[0] in "{[<" or ir.size_of(value.type) > 8:
+                raise Unvectorisable(f"lanes keep different values of the type {value.type} across a barrier")
+            else:
+                size = ir.size_of(value.type)
+                places |= dict.fromkeys(groups[value], self._reserve(size, size))
+        return places
+
+    def _needed_together(self, loads: list[dict[Value, None]]) -> list[set[Value]]:
+        """Return the values that are live at the start of each region, and at the end of each."""
+        at_start = {region.start: set(loaded) for region, loaded in zip(self.regions, loads, strict=True)}
+        at_end: dict[Block, set[Value]] = {start: set() for start in at_start}
+        size = -1
+        while size != (size := sum(map(len, at_start.values()))):
+            for region in reversed(self.regions):
+                for _, after in self._edges(region):
+                    at_end[region.start] |= at_start.get(after, set()).difference(after.phis)
+                at_start[region.start] |= {
+                    value for value in at_end[region.start] if self._is_foreign(value, region)
+                }
+        return [*at_start.values(), *at_end.values()]
+
+    def _extract(self, region: Region) -> None:
+        """Make the region a function, which loads what it needs first, and stores each value once it has it."""
+        blocks, copies = ir.clone_blocks(region.blocks)
+        entry, leave = Block(), Block(instructions=[ir.make("ret", "void")])
+        taken: dict[Value, Value] = {}
+
+        def here(value: Value) -> Value:
+            if self._is_foreign(value, region):
+                return self._take(value, region, entry.instructions, taken)
+            return copies.get(value, value)
+
+        for old, new in blocks.items():
+            new.instructions, pairs = [], list(zip(old.instructions, new.instructions, strict=True))
+            stores: list[Instruction] = []
+            for inst, copy in (pair for pair in pairs if pair[0] not in self._entering):
+                if inst.op != "phi":
+                    new.instructions, stores = new.instructions + stores, []
+                copy.operands = list(map(here, inst.operands))
+                new.instructions.append(copy)
+                if inst in self._places:
+                    stores += self._store(copy, self._places[inst])
+
+        exits = []
+        edges = self._edges(region)
+        region.successors = sorted({self._numbers.get(after, RETURNED) for _, after in edges})
+        for block, after in edges:
+            way_out = Block()
+            for phi in (phi for phi in after.phis if phi in self._places):
+                value = _incoming(phi, block)
+                is_in_place = self._places.get(value) == self._places[phi] and self._shapes[phi] != 0
+                if not is_in_place:
+                    way_out.instructions += self._store(here(value), self._places[phi])
+            way_out.instructions += self._go_to(self._numbers.get(after, RETURNED), region)
+            way_out.instructions.append(ir.branch(leave))
+            jump = blocks[block].instructions[-1]
+            jump.blocks = [
+                way_out if target is blocks.get(after, after) else target for target in jump.blocks
+            ]
+            exits.append(way_out)
+        entry.instructions.append(ir.branch(blocks[region.start]))
+        region.function = Function([entry, *blocks.values(), *exits, leave])
+
+    def _take(
+        self, value: Value, region: Region, code: list[Instruction], taken: dict[Value, Value]
+    ) -> Value:
+        if not isinstance(value, Instruction):
+            return value
+        if value in taken:
+            return taken[value]
+        if value in self._costs:
+            operands = {operand: self._take(operand, region, code, taken) for operand in value.operands}
+            code.append(ir.clone(value, operands))
+        elif isinstance(place := self._places[value], Value):
+            taken[value] = Value(value.type, f"{value.text}.kept")
+            region.reads[taken[value]] = place
+            return taken[value]
+        else:
+            code += _address(place, value.type)
+            code.append(ir.make("load", _in_memory(value.type), code[-1], detail=ir.size_of(value.type)))
+            if code[-1].type != value.type:
+                code.append(ir.make("trunc", value.type, code[-1]))
+        taken[value] = code[-1]
+        return code[-1]
+
+    def _store(self, value: Value, place: Value | int) -> list[Instruction]:
+        if isinstance(place, Value):
+            return [ir.make("store", "void", value, place, detail=1)]
+        code = []
+        if _in_memory(value.type) != value.type:
+            code.append(value := ir.make("zext", _in_memory(value.type), value))
+        code += _address(place, value.type)
+        return [*code, ir.make("store", "void", value, code[-1], detail=ir.size_of(value.type))]
+
+    def _go_to(self, number: int, region: Region) -> list[Instruction]:
+        bit = Value(self.set_type, str(1 << number))
+        if not self._scatter:
+            return self._store(bit, NEXT) if len(region.successors) > 1 else []
+        others = ir.make("load", self.set_type, NEXT, detail=1)
+        both = ir.make("or", self.set_type, others, bit)
+        return [*self._store(Value("i32", str(number)), 0), others, both, *self._store(both, NEXT)]
+
+
+def _incoming(phi: Instruction, block: Block) -> Value:
+    return phi.operands[phi.blocks.index(block)]
+
+
+def _in_memory(type: str) -> str:
+    return f"i{8 * ir.size_of(type)}" if type[0] == "i" else type
+
+
+def _address(offset: int, type: str) -> list[Instruction]:
+    """Return the instructions that give a lane's own address within a place of the frame."""
+    place = ir.make("gep", "ptr", FRAME, long(offset), detail=1)
+    return [place, ir.make("gep", "ptr", place, LANE, detail=ir.size_of(type))]
