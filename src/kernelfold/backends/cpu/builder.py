@@ -86,6 +86,21 @@ class Builder:
             result = self.select(result, other, FALSE)
         return result
 
+    def broadcast(self, scalar: Value, lanes: int) -> Value:
+        type = f"<{lanes} x {scalar.type}>"
+        one = self.emit(type, f"insertelement {type} poison, {scalar}, i32 0")
+        return self.emit(type, f"shufflevector {one}, {type} poison, <{lanes} x i32> zeroinitializer")
+
+    def bits(self, mask: Value) -> Value:
+        type = f"i{mask.type[1:].split()[0]}"
+        return self.emit(type, f"bitcast {mask} to {type}")
+
+    def any(self, mask: Value) -> Value:
+        return self.op("icmp ne", self.bits(mask), 0)
+
+    def all(self, mask: Value) -> Value:
+        return self.op("icmp eq", self.bits(mask), -1)
+
     def new_label(self) -> str:
         return next(self._names)
 

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import glob
+import math
 import os
 import sys
 import threading
@@ -163,11 +164,10 @@ def _preparation(pool: Pool, metadata: dict[str, Any]) -> Callable[[Launch], Non
     def prepare(launch: Launch) -> None:
         if metadata["prints"]:
             sys.stdout.flush()
-        sizes = dict(zip("xyz", launch.block, strict=True))
-        sizes[metadata["axis"]] += -sizes[metadata["axis"]] % metadata["lanes"]
-        pool.need_stacks(metadata["private"] * sizes["x"] * sizes["y"] * sizes["z"])
+        pool.need_stacks(frames + stack * math.prod(launch.block))
 
-    return prepare if metadata["private"] or metadata["prints"] else None
+    frames, stack = metadata.get("frames", 0), metadata.get("stack", 0)
+    return prepare if frames or stack or metadata["prints"] else None
 
 
 def _error(unit: Unit, launch: Launch, status: int, thread: list[int], block: list[int]) -> Exception:

@@ -55,16 +55,16 @@ def vectorised(
     launch_class: LaunchClass,
     generic: Choice | None = None,
 ) -> Lowered:
-    module = llvm.parse(_with_constants(source, unit, folding), codegen.machine(isa, tuned=False))
+    bits = grid.folded_bits(folding) | ({} if launch_class.lanes else {"ntid.y": 1, "ntid.z": 1})
+    module = llvm.parse(_with_constants(source, unit, bits), codegen.machine(isa, tuned=False))
     kernel = Kernel.parse(unit, str(link.optimise_scalar(module, isa)))
     passes.drop_hints(kernel.function)
     launches = Launches(launch_class.lanes, folding.block)
     return lowering.to_vectors(unit, kernel, isa, launch_class.disjoint, launches, generic)
 
 
-def _with_constants(source: str, unit: Unit, folding: Folding) -> str:
+def _with_constants(source: str, unit: Unit, bits: dict[str, int]) -> str:
     """Make constants of the folded slots and sizes, and narrow the ranges of the positions."""
-    bits = grid.folded_bits(folding)
     head = re.search(rf"(?m)^define .*@{link.KERNEL}\(.*\n.*:\n", source)
     assert head
     start = re.sub(

@@ -147,8 +147,8 @@ def global_positions(out: Builder, place: Bindings) -> dict[Value, Value]:
 
 def first_thread(out: Builder, place: Bindings, axis: str) -> Value:
     """Return the position in the whole grid of the block's first thread."""
-    block = out.cast("zext", place[PARAMETERS[f"ctaid.{axis}"]], "i64")
-    return out.op("mul nuw nsw", block, width(out, axis))
+    block = PARAMETERS[f"ctaid.{axis}"]
+    return out.op("mul nuw nsw", out.cast("zext", place.get(block, block), "i64"), width(out, axis))
 
 
 def width(out: Builder, axis: str) -> Value:

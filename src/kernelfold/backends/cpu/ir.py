@@ -69,6 +69,12 @@ def clone(instruction: Instruction, replacements: Mapping[Value, Value]) -> Inst
     )
 
 
+def phi(type: str, incoming: Mapping["Block", Value]) -> Instruction:
+    instruction = make("phi", type, *incoming.values())
+    instruction.blocks = list(incoming)
+    return instruction
+
+
 def branch(*targets: "Block", on: Value | None = None) -> Instruction:
     instruction = make("br", "void", *([on] if on else []))
     instruction.blocks = list(targets)
@@ -91,8 +97,8 @@ class Block:
     def split(self, at: int) -> "Block":
         """Move the instructions from this one on to a new block, to which this one then jumps."""
         rest = Block(instructions=self.instructions[at:])
-        for phi in (phi for successor in rest.successors for phi in successor.phis):
-            phi.blocks = [rest if source is self else source for source in phi.blocks]
+        for merge in (merge for successor in rest.successors for merge in successor.phis):
+            merge.blocks = [rest if source is self else source for source in merge.blocks]
         self.instructions[at:] = [branch(rest)]
         return rest
 

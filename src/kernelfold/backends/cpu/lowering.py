@@ -55,8 +55,8 @@ def to_vectors(
     inputs = grid.launch_inputs(unit.slots)
     # All threads of a block run within one call, so that only other blocks can break `noalias`.
     disjoint = disjoint and not passes.communicates(kernel.function)
-    blocks, choice, frame = vector.write_blocks(kernel.function, inputs, isa, launches, generic)
-    metadata = {"path": "vector", "why": choice.describe(isa), "shared": shared, "private": frame}
+    blocks, choice, frames = vector.write_blocks(kernel.function, inputs, isa, launches, generic)
+    metadata = {"path": "vector", "why": choice.describe(isa), "shared": shared, "frames": frames}
     return Lowered(_module(unit, kernel, blocks, disjoint), metadata | choice._asdict())
 
 
@@ -64,7 +64,7 @@ def to_scalars(unit: Unit, kernel: Kernel, launch_class: LaunchClass, why: str) 
     shared = _place(kernel)
     disjoint = launch_class.disjoint and not passes.communicates(kernel.function)
     blocks, stack = scalar.write_blocks(kernel.function, grid.launch_inputs(unit.slots), {})
-    metadata = {"path": "scalar", "why": why, "shared": shared, "private": stack, "lanes": 1, "axis": "x"}
+    metadata = {"path": "scalar", "why": why, "shared": shared, "stack": stack}
     return Lowered(scalar.lower_powers(_module(unit, kernel, blocks, disjoint)), metadata)
 
 

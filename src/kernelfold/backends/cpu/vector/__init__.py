@@ -8,7 +8,7 @@ takes the tests out of most vectors. `emit` writes one vector's code, by the ana
 from kernelfold.backends.cpu.builder import Builder
 from kernelfold.backends.cpu.host import Isa
 from kernelfold.backends.cpu.ir import Function, Value
-from kernelfold.backends.cpu.vector import choices, progress, rewrites, schedule
+from kernelfold.backends.cpu.vector import choices, progress, refill, rewrites, schedule
 from kernelfold.backends.cpu.vector.choices import Choice, Launches
 from kernelfold.backends.cpu.vector.flow import Flow
 from kernelfold.backends.cpu.vector.rows import Plan
@@ -18,17 +18,19 @@ from kernelfold.backends.cpu.vector.shapes import Shapes
 def write_blocks(
     function: Function, inputs: list[Value], isa: Isa, launches: Launches, generic: Choice | None
 ) -> tuple[Builder, Choice, int]:
-    """Return the code that runs a range of blocks, how it does, and the bytes of frame that a thread needs.
+    """Return the code that runs a range of blocks, how it does, and the bytes that it needs for frames.
 
     `generic` is the generic code's choice, if this is folded code.
     """
     flow = Flow(function)
     choice = choices.choose(function, flow, isa, launches, generic)
-    progress.check(function, Shapes(flow, choice.lanes, choice.axis))
+    shapes = Shapes(flow, choice.lanes, choice.axis)
+    progress.check(function, shapes)
+    uneven = choices.uneven_loop(function, shapes)
     rewrites.spread_local_arrays(function, choice.lanes)
     out = Builder({}, "b")
-    plan = Plan(isa, choice, inputs, prefetches=bool(function.calls("kf_barrier", "kf.warp.")))
-    if function.calls("kf_barrier"):
-        return out, choice, schedule.between_barriers(out, function, plan)
-    schedule.without_barriers(out, function, plan)
-    return out, choice, 0
+    row_axes = "xyz".replace(choice.axis, "") if launches.filled else ""
+    plan = Plan(isa, choice, inputs, row_axes, prefetches=bool(function.calls("kf_barrier", "kf.warp.")))
+    if uneven:
+        return out, choice, refill.run_blocks(out, function, uneven, plan)
+    return out, choice, schedule.run_blocks(out, function, plan)

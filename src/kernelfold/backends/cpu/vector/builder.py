@@ -94,26 +94,22 @@ class VectorBuilder(Builder):
     def float_constant(self, number: float) -> Value:
         return self.splat_constant("float", real_text(struct.unpack("f", struct.pack("f", number))[0]))
 
-    def ramp(self, type: str, stride: int = 1) -> Value:
-        return Value(
-            self.wide(type), f"<{', '.join(f'{type} {lane * stride}' for lane in range(self.lanes))}>"
-        )
-
     def splat(self, scalar: Value) -> Value:
         type = self.wide(scalar.type)
         if scalar.text in ("poison", "undef", "zeroinitializer"):
             return Value(type, scalar.text)
         if type[0] == "{":
             raise Unvectorisable("a structure is the same in some lanes and not in others")
-        one = self.emit(type, f"insertelement {type} poison, {scalar}, i32 0")
-        return self.emit(type, f"shufflevector {one}, {type} poison, {self.wide('i32')} zeroinitializer")
+        return self.broadcast(scalar, self.lanes)
 
     def spread(self, first: Value, stride: int) -> Value:
         if not stride:
             return self.splat(first)
         if first.type == "ptr":
-            return self.emit(self.wide("ptr"), f"getelementptr i8, {first}, {self.ramp('i64', stride)}")
-        return self.op("add", self.splat(first), self.ramp(first.type, stride))
+            return self.emit(
+                self.wide("ptr"), f"getelementptr i8, {first}, {ramp('i64', self.lanes, stride)}"
+            )
+        return self.op("add", self.splat(first), ramp(first.type, self.lanes, stride))
 
     def vector(self, value: Value) -> Value:
         stride = self.shapes[value]
@@ -123,18 +119,21 @@ class VectorBuilder(Builder):
         stride = self.shapes[value]
         return self.speculations.get(value) if stride is None else Speculation(stride, value)
 
-    def bits(self, mask: Value) -> Value:
-        return self.emit(f"i{self.lanes}", f"bitcast {mask} to i{self.lanes}")
-
-    def any(self, mask: Value) -> Value:
-        return self.op("icmp ne", self.bits(mask), 0)
-
-    def all(self, mask: Value) -> Value:
-        return self.op("icmp eq", self.bits(mask), -1)
-
     def active(self, condition: Value) -> Value:
         """Return the running lanes in which it holds. What the others hold may be poison."""
         return self.op("and", self.mask, self.freeze(condition))
+
+
+def ramp(type: str, lanes: int, stride: int = 1) -> Value:
+    return Value(f"<{lanes} x {type}>", f"<{', '.join(f'{type} {lane * stride}' for lane in range(lanes))}>")
+
+
+def mask_of(out: Builder, bits: Value, lanes: int) -> Value:
+    """Return the mask that has these bits. Before AVX-512, LLVM would make a bit cast lane by lane."""
+    type = "i64" if lanes > 32 else "i32"
+    own = Value(f"<{lanes} x {type}>", f"<{', '.join(f'{type} {1 << lane}' for lane in range(lanes))}>")
+    number = out.cast("zext" if ir.bits(bits.type) < ir.bits(type) else "trunc", bits, type)
+    return out.op("icmp ne", out.op("and", out.broadcast(number, lanes), own), 0)
 
 
 def real_text(number: float) -> str:

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from kernelfold.backends.cpu import ir
 from kernelfold.backends.cpu.host import AVX512, Isa
-from kernelfold.backends.cpu.ir import Function, Value
-from kernelfold.backends.cpu.passes import PARAMETERS
-from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable
+from kernelfold.backends.cpu.ir import Block, Function, Instruction, Value
+from kernelfold.backends.cpu.library import is_c_math
+from kernelfold.backends.cpu.passes import PARAMETERS, communicates
+from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable, as_counter
 from kernelfold.backends.cpu.vector.shapes import Shapes
 from kernelfold.compiler.abi import Dim3
 
@@ -56,6 +57,7 @@ def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic
     shapes = Shapes(flow, WARP, axis)
     native = _native_lanes(function, shapes, isa)
     lanes = WARP if has_warps else _preferred_lanes(function, shapes, isa, native)
+    lanes = int(__import__("os").environ.get("KF_LANES", lanes))
     if filled:
         lanes = min(lanes, filled[axis])
     elif not (has_warps or crosses_blocks):
@@ -72,7 +74,8 @@ def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic
     # Frames and local arrays are laid out for one number of lanes.
     has_one_width = has_warps or is_ordered or local or function.calls("kf_barrier")
     edge_lanes = lanes if has_one_width else min(lanes, max(native, 4, lanes // 2 if flow.loops else 0))
-    return Choice(lanes, edge_lanes, axis, crosses_blocks, bool(flow.loops) or _jumps_about(flow, axis))
+    keeps_tiles = not crosses_blocks or bool(flow.loops) or _jumps_about(flow, axis)
+    return Choice(lanes, edge_lanes, axis, crosses_blocks, keeps_tiles)
 
 
 def _shows_order(function: Function) -> bool:
@@ -82,10 +85,10 @@ def _shows_order(function: Function) -> bool:
     return any(users[inst] or inst.detail in ("fadd", "fsub", "xchg", None) for inst in atomics)
 
 
-def _accesses(flow: Flow, axis: str) -> list[tuple[int, bool]]:
+def _accesses(flow: Flow, axis: str) -> dict[Instruction, tuple[int, bool]]:
     """Return each access's depth in loops, and whether it is likely to be a gather or a scatter along this axis."""
     steps: dict[Value, int] = {PARAMETERS[f"tid.{axis}"]: 1, PARAMETERS[f"gid.{axis}"]: 1}
-    accesses = []
+    accesses = {}
     for block in flow.order:
         for inst in block.instructions:
             # Roughly, 0 is a uniform value, 1 a contiguous one and 2 any other.
@@ -94,18 +97,20 @@ def _accesses(flow: Flow, axis: str) -> list[tuple[int, bool]]:
             scales = inst.op in ("mul", "shl", "load") or (inst.op == "gep" and inst.detail > 16 and given[1])
             steps[inst] = 2 if moving and scales else moving
             if inst.op in ("load", "store"):
-                accesses.append((flow.depth(block), steps.get(inst.operands[-1]) == 2))
+                accesses[inst] = flow.depth(block), steps.get(inst.operands[-1]) == 2
     return accesses
 
 
 def _cost(flow: Flow, axis: str) -> float:
     """Estimate the cost of the memory accesses, if lanes are neighbours along this axis. Ties go to x."""
-    cost = sum(8**depth * (8 if is_scattered else 1) for depth, is_scattered in _accesses(flow, axis))
+    cost = sum(
+        8**depth * (8 if is_scattered else 1) for depth, is_scattered in _accesses(flow, axis).values()
+    )
     return (cost + 1) * (1.5 if axis == "y" else 1)
 
 
 def _jumps_about(flow: Flow, axis: str) -> bool:
-    return any(is_scattered for _, is_scattered in _accesses(flow, axis))
+    return any(is_scattered for _, is_scattered in _accesses(flow, axis).values())
 
 
 def _native_lanes(function: Function, shapes: Shapes, isa: Isa) -> int:
@@ -123,8 +128,7 @@ def _preferred_lanes(function: Function, shapes: Shapes, isa: Isa, native: int) 
     varying = [inst for inst in function if shapes[inst] is None]
     registers = 4 if len(varying) < 100 else 2 if len(varying) < 600 else 1
     # An innermost loop that lanes leave at different times wastes more of a wider vector.
-    innermost = [body for body in shapes.flow.loops.values() if len(body & shapes.flow.loops.keys()) == 1]
-    diverges = any(body & shapes.divergent for body in innermost)
+    diverges = any(shapes.flow.loops[header] & shapes.divergent for header in shapes.flow.innermost())
     if isa is not AVX512 and diverges:
         # Masks then live in vector registers too, of which there are fewer.
         registers = min(registers, 2)
@@ -134,3 +138,76 @@ def _preferred_lanes(function: Function, shapes: Shapes, isa: Isa, native: int) 
         return WARP
     # Beyond a warp, lanes idle in the smallest blocks. Only a loop's long chains make up for that.
     return min(lanes, 2 * WARP if shapes.flow.loops and not diverges else WARP)
+
+
+def loops_round_threads(shapes: Shapes) -> set[Block]:
+    """Return the loops that should have the loop over threads inside them, and not round them.
+
+    That takes the lanes' values through memory in each turn, and does once for a tile what all its threads share.
+    It pays if that includes a function of the mathematical library. `shapes` are those of a whole tile.
+    """
+    flow, chosen = shapes.flow, set()
+    for header in flow.innermost():
+        body = flow.loops[header]
+        calls = (inst for block in body for inst in block.instructions if inst.op == "call")
+        is_costly = any(is_c_math(call.detail) and shapes[call] == 0 for call in calls)
+        is_costly = is_costly or __import__("os").environ.get("KF_INTER")
+        leaves_apart = any(not body.issuperset(block.successors) for block in body & shapes.divergent)
+        around = [outer for outer, blocks in flow.loops.items() if header in blocks]
+        if (
+            is_costly
+            and not leaves_apart
+            and not any(shapes.may_pass_within(outer, header) for outer in around)
+        ):
+            chosen.add(header)
+    return chosen
+
+
+def uneven_loop(function: Function, shapes: Shapes) -> Block | None:
+    """Return the loop whose lanes should be refilled, if there is one.
+
+    Lanes leave it by a test on what they have computed in it. It is where the time goes, since every other loop is
+    inside it or round it, and its lanes lose nothing by holding unrelated threads.
+    """
+    flow, inputs = shapes.flow, function.inputs()
+    shares = (
+        PARAMETERS["worker"] in inputs
+        or PARAMETERS["lane"] in inputs
+        or function.calls("kf_barrier", "kf.warp.")
+    )
+    if shares or communicates(function) or any(inst.op == "alloca" for inst in function):
+        return None
+    if __import__("os").environ.get("KF_NOREFILL"):
+        return None
+    accesses = _accesses(flow, shapes.axis)
+    for header in sorted(flow.loops, key=flow.depth, reverse=True):
+        body = flow.loops[header]
+        inside = {inst for block in body for inst in block.instructions}
+        exits = [block for block in body & shapes.divergent if not body.issuperset(block.successors)]
+        is_nested = all(other in body or header in blocks for other, blocks in flow.loops.items())
+        steps_evenly = any(
+            not accesses[inst][1] and inst.operands[-1] in inside for inst in inside & accesses.keys()
+        )
+        if (
+            is_nested
+            and not steps_evenly
+            and _depends_on_state([block.instructions[-1] for block in exits], header, inside)
+        ):
+            return header
+    return None
+
+
+def _depends_on_state(branches: list[Instruction], header: Block, inside: set[Instruction]) -> bool:
+    """Whether they depend on a value that the loop carries, other than a counter."""
+    seen: set[Value] = set()
+    waiting: list[Value] = [*branches]
+    while waiting:
+        inst = waiting.pop()
+        if not isinstance(inst, Instruction) or inst not in inside or inst in seen:
+            continue
+        seen.add(inst)
+        if inst not in header.phis:
+            waiting += inst.operands
+        elif not (counter := as_counter(inst)) or counter.step in inside:
+            return True
+    return False

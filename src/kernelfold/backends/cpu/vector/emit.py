@@ -23,8 +23,8 @@ _SHORT_BLOCK = 16
 
 @functools.cache
 def mask_parameter(lanes: int) -> Value:
-    """Return the parameter that has a bit for each lane that is to run."""
-    return Value(f"i{lanes}", "%running")
+    """Return the parameter that says which lanes are to run."""
+    return Value(f"<{lanes} x i1>", "%running")
 
 
 def emit(
@@ -35,7 +35,7 @@ def emit(
     out.prefetches = prefetches
     mask = mask_parameter(lanes)
     if not is_full:
-        out.threads = out.emit(out.mask.type, f"bitcast {mask} to {out.mask.type}")
+        out.threads = mask
     _Emitter(function, out).write()
     verbatim = {line.split()[0] for inst in function if inst.op == "verbatim" for line in inst.detail}
     inputs = [value for value in function.inputs() if value.text not in verbatim]

@@ -9,8 +9,9 @@ need no repair.
 from collections import defaultdict
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from kernelfold.backends.cpu.ir import Block, Function, reverse_postorder
+from kernelfold.backends.cpu.ir import Block, Function, Instruction, Value, reverse_postorder
 
 
 class Unvectorisable(Exception):
@@ -121,6 +122,10 @@ class Flow:
         """Return the function's own blocks in order, or those of them that are `within` a set."""
         return [block for block in self.order if block in (self.predecessors if within is None else within)]
 
+    def innermost(self) -> list[Block]:
+        """Return the headers of the loops that hold no other."""
+        return [header for header, body in self.loops.items() if len(body & self.loops.keys()) == 1]
+
     def depth(self, block: Block) -> int:
         return sum(block in body for body in self.loops.values())
 
@@ -176,6 +181,21 @@ class Flow:
             if later in found:
                 found.update(self.targets(later))
         return found
+
+
+class Counter(NamedTuple):
+    start: Value
+    step: Value
+    #: This adds the step, for the next turn.
+    following: Instruction
+
+
+def as_counter(phi: Instruction) -> Counter | None:
+    """Take apart a phi to which each turn of its loop adds something."""
+    for start, following in (phi.operands, phi.operands[::-1]) if len(phi.operands) == 2 else ():
+        if isinstance(following, Instruction) and following.op == "add" and phi in following.operands:
+            return Counter(start, following.operands[following.operands[0] is phi], following)
+    return None
 
 
 def orders_memory(block: Block) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from kernelfold.backends.cpu import ir
 from kernelfold.backends.cpu.ir import Instruction, Value
-from kernelfold.backends.cpu.vector.builder import VectorBuilder
+from kernelfold.backends.cpu.vector.builder import VectorBuilder, mask_of
 
 
 def each_lane(out: VectorBuilder, instruction: Instruction) -> Value:
@@ -41,7 +41,7 @@ def vectors_apart(
     arguments = [out.bits(out.mask), *passed.values()]
     outer = out.lines, out.allocas, out.mask, out.block
     out.lines, out.allocas, out.block = [], [], "start"
-    out.mask = out.emit(out.mask.type, f"bitcast {arguments[0].type} %0 to {out.mask.type}")
+    out.mask = out.all_lanes() if out.is_full else mask_of(out, Value(arguments[0].type, "%0"), out.lanes)
     for at, given in enumerate(arguments[1:], 1):
         if given.text[0] == "%":
             out.emit(given.type, f"bitcast {given.type} %{at} to {given.type}", given.text)

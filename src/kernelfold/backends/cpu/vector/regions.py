@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from kernelfold.backends.cpu import ir
-from kernelfold.backends.cpu.builder import long
+from kernelfold.backends.cpu.builder import Bindings, Builder, long
 from kernelfold.backends.cpu.ir import Block, Function, Instruction, Value
 from kernelfold.backends.cpu.passes import PARAMETERS
 from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable
@@ -35,6 +35,9 @@ class Region:
     function: Function = field(default_factory=lambda: Function([]))
     #: The function takes these parameters, each with the value that its place has when the region starts.
     reads: dict[Value, Value] = field(default_factory=dict)
+
+    def read_common(self, out: Builder) -> Bindings:
+        return {value: out.read(value.type, place.text) for value, place in self.reads.items()}
 
 
 def find_starts(flow: Flow, given: Iterable[Block]) -> list[Block]:
@@ -88,6 +91,11 @@ class Partition:
     def set_type(self) -> str:
         """This integer has a bit for each region."""
         return f"i{len(self.regions) + -len(self.regions) % 64}"
+
+    def allocate(self, out: Builder) -> None:
+        """Give the places that all threads share to the function that runs the regions."""
+        places = {**self.common, NEXT: self.set_type}
+        out.allocas += [f"{place.text} = alloca {type}" for place, type in places.items()]
 
     def _reserve(self, size: int, alignment: int) -> int:
         """Return the offset in a frame of so many more bytes for each lane."""

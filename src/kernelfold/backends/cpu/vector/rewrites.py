@@ -4,6 +4,7 @@ from collections.abc import Container
 
 from kernelfold.backends.cpu import ir
 from kernelfold.backends.cpu.ir import Function, Instruction, Value
+from kernelfold.backends.cpu.vector.flow import as_counter
 from kernelfold.backends.cpu.vector.shapes import LANE, Shapes
 
 _LONGEST_FILL = 64
@@ -88,17 +89,10 @@ def split_inductions(function: Function, shapes: Shapes) -> None:
     """Write a counter with a varying start and a uniform step as that start plus a uniform counter."""
     for header, body in shapes.flow.loops.items():
         for phi in header.phis:
-            if len(phi.operands) != 2 or shapes[phi] is not None:
+            found = as_counter(phi)
+            if not found or shapes[phi] is not None or shapes[found.step] != 0:
                 continue
-            inner = phi.blocks[1] in body
-            start, following = phi.operands[not inner], phi.operands[inner]
-            if not (
-                isinstance(following, Instruction) and following.op == "add" and phi in following.operands
-            ):
-                continue
-            step = following.operands[following.operands[0] is phi]
-            if shapes[step] != 0:
-                continue
+            (start, step, following), inner = found, phi.blocks[1] in body
             counter = ir.make("phi", phi.type, *[Value(phi.type, "0")] * 2)
             counter.blocks = phi.blocks
             counter.operands[inner] = advanced = ir.make("add", phi.type, counter, step)

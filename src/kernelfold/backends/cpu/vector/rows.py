@@ -1,21 +1,27 @@
-"""The loop over a row of threads, for a function that has no barrier."""
+"""The loops over a tile of threads, for a function that has no barrier.
 
-from collections.abc import Container
+A tile is some stretch of the lanes' axis, in each row of a block.
+"""
+
+import contextlib
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from kernelfold.backends.cpu.builder import TRUE, Builder, Helpers, Routine, long
+from kernelfold.backends.cpu import grid
+from kernelfold.backends.cpu.builder import TRUE, Bindings, Builder, Helpers, Routine, long
 from kernelfold.backends.cpu.host import Isa
 from kernelfold.backends.cpu.ir import Function, Value
 from kernelfold.backends.cpu.passes import PARAMETERS
 from kernelfold.backends.cpu.vector import rewrites, versioning
+from kernelfold.backends.cpu.vector.builder import ramp
 from kernelfold.backends.cpu.vector.choices import Choice
 from kernelfold.backends.cpu.vector.emit import emit, mask_parameter
 from kernelfold.backends.cpu.vector.flow import Flow
 from kernelfold.backends.cpu.vector.shapes import Shapes
 
-#: A row's routine runs the threads from `START` up to `END`, and the frame of thread 0 is at `FRAMES`.
-START, END, FRAMES = Value("i64", "%row.start"), Value("i64", "%row.end"), Value("ptr", "%row.frames")
-#: Whether all of them are due in this region.
+#: A tile reaches from `START` up to `END` along the lanes' axis.
+START, END = Value("i64", "%tile.start"), Value("i64", "%tile.end")
+#: Whether all its threads are due in the region that is running.
 ALL_DUE = Value("i1", "%all.due")
 
 
@@ -24,11 +30,21 @@ class Plan(NamedTuple):
     choice: Choice
     #: These are the launch's values.
     inputs: list[Value]
+    #: These are the axes besides the lanes' along which a block may have more than one thread.
+    row_axes: str
     prefetches: bool
+
+    @property
+    def position(self) -> Value:
+        """The parameter that counts threads along the lanes' axis."""
+        return PARAMETERS[f"{'gid' if self.choice.crosses_blocks else 'tid'}.{self.choice.axis}"]
+
+    def shapes(self, function: Function) -> Shapes:
+        return Shapes(Flow(function), self.choice.lanes, self.choice.axis)
 
 
 class Frames(NamedTuple):
-    """What a region of a kernel with barriers keeps in memory."""
+    """What a region keeps in memory. Each vector of the tile has a frame, row after row."""
 
     bytes_per_thread: int = 0
     #: All threads store the same in these places.
@@ -37,69 +53,120 @@ class Frames(NamedTuple):
     region: int | None = None
 
 
-def define_row(helpers: Helpers, function: Function, plan: Plan, frames: Frames) -> Routine:
+def define_tile(helpers: Helpers, function: Function, plan: Plan, frames: Frames) -> Routine:
     """Spans that pass the function's tests alike run whole vectors of a version without them.
 
     The vectors between the spans run the function as it is, under a mask.
     """
-    choice, out = plan.choice, Builder(helpers, "r")
-    lanes, axis = choice.lanes, choice.axis
-    position = PARAMETERS[f"{'gid' if choice.crosses_blocks else 'tid'}.{axis}"]
-    rewrites.split_inductions(function, Shapes(Flow(function), lanes, axis))
-    quick = function.copy()
+    rewrites.split_inductions(function, plan.shapes(function))
+    out = Builder(helpers, "r")
+    _TileWriter(out, function, plan, frames).write()
+    return out.define(
+        [START, END, ALL_DUE, grid.FRAMES, *PARAMETERS.values(), *plan.inputs, *function.inputs()]
+    )
 
-    def run(routine: Routine, thread: Value, mask: Value | None = None) -> None:
-        bindings = {
-            position: out.cast("trunc nuw nsw", thread, position.type),
-            PARAMETERS["lane"]: Value("i32", "0"),
-            PARAMETERS["frame"]: frame_of(thread),
-        }
-        out.invoke(routine, bindings | ({mask_parameter(choice.edge_lanes): mask} if mask else {}))
 
-    def frame_of(thread: Value) -> Value:
-        if not frames.bytes_per_thread:
-            return Value("ptr", "null")
-        return out.offset(FRAMES, out.op("mul", thread, frames.bytes_per_thread))
-
-    def whole_vectors() -> Value:
-        versioning.in_loops(quick, lanes, axis)
-        routine = emit(helpers, quick, plan.isa, lanes, axis, True, plan.prefetches)
-        stop = out.op("add", start, out.select(span.is_busy, whole, long(lanes)))
-        with out.counting(start, stop, lanes) as thread:
-            run(routine, thread)
-        return whole
-
-    def edge() -> Value:
-        routine = emit(helpers, function, plan.isa, choice.edge_lanes, axis, False, plan.prefetches)
-        with out.counting(start, out.least(out.op("add", start, lanes), END), choice.edge_lanes) as thread:
-            mask = _first_lanes(out, out.op("sub", END, thread), choice.edge_lanes)
-            if frames.region is not None:
-                due = lanes_in_region(out, frame_of(thread), frames.region, lanes)
-                mask = out.select(ALL_DUE, mask, out.op("and", mask, due))
-            with out.when(out.op("icmp ne", mask, 0)):
-                run(routine, thread, mask)
-        return long(lanes)
-
-    next_thread = out.variable_of(START)
-    with out.until(next_thread, END) as start:
-        first = out.cast("trunc nuw nsw", start, position.type)
-        span = versioning.over_span(
-            out, quick, Shapes(Flow(quick), lanes, axis), position, first, frames.common
+class _TileWriter:
+    def __init__(self, out: Builder, function: Function, plan: Plan, frames: Frames) -> None:
+        self._out, self._function, self._plan, self._frames = out, function, plan, frames
+        self._lanes = plan.choice.lanes
+        self._of_row = [PARAMETERS[f"tid.{axis}"] for axis in "xyz" if axis != plan.choice.axis]
+        self._of_row += [PARAMETERS[f"gid.{axis}"] for axis in "xy" if axis != plan.choice.axis]
+        #: Whether each vector is run in all rows before the next, so that they share the tests.
+        self._rows_inside = bool(plan.row_axes) and plan.choice.keeps_tiles
+        self._rows_inside = self._rows_inside and not versioning.depends_on(
+            function, plan.shapes(function), plan.position, self._of_row
         )
-        whole = out.op("and", out.least(span.length, out.op("sub", END, start)), -lanes)
-        is_quick = out.both(out.op("icmp ne", whole, 0), TRUE if frames.region is None else ALL_DUE)
-        out.write(next_thread, out.op("add", start, out.either(is_quick, whole_vectors, edge, likely=False)))
-    inputs = [*PARAMETERS.values(), *plan.inputs, *function.inputs()]
-    return out.define([START, END, FRAMES, ALL_DUE, *inputs])
+
+    def write(self) -> None:
+        out, plan, quick = self._out, self._plan, self._function.copy()
+        with self._each_row("" if self._rows_inside else plan.row_axes) as row:
+            next_thread = out.variable_of(START)
+            with out.until(next_thread, END) as start:
+                first = out.cast("trunc nuw nsw", start, plan.position.type)
+                rising = self._of_row if self._rows_inside else []
+                threads = versioning.Threads(plan.position, {**row, plan.position: first}, rising)
+                span = versioning.over_span(out, quick, plan.shapes(quick), threads, self._frames.common)
+                whole = out.op("and", out.least(span.length, out.op("sub", END, start)), -self._lanes)
+                is_quick = out.both(
+                    out.op("icmp ne", whole, 0), TRUE if self._frames.region is None else ALL_DUE
+                )
+                done = out.either(
+                    is_quick,
+                    lambda: self._whole_vectors(quick, row, start, whole, span.is_busy),
+                    lambda: self._edge(row, start),
+                    likely=False,
+                )
+                out.write(next_thread, out.op("add", start, done))
+
+    def _whole_vectors(
+        self, quick: Function, row: Bindings, start: Value, length: Value, is_busy: Value
+    ) -> Value:
+        out, plan = self._out, self._plan
+        versioning.in_loops(quick, self._lanes, plan.choice.axis)
+        routine = emit(out.helpers, quick, plan.isa, self._lanes, plan.choice.axis, True, plan.prefetches)
+        stop = out.op("add", start, out.select(is_busy, length, long(self._lanes)))
+        with self._each_vector(row, start, stop, self._lanes) as (bindings, _):
+            out.invoke(routine, bindings)
+        return length
+
+    def _edge(self, row: Bindings, start: Value) -> Value:
+        out, plan, lanes = self._out, self._plan, self._plan.choice.edge_lanes
+        routine = emit(out.helpers, self._function, plan.isa, lanes, plan.choice.axis, False, plan.prefetches)
+        stop = out.least(out.op("add", start, self._lanes), END)
+        with self._each_vector(row, start, stop, lanes) as (bindings, thread):
+            mask = first_lanes(out, out.op("sub", stop, thread), lanes)
+            if self._frames.region is None:
+                out.invoke(routine, {**bindings, mask_parameter(lanes): mask})
+            else:
+                due = lanes_in_region(out, bindings[PARAMETERS["frame"]], self._frames.region, lanes)
+                mask = out.select(ALL_DUE, mask, out.op("and", mask, due))
+                with out.when(out.any(mask)):
+                    out.invoke(routine, {**bindings, mask_parameter(lanes): mask})
+        return long(self._lanes)
+
+    @contextlib.contextmanager
+    def _each_row(self, axes: str) -> Iterator[Bindings]:
+        """Along the other axes, this gives the first row."""
+        with grid.each_thread(self._out, axes) as threads:
+            zeros = {value: Value("i32", "0") for value in self._of_row if value.type == "i32"}
+            place = {**zeros, **threads}
+            yield place | grid.global_positions(self._out, place)
+
+    @contextlib.contextmanager
+    def _each_vector(
+        self, row: Bindings, start: Value, stop: Value, lanes: int
+    ) -> Iterator[tuple[Bindings, Value]]:
+        out, plan = self._out, self._plan
+        rows = self._each_row(plan.row_axes) if self._rows_inside else contextlib.nullcontext(row)
+        with out.counting(start, stop, lanes) as thread, rows as place:
+            bindings = {
+                plan.position: out.cast("trunc nuw nsw", thread, plan.position.type),
+                PARAMETERS["lane"]: Value("i32", "0"),
+                PARAMETERS["frame"]: self._frame(place, thread),
+            }
+            yield {**place, **bindings}, thread
+
+    def _frame(self, row: Bindings, thread: Value) -> Value:
+        out, number = self._out, long(0)
+        if not self._frames.bytes_per_thread:
+            return Value("ptr", "null")
+        for axis in reversed(self._plan.row_axes):
+            index = out.cast("zext nneg", row[PARAMETERS[f"tid.{axis}"]], "i64")
+            number = out.op("add", out.op("mul", number, grid.width(out, axis)), index)
+        before = out.op("mul", number, padded(out, out.op("sub", END, START), self._lanes))
+        index = out.op("add", before, out.op("sub", thread, START))
+        return out.offset(grid.FRAMES, out.op("mul", index, self._frames.bytes_per_thread))
 
 
-def _first_lanes(out: Builder, count: Value, lanes: int) -> Value:
-    """Return a bit for each of so many lanes, which is at least one."""
-    missing = out.op("sub", long(lanes), out.least(count, long(lanes)))
-    return out.op("lshr", Value(f"i{lanes}", "-1"), out.cast("trunc", missing, f"i{lanes}"))
+def padded(out: Builder, width: Value, lanes: int) -> Value:
+    return out.op("and", out.op("add", width, lanes - 1), -lanes)
+
+
+def first_lanes(out: Builder, count: Value, lanes: int) -> Value:
+    return out.op("icmp slt", ramp("i32", lanes), out.broadcast(out.cast("trunc", count, "i32"), lanes))
 
 
 def lanes_in_region(out: Builder, frame: Value, region: int, lanes: int) -> Value:
-    """Return a bit for each lane that the frame shows to be due in this region."""
-    is_due = out.op("icmp eq", out.read(f"<{lanes} x i32>", frame.text), region)
-    return out.emit(f"i{lanes}", f"bitcast {is_due} to i{lanes}")
+    """Return the mask of the lanes that the frame shows to be due in this region."""
+    return out.op("icmp eq", out.read(f"<{lanes} x i32>", frame.text), region)

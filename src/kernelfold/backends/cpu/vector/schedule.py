@@ -1,124 +1,120 @@
-"""The order in which blocks, regions and rows of threads run."""
+"""The order in which blocks, tiles and regions run."""
+
+import contextlib
+from collections.abc import Iterator
 
 from kernelfold.backends.cpu import grid, ir
-from kernelfold.backends.cpu.builder import FALSE, TRUE, Bindings, Builder, Routine, long
+from kernelfold.backends.cpu.builder import TRUE, Bindings, Builder, long
 from kernelfold.backends.cpu.ir import Block, Function, Value
 from kernelfold.backends.cpu.passes import PARAMETERS
-from kernelfold.backends.cpu.vector import regions, rewrites, rows
+from kernelfold.backends.cpu.vector import choices, regions, rewrites, rows
 from kernelfold.backends.cpu.vector.flow import Flow
 from kernelfold.backends.cpu.vector.regions import NEXT, RETURNED, Partition
 from kernelfold.backends.cpu.vector.rows import Frames, Plan
 from kernelfold.backends.cpu.vector.shapes import LANE, Shapes
-from kernelfold.compiler.abi import DIVERGENT_BARRIER
+from kernelfold.compiler.abi import DIVERGENT_BARRIER, MOST_THREADS
 
 #: Threads add their votes to the first as they come to a barrier, and find the sum in the second after it.
 _VOTES, _SUM = Value("ptr", "%votes"), Value("ptr", "%votes.sum")
-_OF_THREAD = [LANE, *(PARAMETERS[name] for name in ("tid.x", "tid.y", "tid.z", "lane"))]
+_OF_THREAD = [LANE, *(PARAMETERS[name] for name in ("tid.x", "tid.y", "tid.z", "gid.x", "gid.y", "lane"))]
+#: If a row crosses blocks and has regions, a tile is this long, so that its frames stay in the first cache.
+_TILE = 512
 
 
-def _other_axes(plan: Plan) -> str:
-    return "xyz".replace(plan.choice.axis, "")
-
-
-def without_barriers(out: Builder, function: Function, plan: Plan) -> None:
-    """If the kernel allows it, a row goes on through the following blocks."""
-    choice, axis = plan.choice, plan.choice.axis
-    row = rows.define_row(out.helpers, function, plan, Frames())
-
-    def each_row(block: Bindings, start: Value, end: Value) -> None:
-        with grid.each_thread(out, _other_axes(plan)) as thread:
-            place = {**block, **thread}
-            out.invoke(row, place | grid.global_positions(out, place) | {rows.START: start, rows.END: end})
-
-    width = grid.width(out, axis)
-    axes = axis + _other_axes(plan) if choice.crosses_blocks else "xyz"
-    with grid.each_run(out, axes, choice.crosses_blocks) as (block, count):
-        if not choice.crosses_blocks:
-            each_row(block, long(0), width)
-            return
-        start = grid.first_thread(out, block, axis)
-        end = out.op("add", start, out.op("mul", count, width))
-        tile = out.op("sub", end, start)
-        if choice.keeps_tiles:
-            height = out.op("mul", *(PARAMETERS[f"ntid.{other}"] for other in _other_axes(plan)))
-            tile = out.select(out.op("icmp eq", height, 1), tile, _padded(out, width, choice.lanes))
-        with out.counting(start, end, tile) as first:
-            each_row(block, first, out.least(out.op("add", first, tile), end))
-
-
-def _padded(out: Builder, width: Value, lanes: int) -> Value:
-    return out.op("and", out.op("add", width, lanes - 1), -lanes)
-
-
-def between_barriers(out: Builder, function: Function, plan: Plan) -> int:
-    """Run each region for all threads of the block in turn. Return the bytes of frame that a thread needs."""
+def run_blocks(out: Builder, function: Function, plan: Plan) -> int:
+    """Write the code that runs a range of blocks, and return the bytes that it needs for frames."""
     released = _cut_at_barriers(function)
-    shapes, starts = _shapes_in_block(function, plan, released)
-    scatter = any(shapes.divergence.waiting[start] for start in starts)
-    # A barrier opens only when no thread can go on without it, so those that it holds come last.
-    starts.sort(key=released.__contains__)
-    partition = Partition(function, shapes, starts, scatter)
-    for place, type in {**partition.common, NEXT: partition.set_type, _VOTES: "i32", _SUM: "i32"}.items():
-        out.allocas.append(f"{place.text} = alloca {type}")
+    flow = Flow(function)
+    shapes = _shapes_in_tile(function, flow, plan, [])
+    starts = released | choices.loops_round_threads(shapes)
+    if not starts:
+        routine = rows.define_tile(out.helpers, function, plan, Frames())
+        with _each_tile(out, plan, longest=None) as tile:
+            out.invoke(routine, tile)
+        return 0
 
-    with grid.each_block(out) as block:
+    ordered = regions.find_starts(flow, starts)
+    rewrites.split_inductions(function, shapes)
+    shapes = _shapes_in_tile(function, flow, plan, ordered)
+    scatter = any(shapes.divergence.waiting[start] for start in ordered)
+    # A barrier opens only when no thread can go on without it, so the regions that follow one come last.
+    partition = Partition(function, shapes, sorted(ordered, key=released.__contains__), scatter)
+    partition.allocate(out)
+    out.allocas += [f"{place.text} = alloca i32" for place in (_VOTES, _SUM)]
+    with _each_tile(out, plan, longest=_TILE) as tile:
         out.write(_VOTES.text, Value("i32", "0"))
-        runner = _RegionRunner(out, plan, partition, block, released)
+        runner = _RegionRunner(out, plan, partition, tile, released)
         if scatter:
             runner.scattered()
         else:
             runner.together()
-    return partition.bytes_per_thread
+    # Rows are padded to whole vectors, which they fill at least by half.
+    return 2 * MOST_THREADS * partition.bytes_per_thread
+
+
+@contextlib.contextmanager
+def _each_tile(out: Builder, plan: Plan, longest: int | None) -> Iterator[Bindings]:
+    """A tile is a block, unless the kernel lets a row go on through the following blocks."""
+    choice, axis = plan.choice, plan.choice.axis
+    width = grid.width(out, axis)
+    if not choice.crosses_blocks:
+        with grid.each_block(out) as block:
+            yield {**block, rows.START: long(0), rows.END: width}
+        return
+    with grid.each_run(out, axis + "xyz".replace(axis, ""), merges=True) as (block, count):
+        start = grid.first_thread(out, block, axis)
+        end = out.op("add", start, out.op("mul", count, width))
+        if plan.row_axes and (choice.keeps_tiles or longest):
+            step = rows.padded(out, width, choice.lanes)
+        else:
+            step = long(longest) if longest else out.op("sub", end, start)
+        with out.counting(start, end, step) as first:
+            yield {**block, rows.START: first, rows.END: out.least(out.op("add", first, step), end)}
 
 
 def _cut_at_barriers(function: Function) -> set[Block]:
     """End a block at each barrier, and return the blocks that follow."""
     users, has_warps = function.users(), bool(function.calls("kf.warp."))
-    released, sums = set(), {}
+    released: set[Block] = set()
+    results: dict[Value, Value] = {}
     for block in list(function.blocks):
         for call in [inst for inst in block.instructions if inst.calls("kf_barrier")][::-1]:
             after = block.split(block.instructions.index(call) + 1)
             function.blocks.insert(function.blocks.index(block) + 1, after)
             released.add(after)
+            results[call] = total = ir.make("load", "i32", _SUM, detail=4)
             if users[call]:
-                sums[call] = ir.make("load", "i32", _SUM, detail=4)
-                after.instructions.insert(0, sums[call])
+                after.instructions.insert(0, total)
             count = call.operands[-1]
             if has_warps or count.integer != 0:
                 block.instructions.insert(-1, ir.make("call", "void", _VOTES, count, detail=call.detail))
-            sums.setdefault(call, call)
-    function.replace(dict(sums))
+    function.replace(results)
     return released
 
 
-def _shapes_in_block(function: Function, plan: Plan, released: set[Block]) -> tuple[Shapes, list[Block]]:
-    """Return which values all threads of a block share, and where its regions start."""
-    flow, (lanes, axis) = Flow(function), (plan.choice.lanes, plan.choice.axis)
-    starts = regions.find_starts(flow, released)
+def _shapes_in_tile(function: Function, flow: Flow, plan: Plan, starts: list[Block]) -> Shapes:
+    """Return which values all threads of a tile share, if its regions start at these blocks."""
     varying: set[Value] = {*_OF_THREAD, *function.calls("kf.warp.")}
     # The frame is another for each vector, and with it the address of each local array.
     varying |= {inst for inst in function if inst.op == "alloca"}
-    rewrites.split_inductions(function, Shapes(flow, lanes, axis, varying))
     size = -1
     while size != (size := len(varying)):
-        shapes = Shapes(flow, lanes, axis, varying)
+        shapes = Shapes(flow, plan.choice.lanes, plan.choice.axis, varying)
         for header, body in flow.loops.items():
             # Threads that pass by a barrier in a loop get ahead, and are then in another turn than the rest.
-            waiting = set().union(*(shapes.divergence.waiting[start] for start in starts if start in body))
-            if waiting & (body | {flow.end_of[header]}):
-                varying |= {
-                    inst for block in body for inst in block.instructions if inst.op in ("phi", "load")
-                }
-    return shapes, starts
+            if any(shapes.may_pass_within(header, start) for start in starts if start in body):
+                inside = (inst for block in body for inst in block.instructions)
+                varying.update(inst for inst in inside if inst.op in ("phi", "load"))
+    return shapes
 
 
 class _RegionRunner:
-    """Writes the code that runs one block."""
+    """Writes the code that takes one tile through the regions."""
 
     def __init__(
-        self, out: Builder, plan: Plan, partition: Partition, block: Bindings, released: set[Block]
+        self, out: Builder, plan: Plan, partition: Partition, tile: Bindings, released: set[Block]
     ) -> None:
-        self._out, self._plan, self._partition, self._block = out, plan, partition, block
+        self._out, self._plan, self._partition, self._tile = out, plan, partition, tile
         self._labels = [out.new_label() for _ in partition.regions]
         self._follows_barrier = [region.start in released for region in partition.regions]
         self._done = out.new_label()
@@ -129,9 +125,9 @@ class _RegionRunner:
         out.jump(self._labels[0])
         for number, region in enumerate(self._partition.regions):
             out.start(self._labels[number])
-            self._run(number, None)
+            self._run(number, TRUE)
             labels = {
-                1 << after: self._labels[after] if after != RETURNED else self._done
+                1 << after: self._done if after == RETURNED else self._labels[after]
                 for after in region.successors
             }
             otherwise = labels.popitem()[1] if labels else self._done
@@ -140,18 +136,18 @@ class _RegionRunner:
 
     def scattered(self) -> None:
         """The first region in which any thread is due runs next, for those threads."""
-        out, set_type = self._out, self._partition.set_type
+        out, none = self._out, Value(self._partition.set_type, "0")
         choose, astray = out.new_label(), out.new_label()
-        out.write(NEXT.text, Value(set_type, "0"))
+        out.write(NEXT.text, none)
         self._run(0, TRUE)
         out.jump(choose)
 
         out.start(choose)
-        due = out.read(set_type, NEXT.text)
+        due = out.read(none.type, NEXT.text)
         running = out.op("and", due, ~(1 << RETURNED))
-        first = out.op("and", running, out.op("sub", Value(set_type, "0"), running))
+        first = out.op("and", running, out.op("sub", none, running))
         out.write(NEXT.text, out.op("xor", due, first))
-        is_only, has_all = out.op("icmp eq", first, running), out.op("icmp eq", first, due)
+        is_only, all_due = out.op("icmp eq", first, running), out.op("icmp eq", first, due)
         numbers = range(1, len(self._labels))
         out.switch(first, {1 << number: self._labels[number] for number in numbers}, self._done)
         for number in numbers:
@@ -160,31 +156,22 @@ class _RegionRunner:
                 agreed = out.new_label()
                 out.branch(is_only, agreed, astray, likely=True)
                 out.start(agreed)
-            self._run(number, has_all)
+            self._run(number, all_due)
             out.jump(choose)
 
         out.start(astray)
-        grid.fail_block(out, DIVERGENT_BARRIER, self._block[PARAMETERS["block"]])
+        grid.fail_block(out, DIVERGENT_BARRIER, self._tile[PARAMETERS["block"]])
         out.jump(self._done)
         out.start(self._done)
 
-    def _run(self, number: int, has_all: Value | None) -> None:
-        """Unless threads stay together, `has_all` says whether all of them are due in this region."""
-        out, plan, partition = self._out, self._plan, self._partition
+    def _run(self, number: int, all_due: Value) -> None:
+        out, partition = self._out, self._partition
         region = partition.regions[number]
-        is_gated = has_all not in (None, TRUE)
-        frames = Frames(partition.bytes_per_thread, {NEXT, *partition.common}, number if is_gated else None)
-        row: Routine = rows.define_row(out.helpers, region.function, plan, frames)
+        frames = Frames(
+            partition.bytes_per_thread, {NEXT, *partition.common}, None if all_due is TRUE else number
+        )
+        routine = rows.define_tile(out.helpers, region.function, self._plan, frames)
         if self._follows_barrier[number]:
             out.write(_SUM.text, out.read("i32", _VOTES.text))
             out.write(_VOTES.text, Value("i32", "0"))
-
-        width = grid.width(out, plan.choice.axis)
-        bindings = {value: out.read(value.type, place.text) for value, place in region.reads.items()}
-        bindings |= {**self._block, rows.START: long(0), rows.END: width, rows.ALL_DUE: has_all or FALSE}
-        row_bytes = out.op("mul", _padded(out, width, plan.choice.lanes), partition.bytes_per_thread)
-        frame = out.variable_of(grid.FRAMES)
-        with grid.each_thread(out, _other_axes(plan)) as thread:
-            start = out.read("ptr", frame)
-            out.invoke(row, {**bindings, **thread, rows.FRAMES: start})
-            out.write(frame, out.offset(start, row_bytes))
+        out.invoke(routine, {**self._tile, **region.read_common(out), rows.ALL_DUE: all_due})

@@ -76,6 +76,10 @@ class Shapes:
     def __getitem__(self, value: Value) -> Stride:
         return self._strides.get(value, 0)
 
+    def may_pass_within(self, header: Block, block: Block) -> bool:
+        """Whether some lanes may go on with this loop's turn while others are at the block."""
+        return bool(self.divergence.waiting[block] & {*self.flow.loops[header], self.flow.end_of[header]})
+
     def _sweep(self) -> bool:
         """The analysis is optimistic.
 

@@ -10,12 +10,12 @@ from collections.abc import Callable, Container
 from typing import NamedTuple
 
 from kernelfold.backends.cpu import ir
-from kernelfold.backends.cpu.builder import FALSE, TRUE, Builder, long
+from kernelfold.backends.cpu.builder import FALSE, TRUE, Bindings, Builder, long
 from kernelfold.backends.cpu.ir import Block, Function, Instruction, Value
 from kernelfold.backends.cpu.passes import PARAMETERS
 from kernelfold.backends.cpu.vector import speculation
 from kernelfold.backends.cpu.vector.builder import Speculation
-from kernelfold.backends.cpu.vector.flow import Flow
+from kernelfold.backends.cpu.vector.flow import Flow, as_counter
 from kernelfold.backends.cpu.vector.shapes import LANE, Shapes, is_pure, linear_stride
 from kernelfold.backends.cpu.vector.speculation import Piece
 
@@ -33,20 +33,52 @@ class Span(NamedTuple):
     is_busy: Value
 
 
-def over_span(
-    out: Builder, function: Function, shapes: Shapes, position: Value, first: Value, common: Container[Value]
-) -> Span:
-    """Rewrite the function for the threads from `first` on, and write the code that says how many those are.
+class Threads(NamedTuple):
+    """The threads that a span is to cover."""
 
-    `position` is the parameter that counts threads. All of them store the same in the `common` places.
-    """
+    #: This parameter counts them along the row.
+    position: Value
+    #: These are the parameters' values in the first of them.
+    first: Bindings
+    #: These parameters count rows, if the span covers several.
+    rising: Container[Value]
 
+
+def depends_on(function: Function, shapes: Shapes, position: Value, rows: list[Value]) -> bool:
+    """Whether a span that covers all rows would have to keep tests that one of a single row need not."""
+
+    def removed(rising: Container[Value]) -> set[Instruction]:
+        analysis = _across_span(
+            Builder({}), function, shapes, Threads(position, {row: row for row in rows}, rising)
+        )
+        return {inst for pieces in analysis.pieces.values() for inst in pieces if shapes[inst] is None}
+
+    return not removed(rows) >= removed(())
+
+
+def _across_span(out: Builder, function: Function, shapes: Shapes, threads: Threads) -> "_Analysis":
     def leaf(value: Value) -> Speculation | None:
-        if value is position:
-            return Speculation(1, first)
-        return Speculation(0, value) if not isinstance(value, Instruction) and shapes[value] == 0 else None
+        stride = 1 if value is threads.position else shapes[value]
+        if (
+            isinstance(value, Instruction)
+            or value in threads.rising
+            or (stride and value is not threads.position)
+        ):
+            return None
+        return Speculation(stride or 0, threads.first.get(value, value))
 
-    analysis = _Analysis(out, function, shapes, leaf, shapes.flow.blocks(), is_span=True)
+    least = {value: first for value, first in threads.first.items() if value in threads.rising}
+    return _Analysis(out, function, shapes, leaf, shapes.flow.blocks(), least)
+
+
+def over_span(
+    out: Builder, function: Function, shapes: Shapes, threads: Threads, common: Container[Value]
+) -> Span:
+    """Rewrite the function for a span of threads, and write the code that says how long that is.
+
+    All threads store the same in the `common` places.
+    """
+    analysis, position = _across_span(out, function, shapes, threads), threads.position
     length, is_busy = long(-1), FALSE
     for block, pieces in analysis.pieces.items():
         reach = long(-1)
@@ -62,7 +94,7 @@ def over_span(
             is_busy = out.op("or", is_busy, analysis.may_run[block])
 
     wide = ir.make("zext" if position.type == "i32" else "bitcast", "i64", position)
-    distance = ir.make("sub", "i64", wide, out.cast("zext", first, "i64"))
+    distance = ir.make("sub", "i64", wide, out.cast("zext", threads.first[position], "i64"))
     function.blocks[0].instructions[:0] = [wide, distance]
     analysis.rewrite(distance)
     return Span(length, is_busy)
@@ -100,7 +132,7 @@ def _version_loop(function: Function, shapes: Shapes, header: Block) -> list[Blo
         leaves.append(value)
         return Speculation(stride, value)
 
-    analysis = _Analysis(out, function, shapes, leaf, body, is_span=False)
+    analysis = _Analysis(out, function, shapes, leaf, body, None)
     if not any(analysis.pieces.values()):
         return []
     holds = TRUE
@@ -118,8 +150,7 @@ def _version_loop(function: Function, shapes: Shapes, header: Block) -> list[Blo
             phi.blocks.append(blocks[block])
     bridge = Block(instructions=[ir.branch(blocks[header])])
     for phi, copy in zip(header.phis, blocks[header].phis, strict=True):
-        handed = ir.make("phi", phi.type, phi)
-        handed.blocks = [header]
+        handed = ir.phi(phi.type, {header: phi})
         bridge.instructions.insert(0, handed)
         entering = next(at for at, source in enumerate(phi.blocks) if source not in blocks)
         copy.operands[entering], copy.blocks[entering] = handed, bridge
@@ -147,8 +178,10 @@ class _Analysis:
         shapes: Shapes,
         leaf: Callable[[Value], Speculation | None],
         blocks: list[Block],
-        is_span: bool,
+        least: Bindings | None,
     ) -> None:
+        """For a span, `least` has the first values of the parameters that count rows. For a loop it is None."""
+        self._least_of, is_span = least or {}, least is not None
         self._out, self._function, self._shapes, self._leaf, self._is_span = (
             out,
             function,
@@ -175,7 +208,9 @@ class _Analysis:
 
     def _of(self, value: Value) -> Speculation | None:
         if value not in self._known:
-            found = self._leaf(value) if value.type[0] == "i" and value.text not in ("undef", "poison") else None
+            found = (
+                self._leaf(value) if value.type[0] == "i" and value.text not in ("undef", "poison") else None
+            )
             if found and value.text[0] == "%":
                 found = found._replace(first=self._out.freeze(found.first))
             self._known[value] = found
@@ -263,17 +298,12 @@ class _Analysis:
             return []
         if value.op in ("add", "mul") or (value.op == "or" and "disjoint" in value.flags):
             return value.operands
+        if value.op == "zext" and value.operands[0] in self._least_of:
+            return [value.operands[0], long(0)]
         if value.op == "shl" and value.operands[1].integer is not None:
             return [value.operands[0], long(1 << value.operands[1].integer % 64)]
-        if value.op == "phi" and len(value.operands) == 2:
-            for start, following in (value.operands, value.operands[::-1]):
-                if (
-                    isinstance(following, Instruction)
-                    and following.op == "add"
-                    and value in following.operands
-                ):
-                    return [start, following.operands[following.operands[0] is value]]
-        return []
+        counter = as_counter(value) if value.op == "phi" else None
+        return [counter.start, counter.step] if counter else []
 
     def _rises(self, value: Value, may_start_below: bool, depth: int) -> bool:
         """Only in an index that moves with the thread can a negative constant be made up for, in most threads."""
@@ -281,6 +311,8 @@ class _Analysis:
             return -(1 << 31) * may_start_below <= value.integer < 1 << 31
         if found := self._known.get(value) or (not isinstance(value, Instruction) and self._of(value)):
             return found.stride >= 0
+        if value in self._least_of:
+            return True
         terms = self._terms(value)
         is_sum = isinstance(value, Instruction) and value.op in ("add", "or")
         return bool(depth and terms) and all(
@@ -296,7 +328,8 @@ class _Analysis:
         """An index is taken not to overflow, since it would have left every array long before."""
         if found := self._of(value):
             return found.first
-        assert isinstance(value, Instruction)
+        if not isinstance(value, Instruction):
+            return self._out.cast("zext", self._least_of[value], "i64")
         left, right = self._terms(value)
         if value.op == "phi":
             self._at_least_zero(right, conditions, 1 << 41)

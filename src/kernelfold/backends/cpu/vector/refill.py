@@ -1,0 +1,194 @@
+"""Giving a lane its next piece of work as soon as it leaves a loop that others are still in.
+
+The loop starts a region, and pauses once some lanes have left. Those run the other regions until they come back to it,
+or return and are given the next thread. Lanes then hold unrelated threads, which costs more for each thread. So the
+loop's turns earn credit, and threads are dealt out in this way only while there is some.
+"""
+
+from kernelfold.backends.cpu import grid, ir
+from kernelfold.backends.cpu.builder import ALIGNED_FRAME, FALSE, TRUE, Bindings, Builder, Routine, long
+from kernelfold.backends.cpu.ir import Block, Function, Value
+from kernelfold.backends.cpu.passes import PARAMETERS
+from kernelfold.backends.cpu.vector import regions, rows
+from kernelfold.backends.cpu.vector.builder import mask_of
+from kernelfold.backends.cpu.vector.emit import emit, mask_parameter
+from kernelfold.backends.cpu.vector.flow import Flow
+from kernelfold.backends.cpu.vector.regions import NEXT, RETURNED, Partition
+from kernelfold.backends.cpu.vector.rows import Plan
+from kernelfold.backends.cpu.vector.shapes import LANE, RUNNING, Shapes
+
+#: The loop adds one here in each turn.
+_CREDIT = Value("ptr", "%credit")
+#: It pauses when no more than so many lanes are left, but not before the credit has come to so much.
+_FEWEST, _EARLIEST = Value("i64", "%fewest.lanes"), Value("i64", "%earliest.credit")
+#: These are the bits of the lanes that have just been given a thread, and whether there are no more to give.
+_GIVEN, _IS_LAST = Value("i64", "%given.lanes"), Value("i1", "%is.last")
+_POSITIONS = [value for name, value in PARAMETERS.items() if name.startswith(("tid.", "ctaid.", "gid."))]
+
+#: Dealing out a vector's threads is worth it if the loop then runs this many vector instructions, and a pause if it
+#: has run that many. Each is some five times the cost.
+_PRICE_OF_VECTOR, _PRICE_OF_PAUSE = 3000, 600
+
+
+def run_blocks(out: Builder, function: Function, header: Block, plan: Plan) -> int:
+    """Write the code that runs a range of blocks, and return the bytes that it needs for frames."""
+    lanes, shapes = plan.choice.lanes, plan.shapes(function)
+    work = [
+        inst for block in shapes.flow.loops[header] for inst in block.instructions if shapes[inst] is None
+    ]
+    turn = max(
+        sum(ir.size_of(inst.type) for inst in work if inst.type != "void")
+        * lanes
+        * 8
+        // plan.isa.vector_bits,
+        1,
+    )
+    price = long(-(-_PRICE_OF_VECTOR // turn))
+
+    credit = ir.make("load", "i64", _CREDIT, detail=8)
+    earned = ir.make("add", "i64", credit, long(1))
+    at = len(header.phis)
+    header.instructions[at:at] = [credit, earned, ir.make("store", "void", earned, _CREDIT, detail=8)]
+    plain = emit(out.helpers, function.copy(), plan.isa, lanes, plan.choice.axis, False, False)
+
+    dealer = _Dealer(out, function, header, earned, plan, _PRICE_OF_PAUSE // turn)
+    out.allocas.append(f"{_CREDIT.text} = alloca i64")
+    out.write(_CREDIT.text, out.op("mul", price, 2))
+    axis = plan.choice.axis
+    with grid.each_block(out) as block, grid.each_thread(out, "xyz".replace(axis, "")) as row:
+        width = PARAMETERS[f"ntid.{axis}"]
+
+        def place_of(thread: Value) -> Bindings:
+            place = {**block, **row, PARAMETERS[f"tid.{axis}"]: thread}
+            return place | grid.global_positions(out, place)
+
+        def deal() -> Value:
+            with out.counting(first, stop) as thread:
+                dealer.give(place_of(thread))
+            return Value("void", "")
+
+        def in_step() -> Value:
+            mask = rows.first_lanes(out, out.op("sub", stop, first), lanes)
+            return out.invoke(plain, {**place_of(first), mask_parameter(lanes): mask})
+
+        with out.counting(Value("i32", "0"), width, lanes) as first:
+            stop = out.least(out.op("add", first, lanes), width)
+            had = out.read("i64", _CREDIT.text)
+            out.write(_CREDIT.text, out.call("i64", "llvm.usub.sat", had, price))
+            out.either(out.op("icmp uge", had, price), deal, in_step, likely=False)
+    dealer.finish()
+    return lanes * dealer.partition.bytes_per_thread
+
+
+class _Dealer:
+    """Writes the code that hands threads to free lanes, and runs the regions whenever none is free."""
+
+    def __init__(
+        self, out: Builder, function: Function, header: Block, credit: Value, plan: Plan, fewest_turns: int
+    ) -> None:
+        self._out, self._plan, self._lanes = out, plan, plan.choice.lanes
+        self._positions = _load_positions(function)
+        resume = _add_pause(function, header, credit)
+        flow = Flow(function)
+        varying = [LANE, *(inst for inst in function if inst.op in ("phi", "load"))]
+        shapes = Shapes(flow, self._lanes, plan.choice.axis, varying)
+        starts = sorted(regions.find_starts(flow, [resume]), key=lambda start: start is resume)
+        self.partition = Partition(function, shapes, starts, scatter=True)
+        self.partition.allocate(out)
+        out.allocas += [
+            f"{array.text} = alloca [{self._lanes} x {value.type}]"
+            for value, array in self._positions.items()
+        ]
+        self._advance = self._define_advance(fewest_turns)
+        out.write(grid.FRAMES.text, Value(f"<{self._lanes} x i32>", f"splat (i32 {RETURNED})"))
+        self._free, self._given = out.variable_of(long((1 << self._lanes) - 1)), out.variable_of(long(0))
+
+    def give(self, place: Bindings) -> None:
+        out = self._out
+        free = out.read("i64", self._free)
+        lane = out.call("i64", "llvm.cttz", free, "i1 true")
+        for value, array in self._positions.items():
+            out.write(out.offset(array, out.op("mul", lane, ir.size_of(value.type))).text, place[value])
+        others = out.op("and", free, out.op("sub", free, 1))
+        out.write(self._free, others)
+        out.write(self._given, out.op("or", out.read("i64", self._given), out.op("xor", free, others)))
+        with out.when(out.op("icmp eq", others, 0)):
+            out.invoke(self._advance, {_GIVEN: out.read("i64", self._given), _IS_LAST: FALSE})
+            out.write(self._given, long(0))
+            out.write(self._free, out.cast("zext", out.bits(self._due(out, RETURNED)), "i64"))
+
+    def finish(self) -> None:
+        self._out.invoke(self._advance, {_GIVEN: self._out.read("i64", self._given), _IS_LAST: TRUE})
+
+    def _due(self, out: Builder, number: int) -> Value:
+        return rows.lanes_in_region(out, grid.FRAMES, number, self._lanes)
+
+    def _define_advance(self, fewest_turns: int) -> Routine:
+        """The routine runs the regions until a lane is free, or at the last until all are."""
+        out, plan, lanes = Builder(self._out.helpers, "a"), self._plan, self._lanes
+
+        def run(number: int, mask: Value) -> None:
+            region = self.partition.regions[number]
+            routine = emit(out.helpers, region.function, plan.isa, lanes, plan.choice.axis, False, False)
+            with out.when(out.any(mask)):
+                count = out.call("i64", "llvm.ctpop", out.cast("zext", out.bits(mask), "i64"))
+                bindings = {
+                    mask_parameter(lanes): mask,
+                    PARAMETERS["frame"]: grid.FRAMES,
+                    _FEWEST: out.call("i64", "llvm.usub.sat", count, long(max(lanes // 16, 1))),
+                    _EARLIEST: out.op("add", out.read("i64", _CREDIT.text), fewest_turns),
+                }
+                out.invoke(routine, {**bindings, **region.read_common(out)})
+
+        *others, looping = range(1, len(self.partition.regions))
+        again, go_on, done = out.new_label(), out.new_label(), out.new_label()
+        run(0, mask_of(out, _GIVEN, lanes))
+        out.jump(again)
+        out.start(again)
+        for number in others:
+            run(number, self._due(out, number))
+        free = self._due(out, RETURNED)
+        out.branch(out.select(_IS_LAST, out.all(free), out.any(free)), done, go_on)
+        out.start(go_on)
+        run(looping, self._due(out, looping))
+        out.jump(again)
+        out.start(done)
+
+        own = [_CREDIT, NEXT, grid.FRAMES, *self._positions.values(), *self.partition.common]
+        inputs = [_GIVEN, _IS_LAST, PARAMETERS["worker"], *own, *plan.inputs]
+        return out.define(inputs, f"noinline {ALIGNED_FRAME}", unaliased=own)
+
+
+def _load_positions(function: Function) -> dict[Value, Value]:
+    """Have each lane read its thread's position from an array, and return the array of each parameter."""
+    arrays, loads = {}, {}
+    for value in (value for value in function.inputs() if value in _POSITIONS):
+        arrays[value], size = Value("ptr", f"{value.text}.of.lanes"), ir.size_of(value.type)
+        address = ir.make("gep", "ptr", arrays[value], LANE, detail=size)
+        loads[value] = load = ir.make("load", value.type, address, detail=size)
+        function.blocks[0].instructions[:0] = [address, load]
+    function.replace(dict(loads))
+    return arrays
+
+
+def _add_pause(function: Function, header: Block, credit: Value) -> Block:
+    """Let the loop be left at its top for a new block before it, from which it resumes. Return that block."""
+    flow = Flow(function)
+    before = flow.parent[header]
+    resume = before.split(len(before.instructions) - 1)
+    pause = Block(instructions=[ir.branch(resume)])
+    for phi in header.phis:
+        at = phi.blocks.index(resume)
+        left = ir.phi(phi.type, {header: phi})
+        pause.instructions.insert(0, left)
+        phi.operands[at] = resumed = ir.phi(phi.type, {before: phi.operands[at], pause: left})
+        resume.instructions.insert(0, resumed)
+
+    rest = header.split(header.instructions.index(credit) + 2)  # type: ignore[arg-type]
+    running = ir.make("call", "i64", detail=RUNNING)
+    few = ir.make("icmp", "i1", running, _FEWEST, detail="ule")
+    due = ir.make("icmp", "i1", credit, _EARLIEST, detail="ugt")
+    pauses = ir.make("and", "i1", few, due)
+    header.instructions[-1:] = [running, few, due, pauses, ir.branch(pause, rest, on=pauses)]
+    function.blocks[-1:-1] = [resume, pause, rest]
+    return resume
