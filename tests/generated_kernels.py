@@ -31,17 +31,30 @@ BLOCKS = [
     (20, 2),
 ]
 GRIDS = [(1,), (3,), (2, 2), (1, 2, 2)]
+STRIDING = ("t % 60, 80, 25 + p", "tx, 90, 32", "tx - q, 95 - p, 300")
 FULL = 0xFFFFFFFF
 #: Each gives different results for all the inputs that it gets here.
 FUNCTIONS = ("sin", "cos", "exp", "log", "log2", "atan", "log1p", "sinh", "asinh", "sqrt")
 
-_START = """\
-def kernel(out, pairs, sums, narrow, wide, reals, edges, odd, p, q, e, r):
+#: Only kernels that wait for nothing get these, which are long enough for spans of several vectors.
+WIDE_BLOCKS = [(256,), (300,), (64, 3), (16, 16)]
+
+_HEAD = "def kernel(out, pairs, sums, narrow, wide, reals, edges, odd, p, q, e, r):\n"
+_IN_BLOCKS = """\
     threads = cuda.blockDim.x * cuda.blockDim.y * cuda.blockDim.z
     block = (cuda.blockIdx.z * cuda.gridDim.y + cuda.blockIdx.y) * cuda.gridDim.x + cuda.blockIdx.x
     tx, ty = np.int64(cuda.threadIdx.x), np.int64(cuda.threadIdx.y)
     t = (cuda.threadIdx.z * cuda.blockDim.y + ty) * cuda.blockDim.x + tx
     g = block * threads + t
+"""
+#: This knows only its position in the whole grid.
+_FLAT = """\
+    tx = cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x
+    ty = cuda.threadIdx.y + cuda.blockDim.y * cuda.blockIdx.y
+    block = cuda.blockIdx.z * cuda.blockDim.z + cuda.threadIdx.z
+    t = g = (block * cuda.gridDim.y * cuda.blockDim.y + ty) * cuda.gridDim.x * cuda.blockDim.x + tx
+"""
+_START = """\
     n = len(wide)
     mine = cuda.local.array(5, np.int32)
     for i in range(5):
@@ -64,13 +77,28 @@ class Generator:
         self.pick = self.random.choice
         self.waits = self.pick([(), (), ("barrier",), ("warp",), ("barrier", "warp")])
         self.names = itertools.count()
-        self.block, self.grid = self.pick(BLOCKS), self.pick(GRIDS)
+        self.block, self.grid = self.pick(BLOCKS if self.waits else BLOCKS + WIDE_BLOCKS), self.pick(GRIDS)
         self.dtype = self.pick(WIDTHS)
         self.real = self.pick([np.float32, np.float64])
         edge_values = np.int64(self.pick(INTEGERS)), self.real(self.pick(REALS))
         self.scalars = self.random.randint(1, 70), self.random.randint(-5, 5), *edge_values
-        body = "".join(f"    {line}\n" for line in self.statements(7, 3, True, []))
-        self.source = _START + _SHARED * ("barrier" in self.waits) + body + _END
+        lines = self.statements(7, 3, True, []) + self.dwindling()
+        position = _IN_BLOCKS if self.waits else self.pick([_IN_BLOCKS, _FLAT, _FLAT])
+        start = _HEAD + position + _START + (_SHARED if "barrier" in self.waits else "")
+        self.source = start + "".join(f"    {line}\n" for line in lines) + _END
+        if not self.waits and self.random.random() < 0.5:
+            # With constant indices, the local array leaves no trace.
+            self.source = re.sub(r"mine\[\w+ % 5\]", "mine[3]", self.source)
+
+    def dwindling(self):
+        """Last barriers, at which ever fewer threads wait while the others leave."""
+        if "barrier" not in self.waits or self.random.random() < 0.5:
+            return []
+        head = self.pick([f"if {self.test(1, [])}:", f"for last in range({self.value(1, [])} % 4):"])
+        counters = ["last"] if head.startswith("for") else []
+        turn = [f"ours[t] = np.int32({self.value(1, counters)})", "cuda.syncthreads()"]
+        turn += ["c += ours[(t + p) % threads]", "cuda.syncthreads()"]
+        return [head, *(f"    {line}" for line in turn)]
 
     def index(self, counters):
         offset = self.pick(["0", "3", "p", "q", *counters])
@@ -79,6 +107,7 @@ class Generator:
             f"{self.pick('235')} * g + {offset}",
             *("g // p", "g % p", f"min(max(g - {offset}, 2), 50)", f"(g + {offset}) & 127", "g >> 7", offset),
             *(f"{self.pick('abc')} % n", f"np.int32(g - {offset})", "ty * p % 50 + tx", "tx * p % 50 + ty"),
+            *("g * (p & 3)", f"g * (q & 1) + {offset}", f"(g - {offset}) % (n - 100)", f"(tx + {offset}) // (p + 600)"),
         ])  # fmt: skip
 
     def value(self, depth, counters, uniform=False):
@@ -103,6 +132,15 @@ class Generator:
     def test(self, depth, counters, uniform=False):
         x, y = (self.value(depth, counters, uniform) for _ in range(2))
         simple = self.pick([f"{x} < {y}", f"{x} >= {y}", f"{x} & 1 == 0", f"{x} % 3 != 0"])
+        if not uniform and self.random.random() < 0.3:
+            position = self.pick(
+                ["g", "tx", "ty", "np.int32(tx)", "(300 - tx)", "np.uint32(g - 99)", "2 * g"]
+            )
+            offset, bound = (
+                self.pick(["0", "q", *counters]),
+                self.pick(["p", "3 * p", "n // 9", "64", "g - q"]),
+            )
+            simple = f"{position} + {offset} {self.pick(['<', '<=', '>', '>=', '==', '!='])} {bound}"
         if self.random.random() < 0.25:
             return f"({simple} {self.pick(['and', 'or'])} {self.test(0, counters, uniform)})"
         return simple
@@ -126,6 +164,7 @@ class Generator:
         """Its value to a few bits, and whether it is the same for two inputs that come by different ways."""
         name, real = self.pick(FUNCTIONS), f"np.{self.real.__name__}"
         inputs = [f"reals[{self.index(counters)}]", "reals[g]", "reals[p]", "(p % 64 / 4)", "3.25"]
+        inputs += [f"({counter} % 64 / 4)" for counter in counters]
         x, y = (f"math.{name}({real}({given} / 4 + 0.25))" for given in self.random.sample(inputs, 2))
         return f"np.int64({x} * 16 + 1000.37) * 2 + np.int64({x} == {y})"
 
@@ -154,9 +193,12 @@ class Generator:
             otherwise = ["else:", *body(counters, in_loop)] * (self.random.random() < 0.5)
             return [f"if {self.test(1, counters, uniform)}:", *body(counters, in_loop), *otherwise]
         i, count = f"i{next(self.names)}", f"{self.value(1, counters, uniform)} % 5"
+        if kind == "while" and not uniform and self.random.random() < 0.5:
+            start, step = f"{i} = {self.value(1, counters)} % 20", f"{i} = {i} - 1 if {i} & 1 else {i} // 2"
+            return [start, f"while {i} > 0:", f"    {step}", *body([*counters, i], True)]
         if kind == "while":
             return [f"{i} = {count}", f"while {i} > 0:", f"    {i} -= 1", *body([*counters, i], True)]
-        steps = self.pick([count, "3", f"{count}, -1, -2", *["t % 60, 80, 25 + p"] * (not uniform)])
+        steps = self.pick([count, "3", f"{count}, -1, -2", *(() if uniform else STRIDING)])
         return [f"for {i} in range({steps}):", *body([*counters, i], True)]
 
     def simple(self, kind, counters, may_break):

@@ -94,11 +94,15 @@ def expand_by_constants(module: str) -> str:
             if function == _QUOTIENT:
                 return f"  %{name} = ashr i64 {dividend}, {divisor.bit_length() - 1}"
             return f"  %{name} = and i64 {dividend}, {divisor - 1}"
-        rest, sign, term = (f'%"{name.strip(chr(34))} {call.start()} {part}"' for part in range(3))
-        lines = f"  {rest} = srem i64 {dividend}, {divisor}\n  {sign} = ashr i64 {rest}, 63\n"
+        stem = name.strip('"')
+        rest, sign, term, fits = (f'%"{stem} {call.start()} {part}"' for part in range(4))
+        lines = [f"{rest} = srem i64 {dividend}, {divisor}", f"{sign} = ashr i64 {rest}, 63"]
         if function == _QUOTIENT:
-            return f"{lines}  {term} = sdiv i64 {dividend}, {divisor}\n  %{name} = add i64 {term}, {sign}"
-        return f"{lines}  {term} = and i64 {sign}, {divisor}\n  %{name} = add i64 {term}, {rest}"
+            lines += [f"{term} = sdiv i64 {dividend}, {divisor}", f"%{name} = add i64 {term}, {sign}"]
+        else:
+            lines += [f"{term} = and i64 {sign}, {divisor}", f"%{name} = add i64 {term}, {rest}"]
+            lines += [f"{fits} = icmp ult i64 %{name}, {divisor}", f"call void @llvm.assume(i1 {fits})"]
+        return "\n".join(lines)
 
     return _BY_CONSTANT.sub(expand, module)
 

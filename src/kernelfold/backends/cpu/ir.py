@@ -50,6 +50,8 @@ class Instruction(Value):
     flags: tuple[str, ...] = ()
     #: The targets of a branch, or where a phi's operands come from.
     blocks: list["Block"] = field(default_factory=list)
+    #: The result is known to lie from 0 to this.
+    greatest: int | None = None
 
     def calls(self, *prefixes: str) -> bool:
         return self.op == "call" and self.detail.startswith(prefixes)

@@ -70,6 +70,7 @@ def to_scalars(unit: Unit, kernel: Kernel, launch_class: LaunchClass, why: str) 
 
 def _place(kernel: Kernel) -> int:
     """Return the bytes of static shared memory."""
+    passes.take_assumptions(kernel.function)
     passes.pass_registers(kernel.function)
     return passes.place_shared_arrays(kernel.function, kernel.rest)[1]
 

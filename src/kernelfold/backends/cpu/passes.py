@@ -14,13 +14,33 @@ PARAMETERS |= {name: Value("ptr", f"%{name}") for name in ("worker", "fiber", "f
 #: These are the thread's position in the whole grid, and the block's number.
 PARAMETERS |= {name: Value("i64", f"%{name}") for name in ("gid.x", "gid.y", "block")}
 
-_HINTS = ("llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias.")
+_HINTS = ("llvm.lifetime.", "llvm.experimental.noalias.")
 _CACHE_LINE = 64
 
 
 def drop_hints(function: Function) -> None:
-    """Drop the hints that were for the scalar optimiser: they need not hold for lanes that are off."""
-    function.replace({call: call for call in function.calls(*_HINTS)})
+    """Drop the hints that LLVM's optimiser left, and that `parse` does not read whole."""
+    hints = function.calls(*_HINTS) + [
+        call for call in function.calls("llvm.assume") if call.operands[0].text == "true"
+    ]
+    function.replace({call: call for call in hints})
+
+
+def take_assumptions(function: Function) -> None:
+    """Note the bounds that were promised to the scalar optimiser. As calls, they would not hold for lanes that are off."""
+    users = function.users()
+    block_of = {inst: block for block in function.blocks for inst in block.instructions}
+    dropped: dict[Value, Value] = {}
+    for call in function.calls("llvm.assume"):
+        dropped[call], test = call, call.operands[0]
+        if not (isinstance(test, Instruction) and (test.op, test.detail) == ("icmp", "ult")):
+            continue
+        value, limit = test.operands
+        if isinstance(value, Instruction) and block_of[value] is block_of[call] and (limit.integer or 0) > 0:
+            value.greatest = int(limit.text) - 1
+        if users[test] == [call]:
+            dropped[test] = test
+    function.replace(dropped)
 
 
 def pass_registers(function: Function) -> None:

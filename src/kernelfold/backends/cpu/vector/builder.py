@@ -21,6 +21,14 @@ class Speculation(NamedTuple):
     guard: Value = TRUE
 
 
+class RuntimeStride(NamedTuple):
+    """If `guard` holds at run time, lane i has the value `first` + i × `step`."""
+
+    step: Value
+    first: Value
+    guard: Value
+
+
 class VectorBuilder(Builder):
     """A value with a stride is computed once, for lane 0, under its own name. A varying one is a vector."""
 
@@ -30,6 +38,7 @@ class VectorBuilder(Builder):
         #: Whether contiguous accesses prefetch for the next block.
         self.prefetches = False
         self.speculations: dict[Value, Speculation] = {}
+        self.runtime_strides: dict[Value, RuntimeStride] = {}
         #: These are the lanes that run the current block: never none, where anything has an effect.
         self.mask = self.all_lanes()
         #: The lanes that entered the function.
@@ -110,6 +119,9 @@ class VectorBuilder(Builder):
                 self.wide("ptr"), f"getelementptr i8, {first}, {ramp('i64', self.lanes, stride)}"
             )
         return self.op("add", self.splat(first), ramp(first.type, self.lanes, stride))
+
+    def is_speculated(self, value: Value) -> bool:
+        return value in self.speculations or value in self.runtime_strides
 
     def vector(self, value: Value) -> Value:
         stride = self.shapes[value]

@@ -55,7 +55,7 @@ def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic
     )
     crosses_blocks = PARAMETERS[f"gid.{axis}"] in inputs
     shapes = Shapes(flow, WARP, axis)
-    native = _native_lanes(function, shapes, isa)
+    native = isa.vector_bits // usual_bits(function, shapes)
     lanes = WARP if has_warps else _preferred_lanes(function, shapes, isa, native)
     lanes = int(__import__("os").environ.get("KF_LANES", lanes))
     if filled:
@@ -113,31 +113,44 @@ def _jumps_about(flow: Flow, axis: str) -> bool:
     return any(is_scattered for _, is_scattered in _accesses(flow, axis).values())
 
 
-def _native_lanes(function: Function, shapes: Shapes, isa: Isa) -> int:
-    """Return how many of the values that the kernel mostly works on fit a register."""
+def usual_bits(function: Function, shapes: Shapes) -> int:
+    """Return the width of the values that the kernel mostly works on."""
     varying = [inst for inst in function if shapes[inst] is None]
     reals = [inst.type for inst in varying if inst.type in ("float", "double")]
     integers = [inst.type for inst in varying if inst.op in ("load", "mul", "xor") and inst.type[0] == "i"]
     kinds = reals or integers
     is_wide = 3 * sum(ir.bits(kind) == 64 for kind in kinds) > len(kinds)
-    return isa.vector_bits // (64 if is_wide else 32)
+    return 64 if is_wide else 32
 
 
 def _preferred_lanes(function: Function, shapes: Shapes, isa: Isa, native: int) -> int:
     """Several registers to a value hide latency and share the scalar work, until registers run out."""
+    flow = shapes.flow
     varying = [inst for inst in function if shapes[inst] is None]
-    registers = 4 if len(varying) < 100 else 2 if len(varying) < 600 else 1
-    # An innermost loop that lanes leave at different times wastes more of a wider vector.
-    diverges = any(shapes.flow.loops[header] & shapes.divergent for header in shapes.flow.innermost())
-    if isa is not AVX512 and diverges:
-        # Masks then live in vector registers too, of which there are fewer.
-        registers = min(registers, 2)
-    lanes = max(native * registers, 8)
     if function.calls("kf_barrier") and len(varying) < 600:
         # Old code counts on a warp being in step.
         return WARP
+    registers = 4 if len(varying) < 100 else 2 if len(varying) < 600 else 1
+    innermost = [flow.loops[header] for header in flow.innermost()]
+    diverges = any(body & shapes.divergent for body in innermost)
+    loops = [
+        [inst for block in body for inst in block.instructions if shapes[inst] is None] for body in innermost
+    ]
+    if diverges:
+        # Lanes that leave at different times waste more of a wider vector, unless they are refilled. But a long
+        # turn with many masks is mostly waiting for its own results.
+        is_long = max(map(len, loops)) >= 40 and uneven_loop(function, shapes)
+        registers = 4 if is_long else registers if isa is AVX512 else min(registers, 2)
+    elif loops and registers == 4 and all(_is_one_sum(loop) for loop in loops):
+        # Each addition waits for the last, and it takes this many of them at once to keep the units busy.
+        registers = 8
     # Beyond a warp, lanes idle in the smallest blocks. Only a loop's long chains make up for that.
-    return min(lanes, 2 * WARP if shapes.flow.loops and not diverges else WARP)
+    return min(max(native * registers, 8), 2 * WARP if flow.loops and not diverges else WARP)
+
+
+def _is_one_sum(loop: list[Instruction]) -> bool:
+    reals = [inst.op for inst in loop if inst.type in ("float", "double")]
+    return reals.count("phi") == 1 and len(reals) <= 4
 
 
 def loops_round_threads(shapes: Shapes) -> set[Block]:

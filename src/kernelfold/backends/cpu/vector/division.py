@@ -1,9 +1,11 @@
 """Integer division, for which the hardware has no vector instruction."""
 
 from kernelfold.backends.cpu import ir
+from kernelfold.backends.cpu.builder import TRUE
 from kernelfold.backends.cpu.ir import Instruction, Value
 from kernelfold.backends.cpu.vector.builder import VectorBuilder, real_text
 from kernelfold.backends.cpu.vector.lanewise import each_lane, each_lane_apart
+from kernelfold.backends.cpu.vector.ranges import is_below
 
 #: Adding a whole number to this double puts the number in its low bits.
 _BIAS, _BIAS_BITS = 1.5 * 2**52, 0x4338000000000000
@@ -29,7 +31,8 @@ def divide(out: VectorBuilder, inst: Instruction) -> Value:
     too_large = out.op("icmp uge", magnitude if is_uniform else out.op("or", magnitude, bottom_less), _LIMIT)
     usual = out.op("xor", out.any(out.active(too_large)), "true")
     if is_uniform:
-        usual = out.both(usual, out.op("icmp ult", bottom_less, _LIMIT))
+        is_small = is_below(dividend, _LIMIT) or ir.bits(inst.type) < 50
+        usual = out.both(TRUE if is_small else usual, out.op("icmp ult", bottom_less, _LIMIT))
 
     def by_shifting() -> Value:
         if wants_quotient:

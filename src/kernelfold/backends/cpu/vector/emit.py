@@ -10,7 +10,17 @@ from kernelfold.backends.cpu.builder import Helpers, Routine
 from kernelfold.backends.cpu.host import Isa
 from kernelfold.backends.cpu.ir import Block, Function, Instruction, Value
 from kernelfold.backends.cpu.passes import PARAMETERS
-from kernelfold.backends.cpu.vector import division, functions, memory, speculation
+from kernelfold.backends.cpu.vector import (
+    atomics,
+    choices,
+    conversions,
+    division,
+    functions,
+    masks,
+    memory,
+    speculation,
+    strides,
+)
 from kernelfold.backends.cpu.vector.builder import VectorBuilder
 from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable
 from kernelfold.backends.cpu.vector.lanewise import each_lane, vectors_apart
@@ -47,13 +57,17 @@ class _Emitter:
         self._out, self._shapes, self._flow = out, out.shapes, out.shapes.flow
         self._divergence = out.shapes.divergence
         self._users = function.users()
-        self._mask_type = out.wide("i1")
+        self._mask_element = (
+            "i1" if out.isa is host.AVX512 else f"i{choices.usual_bits(function, out.shapes)}"
+        )
+        self._mask_type = out.wide(self._mask_element)
         self._mask_variables = {block: out.variable(self._mask_type) for block in self._flow.order}
         self._phi_variables = {
             phi: out.variable(self._type(phi)) for block in self._flow.order for phi in block.phis
         }
         self._masks: dict[Block, Value] = {}
         self._synchroniser = Synchroniser(out)
+        self._threads = masks.held(out, out.threads, self._mask_element)
 
     def write(self) -> None:
         self._out.jump(self._flow.order[0].name)
@@ -71,7 +85,7 @@ class _Emitter:
         out, flow = self._out, self._flow
         out.start(block.name)
         if not self._divergence.waiting[block]:
-            self._masks[block] = out.threads
+            self._masks[block] = self._threads
         elif flow.reconverges(block):
             self._masks[block] = self._masks[flow.parent[block]]
         else:
@@ -79,11 +93,12 @@ class _Emitter:
             others = self._divergence.waiting[block]
             if block in self._divergence.maybe_empty and not self._is_short(block):
                 body = out.new_label()
-                out.branch(out.any(self._masks[block]), body, flow.first(others).name)
+                out.branch(out.any(masks.released(out, self._masks[block])), body, flow.first(others).name)
                 out.start(body)
-        out.mask = self._masks[block]
+        is_whole = self._masks[block] is self._threads
+        out.mask = out.threads if is_whole else masks.released(out, self._masks[block])
         if block in flow.header_of:
-            out.write(self._mask_variables[flow.header_of[block]], out.mask)
+            out.write(self._mask_variables[flow.header_of[block]], self._masks[block])
             out.jump(flow.header_of[block].name)
             return
         for phi in block.phis:
@@ -112,8 +127,10 @@ class _Emitter:
         if branch.op == "ret":
             return
         if block in self._shapes.divergent:
-            taken = out.active(out.vector(branch.operands[0]))
-            for successor, mask in zip(branch.blocks, (taken, out.op("xor", out.mask, taken)), strict=True):
+            condition = masks.held(out, out.freeze(out.vector(branch.operands[0])), self._mask_element)
+            taken = masks.opaque(out, out.op("and", self._masks[block], condition))
+            others_way = masks.opaque(out, out.op("xor", self._masks[block], taken))
+            for successor, mask in zip(branch.blocks, (taken, others_way), strict=True):
                 self._edge(block, successor, mask)
             out.jump(self._flow.first(others | set(self._flow.targets(block))).name)
         else:
@@ -124,7 +141,7 @@ class _Emitter:
                 out.jump(*labels)
             for label, successor in zip(labels, branch.blocks, strict=True):
                 out.start(label)
-                self._edge(block, successor, out.mask)
+                self._edge(block, successor, self._masks[block])
                 out.jump(self._flow.first(others | {self._flow.target(block, successor)}).name)
 
     def _edge(self, block: Block, successor: Block, mask: Value) -> None:
@@ -134,7 +151,12 @@ class _Emitter:
             value, variable = phi.operands[phi.blocks.index(block)], self._phi_variables[phi]
             if self._shapes[phi] is None:
                 value = out.vector(value)
-            out.write(variable, out.select(mask, value, out.read(value.type, variable)) if merges else value)
+            out.write(
+                variable,
+                out.select(masks.released(out, mask), value, out.read(value.type, variable))
+                if merges
+                else value,
+            )
         variable = self._mask_variables[target]
         out.write(variable, out.op("or", mask, out.read(self._mask_type, variable)) if merges else mask)
 
@@ -171,6 +193,8 @@ class _Emitter:
                 self._widen(inst)
             if speculated:
                 out.speculations[inst] = speculated
+            elif is_pure(inst):
+                strides.follow(out, inst)
 
     def _widen(self, inst: Instruction) -> None:
         self._name(inst, self._varying(inst))
@@ -201,11 +225,13 @@ class _Emitter:
         if inst.op in ("load", "store"):
             return memory.access(out, inst)
         if inst.op in ("atomicrmw", "cmpxchg"):
-            return memory.atomic(out, inst, bool(self._users[inst]))
+            return atomics.atomic(out, inst, bool(self._users[inst]))
         if inst.op in ir.DIVISIONS:
             return division.divide(out, inst)
         if inst.op.endswith("itofp") and inst.operands[0].type == "i64" and out.isa in (host.AVX2, host.SSE2):
-            return functions.from_long(out, inst)
+            return conversions.from_long(out, inst)
+        if (inst.op, inst.type) == ("fptosi", "i64") and out.isa in (host.AVX2, host.SSE2):
+            return conversions.to_long(out, inst)
         if inst.op == "call":
             return functions.call(out, inst) if is_pure(inst) else each_lane(out, inst)
         if not is_pure(inst):

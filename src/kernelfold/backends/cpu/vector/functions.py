@@ -1,4 +1,4 @@
-"""Mathematical functions, conversions, and the shortcuts that `fastmath` allows."""
+"""Mathematical functions, and the shortcuts that `fastmath` allows."""
 
 import math
 import re
@@ -143,38 +143,6 @@ def _range(out: VectorBuilder, inst: Instruction, choice: int) -> Value:
         lambda a, b: out.call(a.type, intrinsic, a, b, f"i32 {choice}", a, f"i{size} -1", "i32 4"),
         *map(out.vector, inst.operands),
     )
-
-
-def from_long(out: VectorBuilder, inst: Instruction) -> Value:
-    """Convert a 64-bit integer to a float or a double.
-
-    Before AVX-512, x86 has the instruction only for 32 bits.
-    """
-    (number,) = inst.operands
-
-    def in_general() -> Value:
-        whole = out.vector(number)
-        if (inst.op, inst.type) != ("sitofp", "double"):
-            return out.cast(inst.op, whole, inst.type)
-        high = out.cast("sitofp", out.cast("trunc", out.op("lshr", whole, 32), "i32"), "double")
-        low = out.cast("uitofp", out.cast("trunc", whole, "i32"), "double")
-        return out.op("fadd", out.op("fmul", high, real_text(2.0**32)), low)
-
-    speculated = out.speculation_of(number)
-    if not speculated:
-        return in_general()
-    # Strides are small, so that every lane fits if the first is far from the limits.
-    margin = 0 if inst.op == "uitofp" and speculated.stride >= 0 else 1 << 29
-    fits = out.op(
-        "icmp ult", out.op("add" if inst.op == "sitofp" else "sub", speculated.first, margin), 1 << 30
-    )
-
-    def from_int() -> Value:
-        return out.cast(
-            "sitofp", out.spread(out.cast("trunc", speculated.first, "i32"), speculated.stride), inst.type
-        )
-
-    return out.either(out.both(speculated.guard, fits), from_int, in_general)
 
 
 def _estimate(out: VectorBuilder, kind: str, x: Value) -> Value:

@@ -21,7 +21,7 @@ def each_lane_apart(
     It works out a speculated `address` afresh from what that was made of, so that the usual case never has to
     compute the vector of addresses.
     """
-    steps, passed = _slice(out, instruction, [address] if address and address in out.speculations else [])
+    steps, passed = _slice(out, instruction, [address] if address and out.is_speculated(address) else [])
     arguments = [out.bits(out.mask), *passed.values()]
     if any("x ptr" in value.type for value in arguments):
         attributes = attributes.replace("argmem: ", "")
@@ -75,7 +75,7 @@ def _trace(out: VectorBuilder, value: Value, steps: dict[Instruction, None]) -> 
     """Add the speculated arithmetic behind a value to `steps`, in order."""
     if not isinstance(value, Instruction) or value in steps or out.shapes[value] is not None:
         return
-    if value in out.speculations and all(source.type[0] in "ip" for source in (value, *value.operands)):
+    if out.is_speculated(value) and all(source.type[0] in "ip" for source in (value, *value.operands)):
         for operand in value.operands:
             _trace(out, operand, steps)
         steps[value] = None

@@ -1,22 +1,17 @@
-"""Loads, stores and atomic operations. Global memory is never touched for a lane that is switched off."""
+"""Loads and stores. Global memory is never touched for a lane that is switched off."""
 
 from kernelfold.backends.cpu import ir
+from kernelfold.backends.cpu.builder import long
 from kernelfold.backends.cpu.host import AVX512
 from kernelfold.backends.cpu.ir import Instruction, Value
 from kernelfold.backends.cpu.passes import is_private
-from kernelfold.backends.cpu.vector.builder import Speculation, VectorBuilder
-from kernelfold.backends.cpu.vector.lanewise import each_lane, each_lane_apart
+from kernelfold.backends.cpu.vector import strides
+from kernelfold.backends.cpu.vector.builder import VectorBuilder, ramp
+from kernelfold.backends.cpu.vector.lanewise import each_lane_apart
 from kernelfold.backends.cpu.vector.prefetch import prefetch
 
 #: Lanes this many elements apart, as in arrays of complex numbers or points, still use whole vectors.
 _STEPS = (1, -1, 2, 3, 4)
-
-#: How lanes' values are combined, and the value that changes nothing.
-_REDUCTIONS = {
-    "add": ("add", "0"), "sub": ("add", "0"), "or": ("or", "0"), "xor": ("xor", "0"), "and": ("and", "-1"),
-    "fadd": ("fadd", "-0.0"), "fsub": ("fadd", "-0.0"), "umax": ("umax", "0"), "umin": ("umin", "-1"),
-    "max": ("smax", None), "min": ("smin", None), "fmax": ("fmax", None), "fmin": ("fmin", None),
-}  # fmt: skip
 
 
 def access(out: VectorBuilder, inst: Instruction) -> Value:
@@ -24,36 +19,70 @@ def access(out: VectorBuilder, inst: Instruction) -> Value:
     address = inst.operands[-1]
     type = inst.type if inst.op == "load" else inst.operands[0].type
     out.wide(type)
-    size, speculated = ir.size_of(type), out.speculation_of(address)
+    size, speculated, strided = ir.size_of(type), out.speculation_of(address), strides.stride_of(out, address)
     effects = f"memory(argmem: {'read' if inst.op == 'load' else 'write'})"
+    has_gather = size in (out.isa.gather_sizes if inst.op == "load" else out.isa.scatter_sizes)
 
-    def lane_by_lane() -> Value:
-        return each_lane_apart(out, inst, f"{effects} cold" if speculated else effects, address)
+    def lane_by_lane(is_rare: bool = True) -> Value:
+        return each_lane_apart(out, inst, f"{effects} cold" if is_rare else effects, address)
+
+    def contiguous(first: Value, step: int) -> Value:
+        if out.is_full and step in (1, -1) or size in out.isa.masked_sizes or _needs_no_mask(inst, step):
+            return _contiguous(out, inst, type, first, step, masked=True)
+        if step not in (1, -1):
+            return evenly_apart(first, long(step * size))
+        return out.either(
+            out.all(out.mask), lambda: _contiguous(out, inst, type, first, step, masked=False), lane_by_lane
+        )
+
+    def evenly_apart(first: Value, step: Value) -> Value:
+        if out.is_full:
+            return _one_by_one(out, inst, first, step)
+        if not has_gather:
+            return lane_by_lane(is_rare=False)
+        offsets = out.op("mul", out.splat(step), ramp("i64", out.lanes))
+        return _scattered(out, inst, out.emit(out.wide("ptr"), f"getelementptr i8, {first}, {offsets}"))
+
+    def by_stride() -> Value:
+        assert strided
+        if not speculated:
+            return out.either(
+                out.op("icmp eq", strided.step, size),
+                lambda: contiguous(strided.first, 1),
+                lambda: evenly_apart(strided.first, strided.step),
+                likely=False,
+            )
+        if not speculated.stride:
+            return _one_address(out, inst, speculated.first)
+        if not speculated.stride % size and speculated.stride // size in _STEPS:
+            return contiguous(speculated.first, speculated.stride // size)
+        return evenly_apart(strided.first, strided.step)
 
     if type[0] == "i" and ir.bits(type) != 8 * size:
-        return lane_by_lane()
-    if speculated and not speculated.stride:
-        return out.either(speculated.guard, lambda: _one_address(out, inst, speculated.first), lane_by_lane)
-    if speculated and not speculated.stride % size and speculated.stride // size in _STEPS:
-        step = speculated.stride // size
-        if size in out.isa.masked_sizes or _needs_no_mask(inst, step):
-            return out.either(
-                speculated.guard, lambda: _contiguous(out, inst, type, speculated, masked=True), lane_by_lane
-            )
-        if abs(step) == 1:
-            guard = out.both(speculated.guard, out.all(out.mask))
-            return out.either(
-                guard, lambda: _contiguous(out, inst, type, speculated, masked=False), lane_by_lane
-            )
-    if size not in (out.isa.gather_sizes if inst.op == "load" else out.isa.scatter_sizes):
-        return each_lane_apart(out, inst, effects, address)
-    if speculated:
-        return out.either(
-            speculated.guard,
-            lambda: _scattered(out, inst, out.spread(speculated.first, speculated.stride)),
-            lane_by_lane,
-        )
-    return _scattered(out, inst, out.vector(address))
+        return lane_by_lane(is_rare=False)
+    if strided:
+        return out.either(strided.guard, by_stride, lane_by_lane)
+    # Where there is no instruction and no mask, LLVM writes one access for each lane.
+    return (
+        _scattered(out, inst, out.vector(address))
+        if has_gather or out.is_full
+        else lane_by_lane(is_rare=False)
+    )
+
+
+def _one_by_one(out: VectorBuilder, inst: Instruction, first: Value, step: Value) -> Value:
+    """With addresses that scalar code can work out, this is quicker than a gather or a scatter."""
+    is_load = inst.op == "load"
+    vector = Value(out.wide(inst.type), "poison") if is_load else out.vector(inst.operands[0])
+    for lane in range(out.lanes):
+        address = out.offset(first, out.op("mul", step, lane))
+        if is_load:
+            value = out.emit(inst.type, ir.spell(inst, [address], inst.type))
+            vector = out.emit(vector.type, f"insertelement {vector}, {value}, i32 {lane}")
+        else:
+            value = out.emit(inst.operands[0].type, f"extractelement {vector}, i32 {lane}")
+            out.emit("void", ir.spell(inst, [value, address], "void"))
+    return vector if is_load else Value("void", "")
 
 
 def _needs_no_mask(inst: Instruction, step: int) -> bool:
@@ -76,12 +105,11 @@ def _one_address(out: VectorBuilder, inst: Instruction, address: Value) -> Value
 
 
 def _contiguous(
-    out: VectorBuilder, inst: Instruction, type: str, speculated: Speculation, masked: bool
+    out: VectorBuilder, inst: Instruction, type: str, first: Value, step: int, masked: bool
 ) -> Value:
-    step, lanes = speculated.stride // ir.size_of(type), out.lanes
-    start = speculated.first
-    if step < 0:
-        start = out.emit("ptr", f"getelementptr i8, {start}, i64 {speculated.stride * (lanes - 1)}")
+    """Lanes are `step` elements apart."""
+    lanes, stride = out.lanes, step * ir.size_of(type)
+    start = out.offset(first, long(stride * (lanes - 1))) if step < 0 else first
     places = [lane * step if step > 0 else lanes - 1 - lane for lane in range(lanes)]
 
     def in_memory_order(vector: Value) -> Value:
@@ -89,7 +117,7 @@ def _contiguous(
         return vector if step == 1 else out.shuffle(vector, None, owners)
 
     if out.prefetches and not is_private(inst.operands[-1]):
-        prefetch(out, inst.operands[-1], start, lanes * abs(speculated.stride))
+        prefetch(out, inst.operands[-1], start, lanes * abs(stride))
     span, align = f"<{lanes * abs(step)} x {type}>", f"align {inst.detail}"
     value = in_memory_order(out.vector(inst.operands[0])) if inst.op == "store" else None
 
@@ -127,35 +155,3 @@ def _scattered(out: VectorBuilder, inst: Instruction, addresses: Value) -> Value
         type = out.wide(inst.type)
         return out.call(type, "llvm.masked.gather", aligned, out.mask, f"{type} zeroinitializer")
     return out.call("void", "llvm.masked.scatter", out.vector(inst.operands[0]), aligned, out.mask)
-
-
-def atomic(out: VectorBuilder, inst: Instruction, is_used: bool) -> Value:
-    """Lanes that update one address and ignore the old value combine their updates first."""
-    address, value = inst.operands[:2]
-    if is_used or out.shapes[address] != 0 or inst.op != "atomicrmw" or inst.detail not in _REDUCTIONS:
-        return each_lane(out, inst)
-    reduction, neutral = _REDUCTIONS[inst.detail]
-    values = out.vector(value)
-    if neutral is None:
-        bits = out.bits(out.mask)
-        others = out.splat(
-            out.emit(
-                value.type, f"extractelement {values}, {out.call(bits.type, 'llvm.cttz', bits, 'i1 true')}"
-            )
-        )
-    else:
-        others = out.splat_constant(value.type, neutral)
-    values = out.select(out.mask, values, others)
-    if reduction == "fadd":
-        # By halves, so that the order of rounding is the same however the code is optimised.
-        for size in (out.lanes >> shift for shift in range(1, out.lanes.bit_length())):
-            values = out.op(
-                "fadd",
-                out.shuffle(values, None, range(size)),
-                out.shuffle(values, None, range(size, 2 * size)),
-            )
-        total = out.emit(value.type, f"extractelement {values}, i32 0")
-    else:
-        total = out.call(value.type, f"llvm.vector.reduce.{reduction}", values)
-    out.emit(inst.type, ir.spell(inst, [address, total], inst.type))
-    return Value(out.wide(inst.type), "poison")

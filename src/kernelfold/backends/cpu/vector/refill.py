@@ -1,13 +1,13 @@
 """Giving a lane its next piece of work as soon as it leaves a loop that others are still in.
 
 The loop starts a region, and pauses once some lanes have left. Those run the other regions until they come back to it,
-or return and are given the next thread. Lanes then hold unrelated threads, which costs more for each thread. So the
-loop's turns earn credit, and threads are dealt out in this way only while there is some.
+or return and are given the next thread. Lanes then hold unrelated threads, which costs more for each thread and in
+each turn. So a vector first runs in step, and only if many of its lanes sat idle are the next vectors dealt out.
 """
 
 from kernelfold.backends.cpu import grid, ir
 from kernelfold.backends.cpu.builder import ALIGNED_FRAME, FALSE, TRUE, Bindings, Builder, Routine, long
-from kernelfold.backends.cpu.ir import Block, Function, Value
+from kernelfold.backends.cpu.ir import Block, Function, Instruction, Value
 from kernelfold.backends.cpu.passes import PARAMETERS
 from kernelfold.backends.cpu.vector import regions, rows
 from kernelfold.backends.cpu.vector.builder import mask_of
@@ -17,43 +17,45 @@ from kernelfold.backends.cpu.vector.regions import NEXT, RETURNED, Partition
 from kernelfold.backends.cpu.vector.rows import Plan
 from kernelfold.backends.cpu.vector.shapes import LANE, RUNNING, Shapes
 
-#: The loop adds one here in each turn.
-_CREDIT = Value("ptr", "%credit")
-#: It pauses when no more than so many lanes are left, but not before the credit has come to so much.
-_FEWEST, _EARLIEST = Value("i64", "%fewest.lanes"), Value("i64", "%earliest.credit")
+#: The loop counts its turns here. Every few turns it looks how many lanes are still in it.
+_TURNS = Value("ptr", "%turns")
+#: A vector that runs in step adds up its looks, and the lanes that they found.
+_LOOKS, _FOUND = Value("ptr", "%looks"), Value("ptr", "%lanes.found")
+#: One that was dealt out pauses if it finds no more than this many.
+_FEWEST = Value("i64", "%fewest.lanes")
 #: These are the bits of the lanes that have just been given a thread, and whether there are no more to give.
 _GIVEN, _IS_LAST = Value("i64", "%given.lanes"), Value("i1", "%is.last")
 _POSITIONS = [value for name, value in PARAMETERS.items() if name.startswith(("tid.", "ctaid.", "gid."))]
 
-#: Dealing out a vector's threads is worth it if the loop then runs this many vector instructions, and a pause if it
-#: has run that many. Each is some five times the cost.
-_PRICE_OF_VECTOR, _PRICE_OF_PAUSE = 3000, 600
+#: About this many vector instructions lie between two looks, which is some five times the cost of a pause.
+_BETWEEN_LOOKS = 600
+#: A vector whose lanes were idle for half the time, over at least so many looks, has so many more dealt out.
+_FEWEST_LOOKS, _DEALT_VECTORS = 4, 64
 
 
 def run_blocks(out: Builder, function: Function, header: Block, plan: Plan) -> int:
     """Write the code that runs a range of blocks, and return the bytes that it needs for frames."""
     lanes, shapes = plan.choice.lanes, plan.shapes(function)
+    is_nested = shapes.flow.depth(header) > 1
     work = [
         inst for block in shapes.flow.loops[header] for inst in block.instructions if shapes[inst] is None
     ]
-    turn = max(
-        sum(ir.size_of(inst.type) for inst in work if inst.type != "void")
-        * lanes
-        * 8
-        // plan.isa.vector_bits,
-        1,
+    bits = sum(ir.bits(inst.type) for inst in work if inst.type[0] in "idfp") * lanes
+    look = _add_look(
+        function, header, 1 << (_BETWEEN_LOOKS * plan.isa.vector_bits // max(bits, 1)).bit_length()
     )
-    price = long(-(-_PRICE_OF_VECTOR // turn))
 
-    credit = ir.make("load", "i64", _CREDIT, detail=8)
-    earned = ir.make("add", "i64", credit, long(1))
-    at = len(header.phis)
-    header.instructions[at:at] = [credit, earned, ir.make("store", "void", earned, _CREDIT, detail=8)]
-    plain = emit(out.helpers, function.copy(), plan.isa, lanes, plan.choice.axis, False, False)
+    blocks, _ = ir.clone_blocks(function.blocks)
+    running = ir.make("call", "i64", detail=RUNNING)
+    blocks[look].instructions[:0] = [running, *_add_to(_FOUND, running), *_add_to(_LOOKS, long(1))]
+    plain = emit(
+        out.helpers, Function(list(blocks.values())), plan.isa, lanes, plan.choice.axis, False, False
+    )
 
-    dealer = _Dealer(out, function, header, earned, plan, _PRICE_OF_PAUSE // turn)
-    out.allocas.append(f"{_CREDIT.text} = alloca i64")
-    out.write(_CREDIT.text, out.op("mul", price, 2))
+    dealer = _Dealer(out, function, header, look, plan)
+    out.allocas += [f"{place.text} = alloca i64" for place in (_TURNS, _LOOKS, _FOUND)]
+    # A thread that comes to the loop again and again is long enough for dealing to cost nothing.
+    credit = out.variable_of(long(_DEALT_VECTORS if is_nested else 0))
     axis = plan.choice.axis
     with grid.each_block(out) as block, grid.each_thread(out, "xyz".replace(axis, "")) as row:
         width = PARAMETERS[f"ntid.{axis}"]
@@ -65,17 +67,21 @@ def run_blocks(out: Builder, function: Function, header: Block, plan: Plan) -> i
         def deal() -> Value:
             with out.counting(first, stop) as thread:
                 dealer.give(place_of(thread))
-            return Value("void", "")
+            return out.op("sub", left, 1)
 
         def in_step() -> Value:
+            for place in (_TURNS, _LOOKS, _FOUND):
+                out.write(place.text, long(0))
             mask = rows.first_lanes(out, out.op("sub", stop, first), lanes)
-            return out.invoke(plain, {**place_of(first), mask_parameter(lanes): mask})
+            out.invoke(plain, {**place_of(first), mask_parameter(lanes): mask})
+            looks, found = out.read("i64", _LOOKS.text), out.read("i64", _FOUND.text)
+            was_idle = out.op("icmp ule", found, out.op("mul", looks, lanes // 2))
+            is_long = out.op("icmp uge", looks, _FEWEST_LOOKS)
+            return out.select(out.both(was_idle, is_long), long(_DEALT_VECTORS), long(0))
 
         with out.counting(Value("i32", "0"), width, lanes) as first:
-            stop = out.least(out.op("add", first, lanes), width)
-            had = out.read("i64", _CREDIT.text)
-            out.write(_CREDIT.text, out.call("i64", "llvm.usub.sat", had, price))
-            out.either(out.op("icmp uge", had, price), deal, in_step, likely=False)
+            stop, left = out.least(out.op("add", first, lanes), width), out.read("i64", credit)
+            out.write(credit, out.either(out.op("icmp ne", left, 0), deal, in_step, likely=False))
     dealer.finish()
     return lanes * dealer.partition.bytes_per_thread
 
@@ -83,12 +89,10 @@ def run_blocks(out: Builder, function: Function, header: Block, plan: Plan) -> i
 class _Dealer:
     """Writes the code that hands threads to free lanes, and runs the regions whenever none is free."""
 
-    def __init__(
-        self, out: Builder, function: Function, header: Block, credit: Value, plan: Plan, fewest_turns: int
-    ) -> None:
+    def __init__(self, out: Builder, function: Function, header: Block, look: Block, plan: Plan) -> None:
         self._out, self._plan, self._lanes = out, plan, plan.choice.lanes
         self._positions = _load_positions(function)
-        resume = _add_pause(function, header, credit)
+        resume = _add_pause(function, header, look)
         flow = Flow(function)
         varying = [LANE, *(inst for inst in function if inst.op in ("phi", "load"))]
         shapes = Shapes(flow, self._lanes, plan.choice.axis, varying)
@@ -99,7 +103,7 @@ class _Dealer:
             f"{array.text} = alloca [{self._lanes} x {value.type}]"
             for value, array in self._positions.items()
         ]
-        self._advance = self._define_advance(fewest_turns)
+        self._advance = self._define_advance()
         out.write(grid.FRAMES.text, Value(f"<{self._lanes} x i32>", f"splat (i32 {RETURNED})"))
         self._free, self._given = out.variable_of(long((1 << self._lanes) - 1)), out.variable_of(long(0))
 
@@ -123,7 +127,7 @@ class _Dealer:
     def _due(self, out: Builder, number: int) -> Value:
         return rows.lanes_in_region(out, grid.FRAMES, number, self._lanes)
 
-    def _define_advance(self, fewest_turns: int) -> Routine:
+    def _define_advance(self) -> Routine:
         """The routine runs the regions until a lane is free, or at the last until all are."""
         out, plan, lanes = Builder(self._out.helpers, "a"), self._plan, self._lanes
 
@@ -136,12 +140,13 @@ class _Dealer:
                     mask_parameter(lanes): mask,
                     PARAMETERS["frame"]: grid.FRAMES,
                     _FEWEST: out.call("i64", "llvm.usub.sat", count, long(max(lanes // 16, 1))),
-                    _EARLIEST: out.op("add", out.read("i64", _CREDIT.text), fewest_turns),
                 }
                 out.invoke(routine, {**bindings, **region.read_common(out)})
 
         *others, looping = range(1, len(self.partition.regions))
         again, go_on, done = out.new_label(), out.new_label(), out.new_label()
+        out.allocas.append(f"{_TURNS.text} = alloca i64")
+        out.write(_TURNS.text, long(0))
         run(0, mask_of(out, _GIVEN, lanes))
         out.jump(again)
         out.start(again)
@@ -154,7 +159,7 @@ class _Dealer:
         out.jump(again)
         out.start(done)
 
-        own = [_CREDIT, NEXT, grid.FRAMES, *self._positions.values(), *self.partition.common]
+        own = [NEXT, grid.FRAMES, *self._positions.values(), *self.partition.common]
         inputs = [_GIVEN, _IS_LAST, PARAMETERS["worker"], *own, *plan.inputs]
         return out.define(inputs, f"noinline {ALIGNED_FRAME}", unaliased=own)
 
@@ -171,24 +176,37 @@ def _load_positions(function: Function) -> dict[Value, Value]:
     return arrays
 
 
-def _add_pause(function: Function, header: Block, credit: Value) -> Block:
-    """Let the loop be left at its top for a new block before it, from which it resumes. Return that block."""
-    flow = Flow(function)
-    before = flow.parent[header]
+def _add_to(place: Value, amount: Value) -> list[Instruction]:
+    old = ir.make("load", "i64", place, detail=8)
+    new = ir.make("add", "i64", old, amount)
+    return [old, new, ir.make("store", "void", new, place, detail=8)]
+
+
+def _add_look(function: Function, header: Block, period: int) -> Block:
+    """Return a new, empty block at the top of the loop, which runs once in so many turns."""
+    rest = header.split(len(header.phis))
+    look = Block(instructions=[ir.branch(rest)])
+    counting = _add_to(_TURNS, long(1))
+    phase = ir.make("and", "i64", counting[1], long(period - 1))
+    is_due = ir.make("icmp", "i1", phase, long(0), detail="eq")
+    header.instructions[-1:] = [*counting, phase, is_due, ir.branch(look, rest, on=is_due)]
+    function.blocks[-1:-1] = [look, rest]
+    return look
+
+
+def _add_pause(function: Function, header: Block, look: Block) -> Block:
+    """Let a look leave the loop for a new block before it, from which it resumes. Return that block."""
+    before = Flow(function).parent[header]
     resume = before.split(len(before.instructions) - 1)
     pause = Block(instructions=[ir.branch(resume)])
     for phi in header.phis:
         at = phi.blocks.index(resume)
-        left = ir.phi(phi.type, {header: phi})
+        left = ir.phi(phi.type, {look: phi})
         pause.instructions.insert(0, left)
         phi.operands[at] = resumed = ir.phi(phi.type, {before: phi.operands[at], pause: left})
         resume.instructions.insert(0, resumed)
-
-    rest = header.split(header.instructions.index(credit) + 2)  # type: ignore[arg-type]
     running = ir.make("call", "i64", detail=RUNNING)
-    few = ir.make("icmp", "i1", running, _FEWEST, detail="ule")
-    due = ir.make("icmp", "i1", credit, _EARLIEST, detail="ugt")
-    pauses = ir.make("and", "i1", few, due)
-    header.instructions[-1:] = [running, few, due, pauses, ir.branch(pause, rest, on=pauses)]
-    function.blocks[-1:-1] = [resume, pause, rest]
+    are_few = ir.make("icmp", "i1", running, _FEWEST, detail="ule")
+    look.instructions = [running, are_few, ir.branch(pause, *look.successors, on=are_few)]
+    function.blocks[-1:-1] = [resume, pause]
     return resume

@@ -1,0 +1,31 @@
+"""The form in which a mask passes from block to block.
+
+AVX-512 has registers for masks. Elsewhere LLVM would pack each into bytes at the end of a block, and spread it again
+for every use. There a mask is kept as integers of the width of the kernel's usual values, which LLVM must not see
+through.
+"""
+
+from kernelfold.backends.cpu.builder import Builder, like
+from kernelfold.backends.cpu.ir import Value
+
+_REAL_OF_WIDTH = {"i32": "float", "i64": "double"}
+
+
+def held(out: Builder, mask: Value, type: str) -> Value:
+    """Return the mask as integers of this type, each with all bits alike."""
+    if type == "i1":
+        return mask
+    return opaque(out, out.cast("sext", mask, type))
+
+
+def opaque(out: Builder, mask: Value) -> Value:
+    if mask.type == like(mask.type, "i1"):
+        return mask
+    type = mask.type[:-1].split()[-1]
+    real = out.cast("bitcast", mask, _REAL_OF_WIDTH[type])
+    return out.cast("bitcast", out.call(real.type, "llvm.arithmetic.fence", real), type)
+
+
+def released(out: Builder, mask: Value) -> Value:
+    """Return the truths that a held mask stands for."""
+    return mask if mask.type == like(mask.type, "i1") else out.op("icmp slt", mask, 0)
