@@ -82,13 +82,31 @@ class Generator:
         self.real = self.pick([np.float32, np.float64])
         edge_values = np.int64(self.pick(INTEGERS)), self.real(self.pick(REALS))
         self.scalars = self.random.randint(1, 70), self.random.randint(-5, 5), *edge_values
-        lines = self.statements(7, 3, True, []) + self.dwindling()
+        has_one_nest = "warp" not in self.waits and self.random.random() < 0.5
+        lines = (self.one_nest() if has_one_nest else self.statements(7, 3, True, [])) + self.dwindling()
         position = _IN_BLOCKS if self.waits else self.pick([_IN_BLOCKS, _FLAT, _FLAT])
         start = _HEAD + position + _START + (_SHARED if "barrier" in self.waits else "")
         self.source = start + "".join(f"    {line}\n" for line in lines) + _END
-        if not self.waits and self.random.random() < 0.5:
+        if not self.waits and (has_one_nest or self.random.random() < 0.3):
             # With constant indices, the local array leaves no trace.
             self.source = re.sub(r"mine\[\w+ % 5\]", "mine[3]", self.source)
+
+    def one_nest(self):
+        """Loops of the forms that get lanes refilled, the threads' loop inside them, or their tests hoisted."""
+        uneven = [f"i = {self.value(1, [])} % 90", "while i > 0:", "    i = i - 1 if i & 1 else i // 2"]
+        costly = ["for i in range(p % 6):", "    c += np.int64(math.sin(i + 0.25) * 16 + 1000.37)"]
+        tested = ["for i in range(p % 6):", f"    if g + {self.pick(['3', '70', '-9'])} * i < 3 * p:"]
+        tested += [f"        b += np.int64(narrow[{self.index(['i'])}])"]
+        loop = self.pick([uneven, costly, tested])
+        if loop is uneven:
+            loop += ["    a = (a * 3 + i) % 1000", f"    if {self.pick('ab')} % 7 == 1:"]
+            loop += [f"        {self.pick(['break', 'return', 'b = a', 'c += wide[a % n]'])}"]
+        else:
+            loop += [f"    {line}" for line in self.statements(2, 0, False, ["i"], True)]
+        outer = self.pick([None, None, "for _ in range(p % 4):", "for _ in range(t % 3):", "if g < 5 * p:"])
+        if outer:
+            loop = [outer, *(f"    {line}" for line in loop + self.statements(1, 0, False, []))]
+        return self.statements(2, 0, True, []) + loop + self.statements(2, 0, True, [])
 
     def dwindling(self):
         """Last barriers, at which ever fewer threads wait while the others leave."""

@@ -39,10 +39,10 @@ class Builder:
         self.lines: list[str] = []
         self.allocas: list[str] = []
         self.block = "start"
-        self._names = (f"{prefix}.{number}" for number in itertools.count())
+        self.names = (f"{prefix}.{number}" for number in itertools.count())
 
     def emit(self, type: str, text: str, name: str | None = None) -> Value:
-        value = Value(type, name or f"%{next(self._names)}")
+        value = Value(type, name or f"%{next(self.names)}")
         self.lines.append(text if type == "void" else f"{value.text} = {text}")
         return value
 
@@ -65,6 +65,12 @@ class Builder:
 
     def freeze(self, value: Value) -> Value:
         return self.emit(value.type, f"freeze {value}")
+
+    def hidden(self, value: Value, name: str | None = None) -> Value:
+        """Return the same integer, by a way that LLVM cannot see through."""
+        return self.emit(
+            value.type, f'call {value.type} asm "", "=r,0"({value}) nounwind willreturn memory(none)', name
+        )
 
     def select(self, condition: Value, yes: Value, no: Value) -> Value:
         return self.emit(yes.type, f"select {condition}, {yes}, {no}")
@@ -102,7 +108,7 @@ class Builder:
         return self.op("icmp eq", self.bits(mask), -1)
 
     def new_label(self) -> str:
-        return next(self._names)
+        return next(self.names)
 
     def start(self, label: str) -> None:
         self.block = label
@@ -170,7 +176,7 @@ class Builder:
             self.write(variable, self.op("add nuw nsw", index, step))
 
     def variable(self, type: str) -> str:
-        name = f"%{next(self._names)}"
+        name = f"%{next(self.names)}"
         self.allocas.append(f"{name} = alloca {type}, align 64")
         return name
 

@@ -44,6 +44,13 @@ class VectorBuilder(Builder):
         #: The lanes that entered the function.
         self.threads = self.mask
 
+    def fresh(self, lanes: int) -> "VectorBuilder":
+        """Return an empty builder for the same values, with this many lanes that all run."""
+        other = VectorBuilder(self.helpers, self.shapes, self.isa)
+        other.lanes = lanes
+        other.mask = other.threads = other.all_lanes()
+        return other
+
     def all_lanes(self) -> Value:
         return self.splat_constant("i1", "true")
 
@@ -134,6 +141,9 @@ class VectorBuilder(Builder):
     def active(self, condition: Value) -> Value:
         """Return the running lanes in which it holds. What the others hold may be poison."""
         return self.op("and", self.mask, self.freeze(condition))
+
+    def none_active(self, condition: Value) -> Value:
+        return self.op("icmp eq", self.bits(self.active(condition)), 0)
 
 
 def ramp(type: str, lanes: int, stride: int = 1) -> Value:

@@ -164,7 +164,6 @@ def loops_round_threads(shapes: Shapes) -> set[Block]:
         body = flow.loops[header]
         calls = (inst for block in body for inst in block.instructions if inst.op == "call")
         is_costly = any(is_c_math(call.detail) and shapes[call] == 0 for call in calls)
-        is_costly = is_costly or __import__("os").environ.get("KF_INTER")
         leaves_apart = any(not body.issuperset(block.successors) for block in body & shapes.divergent)
         around = [outer for outer, blocks in flow.loops.items() if header in blocks]
         if (
@@ -189,8 +188,6 @@ def uneven_loop(function: Function, shapes: Shapes) -> Block | None:
         or function.calls("kf_barrier", "kf.warp.")
     )
     if shares or communicates(function) or any(inst.op == "alloca" for inst in function):
-        return None
-    if __import__("os").environ.get("KF_NOREFILL"):
         return None
     accesses = _accesses(flow, shapes.axis)
     for header in sorted(flow.loops, key=flow.depth, reverse=True):

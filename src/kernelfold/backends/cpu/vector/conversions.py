@@ -41,7 +41,7 @@ def to_long(out: VectorBuilder, inst: Instruction) -> Value:
     real = out.vector(inst.operands[0])
     is_large = out.op("fcmp uge", out.call(real.type, "llvm.fabs", real), real_text(2.0**31))
     return out.either(
-        out.op("xor", out.any(out.active(is_large)), "true"),
+        out.none_active(is_large),
         lambda: out.cast("sext", out.cast("fptosi", real, "i32"), "i64"),
         lambda: each_lane_apart(out, inst, "memory(none) cold"),
     )

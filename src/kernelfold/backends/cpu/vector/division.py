@@ -29,7 +29,7 @@ def divide(out: VectorBuilder, inst: Instruction) -> Value:
     bottom_less = out.op("sub", bottom, 1)
     magnitude = out.op("lshr", out.op("add", top, _LIMIT), 1) if is_signed else top
     too_large = out.op("icmp uge", magnitude if is_uniform else out.op("or", magnitude, bottom_less), _LIMIT)
-    usual = out.op("xor", out.any(out.active(too_large)), "true")
+    usual = out.none_active(too_large)
     if is_uniform:
         is_small = is_below(dividend, _LIMIT) or ir.bits(inst.type) < 50
         usual = out.both(TRUE if is_small else usual, out.op("icmp ult", bottom_less, _LIMIT))

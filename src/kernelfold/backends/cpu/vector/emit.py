@@ -22,13 +22,16 @@ from kernelfold.backends.cpu.vector import (
     strides,
 )
 from kernelfold.backends.cpu.vector.builder import VectorBuilder
-from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable
+from kernelfold.backends.cpu.vector.flow import Flow, accesses, Unvectorisable
 from kernelfold.backends.cpu.vector.lanewise import each_lane, vectors_apart
 from kernelfold.backends.cpu.vector.shapes import RUNNING, Shapes, is_pure
 from kernelfold.backends.cpu.vector.warps import Synchroniser
 
 #: A block of arithmetic up to this long runs even for no lanes: a test would cost more, in wrong predictions.
 _SHORT_BLOCK = 16
+#: LLVM gives each access in a loop a pointer of its own to step. Beyond this many they live on the stack, and a
+#: counter that it cannot see through is quicker.
+_MOST_POINTERS = 12
 
 
 @functools.cache
@@ -93,7 +96,7 @@ class _Emitter:
             others = self._divergence.waiting[block]
             if block in self._divergence.maybe_empty and not self._is_short(block):
                 body = out.new_label()
-                out.branch(out.any(masks.released(out, self._masks[block])), body, flow.first(others).name)
+                out.branch(masks.any_lane(out, self._masks[block]), body, flow.first(others).name)
                 out.start(body)
         is_whole = self._masks[block] is self._threads
         out.mask = out.threads if is_whole else masks.released(out, self._masks[block])
@@ -102,7 +105,11 @@ class _Emitter:
             out.jump(flow.header_of[block].name)
             return
         for phi in block.phis:
-            out.read(self._type(phi), self._phi_variables[phi], phi.text)
+            value = out.read(self._type(phi), self._phi_variables[phi])
+            if value.type == "i64" and accesses(flow.loops.get(block, ())) > _MOST_POINTERS:
+                out.hidden(value, phi.text)
+            else:
+                out.name(value, phi.text)
         for child in flow.children[block]:
             out.write(self._mask_variables[child], Value(self._mask_type, "zeroinitializer"))
             for phi in child.phis:
@@ -181,7 +188,7 @@ class _Emitter:
             out.emit(inst.type, ir.spell(inst, inst.operands, inst.type), inst.text)
         else:
             speculated = speculation.speculate(out, inst) if is_pure(inst) else None
-            if speculated and self._is_costly(inst):
+            if speculated and inst.op in ir.DIVISIONS:
                 as_speculated = functools.partial(out.spread, speculated.first, speculated.stride)
                 self._name(
                     inst,
@@ -198,22 +205,6 @@ class _Emitter:
 
     def _widen(self, inst: Instruction) -> None:
         self._name(inst, self._varying(inst))
-
-    def _is_costly(self, inst: Instruction) -> bool:
-        """Whether a branch round it is cheaper. Comparisons inside addresses are left to die with them."""
-        if inst.op != "icmp":
-            return inst.op in ir.DIVISIONS
-        if inst.operands[0].type == "ptr":
-            return False
-        registers = ir.bits(inst.operands[0].type) * self._out.lanes // self._out.isa.vector_bits
-        return registers > 2 and self._decides_branch(inst)
-
-    def _decides_branch(self, condition: Instruction) -> bool:
-        users = self._users[condition]
-        return any(
-            user.op == "br" or (user.type == "i1" and user.op != "phi" and self._decides_branch(user))
-            for user in users
-        )
 
     def _happens_once(self, inst: Instruction) -> bool:
         repeatable = inst.op == "store" or inst.calls("llvm.memset.", "llvm.memcpy.")

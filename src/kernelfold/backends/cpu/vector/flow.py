@@ -7,7 +7,7 @@ need no repair.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -196,6 +196,10 @@ def as_counter(phi: Instruction) -> Counter | None:
         if isinstance(following, Instruction) and following.op == "add" and phi in following.operands:
             return Counter(start, following.operands[following.operands[0] is phi], following)
     return None
+
+
+def accesses(blocks: Iterable[Block]) -> int:
+    return sum(inst.op in ("load", "store") for block in blocks for inst in block.instructions)
 
 
 def orders_memory(block: Block) -> bool:

@@ -87,13 +87,20 @@ def is_approximated(out: VectorBuilder, inst: Instruction) -> bool:
 
 
 def uniform(out: VectorBuilder, inst: Instruction) -> Value:
-    """Compute an approximated value that all lanes share, in a short vector so that it has the same bits."""
-    usual = out.lanes, out.mask
-    out.lanes = 128 // ir.bits(inst.type)
-    out.mask = out.all_lanes()
-    vector = call(out, inst)
-    out.lanes, out.mask = usual
-    return out.emit(inst.type, f"extractelement {vector}, i32 0")
+    """Compute an approximated value that all lanes share, in a short vector so that it has the same bits.
+
+    The code has no branch, or else is a call, so that LLVM can hoist it out of the loops over threads.
+    """
+    short = out.fresh(128 // ir.bits(inst.type))
+    if inst.calls(*rounding.ESTIMATES) or (inst.detail == "expf" and out.isa.fma):
+        short.lines, short.names = out.lines, out.names
+        operand = short.vector(inst.operands[0])
+        vector = elementary.exp_of_any(short, operand) if inst.detail == "expf" else call(short, inst)
+        return out.emit(inst.type, f"extractelement {vector}, i32 0")
+    parameters = [Value(operand.type, f"%{at}") for at, operand in enumerate(inst.operands)]
+    vector = call(short, ir.make("call", inst.type, *parameters, detail=inst.detail))
+    short.lines.append(f"ret {short.emit(inst.type, f'extractelement {vector}, i32 0')}")
+    return out.call_outlined(inst.type, inst.operands, short.body(), "memory(none) speculatable")
 
 
 class _VectorFunction(NamedTuple):

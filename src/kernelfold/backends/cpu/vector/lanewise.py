@@ -26,7 +26,7 @@ def each_lane_apart(
     if any("x ptr" in value.type for value in arguments):
         attributes = attributes.replace("argmem: ", "")
 
-    inner = VectorBuilder(out.helpers, out.shapes, out.isa)
+    inner = out.fresh(out.lanes)
     mask, *parameters = (Value(value.type, f"%{at}") for at, value in enumerate(arguments))
     result = _loop(inner, steps, dict(zip(passed, parameters, strict=True)), mask)
     inner.lines.append("ret void" if result.type == "void" else f"ret {result}")

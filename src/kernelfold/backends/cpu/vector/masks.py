@@ -5,8 +5,12 @@ for every use. There a mask is kept as integers of the width of the kernel's usu
 through.
 """
 
-from kernelfold.backends.cpu.builder import Builder, like
+import functools
+
+from kernelfold.backends.cpu import ir
+from kernelfold.backends.cpu.builder import Builder, element
 from kernelfold.backends.cpu.ir import Value
+from kernelfold.backends.cpu.vector.builder import VectorBuilder
 
 _REAL_OF_WIDTH = {"i32": "float", "i64": "double"}
 
@@ -19,13 +23,20 @@ def held(out: Builder, mask: Value, type: str) -> Value:
 
 
 def opaque(out: Builder, mask: Value) -> Value:
-    if mask.type == like(mask.type, "i1"):
+    if element(mask.type) == "i1":
         return mask
-    type = mask.type[:-1].split()[-1]
+    type = element(mask.type)
     real = out.cast("bitcast", mask, _REAL_OF_WIDTH[type])
     return out.cast("bitcast", out.call(real.type, "llvm.arithmetic.fence", real), type)
 
 
 def released(out: Builder, mask: Value) -> Value:
     """Return the truths that a held mask stands for."""
-    return mask if mask.type == like(mask.type, "i1") else out.op("icmp slt", mask, 0)
+    return mask if element(mask.type) == "i1" else out.op("icmp slt", mask, 0)
+
+
+def any_lane(out: VectorBuilder, mask: Value) -> Value:
+    if element(mask.type) != "i1":
+        registers = out.pieces(mask, out.isa.vector_bits // ir.bits(element(mask.type)))
+        mask = functools.reduce(functools.partial(out.op, "or"), registers)
+    return out.any(released(out, mask))

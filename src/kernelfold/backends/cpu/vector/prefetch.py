@@ -4,51 +4,74 @@ A block with barriers loads in bursts and then computes, so that the hardware's 
 covers that with other blocks. Here each access also prefetches where it will be in the next block along x.
 """
 
+import functools
+from collections.abc import Callable
+
 from kernelfold.backends.cpu import ir
+from kernelfold.backends.cpu.builder import long
 from kernelfold.backends.cpu.ir import Instruction, Value
 from kernelfold.backends.cpu.passes import PARAMETERS
 from kernelfold.backends.cpu.vector.builder import VectorBuilder
+from kernelfold.backends.cpu.vector.flow import Counter, as_counter
 
 _CACHE_LINE = 64
 
 
 def prefetch(out: VectorBuilder, address: Value, start: Value, size: int) -> None:
-    """`start` is the lowest of the `size` bytes that `address` covers in this vector."""
-    step = _step(out, address, {})
-    if not step:
-        return
-    for offset in range(0, size, _CACHE_LINE):
-        ahead = out.emit("ptr", f"getelementptr i8, {start}, {out.op('add', step, offset)}")
-        out.call("void", "llvm.prefetch", ahead, "i32 0", "i32 2", "i32 1")
+    """`start` is the lowest of the `size` bytes that `address` covers in this vector.
 
-
-def _step(out: VectorBuilder, value: Value, known: dict[Value, Value | None]) -> Value | None:
-    """Return roughly how much a value grows from one block to the next, if at all.
-
-    An error only wastes time.
+    A loop that strides over the next block's data, as over the whole grid, gets no prefetch. The places that it visits
+    compete for a few sets of the cache, and what was fetched would be gone before it was used.
     """
-    if value is PARAMETERS["ctaid.x"]:
-        return Value("i64", "1")
-    if isinstance(value, Instruction) and value not in known:
-        known[value] = _step_of_result(out, value, known)
-    return known.get(value)
+
+    def by_block(value: Value) -> Value | None:
+        counter = _counter(out, value)
+        return (
+            long(1) if value is PARAMETERS["ctaid.x"] else counter and _growth(out, counter.start, by_block)
+        )
+
+    def by_turn(value: Value) -> Value | None:
+        counter = _counter(out, value)
+        return counter and out.cast("sext", counter.step, "i64")
+
+    if step := _growth(out, address, by_block):
+        with out.when(out.op("icmp ugt", step, _growth(out, address, by_turn) or long(0))):
+            for offset in range(0, size, _CACHE_LINE):
+                ahead = out.offset(start, out.op("add", step, offset))
+                out.call("void", "llvm.prefetch", ahead, "i32 0", "i32 2", "i32 1")
 
 
-def _step_of_result(out: VectorBuilder, inst: Instruction, known: dict[Value, Value | None]) -> Value | None:
-    if inst.op == "phi":
-        # A loop's counter moves as its start does, which is the only operand sure to be in reach.
-        flow = out.shapes.flow
-        header = next((header for header in flow.loops if inst in header.phis), None)
-        return _step(out, inst.operands[inst.blocks.index(flow.parent[header])], known) if header else None
-    if inst.op in ("zext", "sext", "trunc", "freeze"):
-        return _step(out, inst.operands[0], known)
-    if inst.op not in ("add", "or", "gep", "mul", "shl"):
+def _counter(out: VectorBuilder, value: Value) -> Counter | None:
+    """Take apart a loop's counter, if its step is the same in all lanes and all turns."""
+    if not (isinstance(value, Instruction) and value.op == "phi" and value.type in ("i32", "i64")):
         return None
-    left, right = (_step(out, operand, known) for operand in inst.operands)
-    if inst.op in ("mul", "shl"):
-        step, factor = (left, inst.operands[1]) if left or inst.op == "shl" else (right, inst.operands[0])
-        is_plain = out.shapes[factor] == 0 and ir.bits(factor.type) <= 64
-        return out.op(inst.op, step, out.cast("sext", factor, "i64")) if step and is_plain else None
-    if right and inst.op == "gep":
-        right = out.op("mul", right, inst.detail)
-    return out.op("add", left, right) if left and right else left or right
+    counter = as_counter(value)
+    body = next((body for header, body in out.shapes.flow.loops.items() if value in header.phis), None)
+    if not (counter and body) or any(counter.step in block.instructions for block in body):
+        return None
+    return counter if out.shapes[counter.step] == 0 else None
+
+
+def _growth(out: VectorBuilder, root: Value, of_source: Callable[[Value], Value | None]) -> Value | None:
+    """Return roughly how much a value grows, if at all, given that of parameters and phis. An error only wastes time."""
+
+    @functools.cache
+    def growth(value: Value) -> Value | None:
+        if not isinstance(value, Instruction) or value.op == "phi":
+            return of_source(value)
+        if value.op in ("zext", "sext", "trunc", "freeze", "bitcast"):
+            return growth(value.operands[0])
+        if value.op not in ("add", "or", "gep", "mul", "shl"):
+            return None
+        left, right = map(growth, value.operands)
+        if value.op in ("mul", "shl"):
+            step, factor = (
+                (left, value.operands[1]) if left or value.op == "shl" else (right, value.operands[0])
+            )
+            is_plain = out.shapes[factor] == 0 and ir.bits(factor.type) <= 64
+            return out.op(value.op, step, out.cast("sext", factor, "i64")) if step and is_plain else None
+        if right and value.op == "gep":
+            right = out.op("mul", right, value.detail)
+        return out.op("add", left, right) if left and right else left or right
+
+    return growth(root)

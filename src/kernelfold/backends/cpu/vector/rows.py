@@ -139,7 +139,13 @@ class _TileWriter:
     ) -> Iterator[tuple[Bindings, Value]]:
         out, plan = self._out, self._plan
         rows = self._each_row(plan.row_axes) if self._rows_inside else contextlib.nullcontext(row)
-        with out.counting(start, stop, lanes) as thread, rows as place:
+        vectors = out.counting(start, stop, lanes)
+        with contextlib.ExitStack() as loops:
+            # A block that matters as such is seldom wider than a vector, and the longer loop belongs inside.
+            if plan.choice.crosses_blocks:
+                place, thread = loops.enter_context(rows), loops.enter_context(vectors)
+            else:
+                thread, place = loops.enter_context(vectors), loops.enter_context(rows)
             bindings = {
                 plan.position: out.cast("trunc nuw nsw", thread, plan.position.type),
                 PARAMETERS["lane"]: Value("i32", "0"),

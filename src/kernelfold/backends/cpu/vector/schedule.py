@@ -33,6 +33,8 @@ def run_blocks(out: Builder, function: Function, plan: Plan) -> int:
             out.invoke(routine, tile)
         return 0
 
+    # Frames are laid out for one number of lanes.
+    plan = plan._replace(choice=plan.choice._replace(edge_lanes=plan.choice.lanes))
     ordered = regions.find_starts(flow, starts)
     rewrites.split_inductions(function, shapes)
     shapes = _shapes_in_tile(function, flow, plan, ordered)
