@@ -3,7 +3,8 @@
 import itertools
 
 import numpy as np
-from harness import WORD, check, edge, options, uniform
+from harness import WORD, check, edge, options
+from meshes import distorted_cube, tangents
 
 import kernelfold as kf
 from kernelfold import cuda
@@ -48,25 +49,16 @@ def vol3d(volume, nodes, n):
 def reference(nodes: np.ndarray) -> list[np.ndarray]:
     """Integrate the trilinear map's Jacobian, for which 2×2×2 Gauss points are exact."""
 
-    def between(values: np.ndarray, axis: int, position: float) -> np.ndarray:
-        return np.delete(values, -1, axis) + position * np.diff(values, axis=axis)
-
     volume = 0.0
     for point in itertools.product((0.5 - 12**-0.5, 0.5 + 12**-0.5), repeat=3):
-        tangents = []
-        for along in (3, 2, 1):
-            tangent = np.diff(nodes, axis=along)
-            for across in {1, 2, 3} - {along}:
-                tangent = between(tangent, across, point[across - 1])
-            tangents.append(tangent)
-        volume += (tangents[0] * np.cross(tangents[1], tangents[2], axis=0)).sum(axis=0) / 8
+        along_x, along_y, along_z = tangents(nodes, point)
+        volume += (along_x * np.cross(along_y, along_z, axis=0)).sum(axis=0) / 8
     return [volume]
 
 
 def main(size: int, reps: int) -> None:
     n = edge(size, 3)
-    (jitter,) = uniform((3, n + 1, n + 1, n + 1))
-    nodes = (np.indices(jitter.shape[1:])[::-1] + 0.4 * jitter) / n
+    nodes = distorted_cube(n)
     d_nodes, d_volume = kf.to_device(nodes.reshape(3, -1)), kf.device_array((n, n, n), np.float64)
     launch = vol3d[tuple(-(-n // threads) for threads in BLOCK), BLOCK]
     for _ in range(reps):

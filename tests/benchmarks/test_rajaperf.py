@@ -12,7 +12,7 @@ FOLDER = BENCHMARKS / "rajaperf"
 def test_the_file_lists_every_program_with_three_inputs():
     programs = {path.name for path in FOLDER.glob("*.py") if "__main__" in path.read_text()}
     assert {Path(entry["program"]).name for entry in ENTRIES.values()} == programs
-    assert len(programs) == 21
+    assert len(programs) == 28
     assert all(list(entry["inputs"]) == ["small", "default", "large"] for entry in ENTRIES.values())
 
 
@@ -39,6 +39,11 @@ def test_a_timed_run_reports_the_checks_and_skips_the_reference(tmp_path):
         ("pressure.py", "abs(value) < p_cut or ", ""),
         ("jacobi_2d.py", "j < n - 1:", "j < n - 2:"),
         ("heat_3d.py", "old[i, j, k + 1]", "old[i, j, k]"),
+        ("mass3dpa.py", "along_y(back, first", "along_y(basis, first"),
+        ("diffusion3dpa.py", "d[4] * dy + d[5]", "d[3] * dy + d[5]"),
+        ("edge3d.py", " + curl[i, c] * curl[j, c]", ""),
+        ("edge3d.py", "value[i, c] * value[j, c] + ", ""),
+        ("halo_packing.py", "field[places[i]] = buffer[i]", "field[places[i]] = buffer[0]"),
         ("2mm.py", "scale * total + offset", "scale * total"),
     ],
 )

@@ -27,6 +27,7 @@ def write_blocks(
     shapes = Shapes(flow, choice.lanes, choice.axis)
     progress.check(function, shapes)
     uneven = choices.uneven_loop(function, shapes)
+    rewrites.limit_alignments(function)
     rewrites.spread_local_arrays(function, choice.lanes)
     out = Builder({}, "b")
     row_axes = "xyz".replace(choice.axis, "") if launches.filled else ""

@@ -5,9 +5,18 @@ from collections.abc import Container
 from kernelfold.backends.cpu import ir
 from kernelfold.backends.cpu.ir import Function, Instruction, Value
 from kernelfold.backends.cpu.vector.flow import as_counter
+from kernelfold.backends.cpu.vector.ranges import known_factor
 from kernelfold.backends.cpu.vector.shapes import LANE, Shapes
 
 _LONGEST_FILL = 64
+
+
+def limit_alignments(function: Function) -> None:
+    """An address may be aligned beyond its value's size in each thread, and not in each lane of a vector."""
+    for inst in function:
+        if inst.op in ("load", "store"):
+            size = ir.size_of(inst.type if inst.op == "load" else inst.operands[0].type)
+            inst.detail = min(inst.detail, size & -size or 1, 8)
 
 
 def spread_local_arrays(function: Function, lanes: int) -> None:
@@ -48,7 +57,7 @@ def _element_size(pointers: Container[Value], uses: list[Instruction]) -> int | 
         if use.op == "load" or (use.op == "store" and use.operands[0] not in pointers):
             sizes.add(ir.size_of(use.type if use.op == "load" else use.operands[0].type))
         elif use.op == "gep":
-            multiples.append(use.detail * (1 if use.operands[1].integer is None else use.operands[1].integer))
+            multiples.append(use.detail * known_factor(use.operands[1]))
         elif (
             use.calls("llvm.memset.") and use.operands[1].integer == 0 and use.operands[2].integer is not None
         ):
