@@ -39,7 +39,7 @@ FUNCTIONS = ("sin", "cos", "exp", "log", "log2", "atan", "log1p", "sinh", "asinh
 #: Only kernels that wait for nothing get these, which are long enough for spans of several vectors.
 WIDE_BLOCKS = [(256,), (300,), (64, 3), (16, 16)]
 
-_HEAD = "def kernel(out, pairs, sums, narrow, wide, reals, edges, odd, p, q, e, r):\n"
+_HEAD = "def kernel(out, pairs, sums, narrow, wide, reals, edges, odd, order, p, q, e, r):\n"
 _IN_BLOCKS = """\
     threads = cuda.blockDim.x * cuda.blockDim.y * cuda.blockDim.z
     block = (cuda.blockIdx.z * cuda.gridDim.y + cuda.blockIdx.y) * cuda.gridDim.x + cuda.blockIdx.x
@@ -137,6 +137,8 @@ class Generator:
                 leaves += [
                     f"np.int64({self.pick(['narrow', 'wide'])}[{self.index(counters)}])" for _ in range(4)
                 ]
+                leaves += [f"wide[3 :: (p & 3) + 1][g - {self.pick(['0', '2', *counters])}]"]
+                leaves += ["np.int64(narrow[order[g] + 1])"]
                 leaves += [f"np.int64(mine[{self.pick(['a', 'p', '2', *counters])} % 5])"]
             return self.pick(leaves)
         x, y = (self.value(depth - 1, counters, uniform) for _ in range(2))
@@ -270,7 +272,9 @@ class Generator:
         numbers = np.random.default_rng(1).integers(-(2**31), 2**31, 5 * total + 200)
         outputs = np.zeros((7, total), np.int64), np.zeros(2 * total, self.dtype), np.zeros(7, np.int64)
         inputs = numbers.astype(self.dtype), numbers[::-1] >> 3, (numbers % 64 / 4)
-        return *outputs, *inputs, np.array(INTEGERS), np.array(REALS, self.real), *self.scalars
+        # These indices follow each other but for a jump now and then, and the first few are negative.
+        order = np.arange(total) + np.arange(total) // 75 * 3 - 4
+        return *outputs, *inputs, np.array(INTEGERS), np.array(REALS, self.real), order, *self.scalars
 
 
 class _CardsOperators(ast.NodeTransformer):
@@ -300,7 +304,7 @@ def interpret(case):
     code = compile(ast.fix_missing_locations(tree), "generated", "exec")
     arguments = case.arguments()
     out, pairs, sums = arguments[0], arguments[1].tolist(), arguments[2]
-    inputs = [each.tolist() for each in arguments[3:8]]
+    inputs = [each.tolist() for each in arguments[3:9]]
     scalars = [np.asarray(each).item() for each in case.scalars]
     grid, block = ((*shape, 1, 1)[:3] for shape in (case.grid, case.block))
     integers = {name: functools.partial(convert, name, case.real) for name in (*WIDTHS, "int64", "uint64")}

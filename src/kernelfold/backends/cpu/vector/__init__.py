@@ -8,7 +8,7 @@ takes the tests out of most vectors. `emit` writes one vector's code, by the ana
 from kernelfold.backends.cpu.builder import Builder
 from kernelfold.backends.cpu.host import Isa
 from kernelfold.backends.cpu.ir import Function, Value
-from kernelfold.backends.cpu.vector import choices, progress, refill, rewrites, schedule
+from kernelfold.backends.cpu.vector import choices, merges, progress, refill, rewrites, schedule
 from kernelfold.backends.cpu.vector.choices import Choice, Launches
 from kernelfold.backends.cpu.vector.flow import Flow
 from kernelfold.backends.cpu.vector.rows import Plan
@@ -23,6 +23,7 @@ def write_blocks(
     `generic` is the generic code's choice, if this is folded code.
     """
     flow = Flow(function)
+    merges.recompute(function, flow)
     choice = choices.choose(function, flow, isa, launches, generic)
     shapes = Shapes(flow, choice.lanes, choice.axis)
     progress.check(function, shapes)

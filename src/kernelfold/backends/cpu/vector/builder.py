@@ -19,6 +19,8 @@ class Speculation(NamedTuple):
     stride: int
     first: Value
     guard: Value = TRUE
+    #: Whether the guard fails so seldom that the other case may be slow.
+    is_likely: bool = True
 
 
 class RuntimeStride(NamedTuple):

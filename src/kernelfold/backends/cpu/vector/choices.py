@@ -57,7 +57,6 @@ def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic
     shapes = Shapes(flow, WARP, axis)
     native = isa.vector_bits // usual_bits(function, shapes)
     lanes = WARP if has_warps else _preferred_lanes(function, shapes, isa, native)
-    lanes = int(__import__("os").environ.get("KF_LANES", lanes))
     if filled:
         lanes = min(lanes, filled[axis])
     elif not (has_warps or crosses_blocks):

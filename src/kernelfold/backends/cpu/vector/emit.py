@@ -22,7 +22,7 @@ from kernelfold.backends.cpu.vector import (
     strides,
 )
 from kernelfold.backends.cpu.vector.builder import VectorBuilder
-from kernelfold.backends.cpu.vector.flow import Flow, accesses, Unvectorisable
+from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable, accesses
 from kernelfold.backends.cpu.vector.lanewise import each_lane, vectors_apart
 from kernelfold.backends.cpu.vector.shapes import RUNNING, Shapes, is_pure
 from kernelfold.backends.cpu.vector.warps import Synchroniser
@@ -158,12 +158,9 @@ class _Emitter:
             value, variable = phi.operands[phi.blocks.index(block)], self._phi_variables[phi]
             if self._shapes[phi] is None:
                 value = out.vector(value)
-            out.write(
-                variable,
-                out.select(masks.released(out, mask), value, out.read(value.type, variable))
-                if merges
-                else value,
-            )
+                if merges:
+                    value = out.select(masks.released(out, mask), value, out.read(value.type, variable))
+            out.write(variable, value)
         variable = self._mask_variables[target]
         out.write(variable, out.op("or", mask, out.read(self._mask_type, variable)) if merges else mask)
 
@@ -188,7 +185,7 @@ class _Emitter:
             out.emit(inst.type, ir.spell(inst, inst.operands, inst.type), inst.text)
         else:
             speculated = speculation.speculate(out, inst) if is_pure(inst) else None
-            if speculated and inst.op in ir.DIVISIONS:
+            if speculated and speculated.is_likely and inst.op in ir.DIVISIONS:
                 as_speculated = functools.partial(out.spread, speculated.first, speculated.stride)
                 self._name(
                     inst,
@@ -202,9 +199,17 @@ class _Emitter:
                 out.speculations[inst] = speculated
             elif is_pure(inst):
                 strides.follow(out, inst)
+            elif self._is_index_list(inst):
+                out.speculations[inst] = speculation.consecutive(out, inst)
 
     def _widen(self, inst: Instruction) -> None:
         self._name(inst, self._varying(inst))
+
+    def _is_index_list(self, inst: Instruction) -> bool:
+        """Whether it loads integers from evenly spaced places. Unless they index something, the guess costs nothing."""
+        out = self._out
+        is_integer = inst.op == "load" and inst.type in ("i32", "i64")
+        return is_integer and out.is_full and strides.stride_of(out, inst.operands[0]) is not None
 
     def _happens_once(self, inst: Instruction) -> bool:
         repeatable = inst.op == "store" or inst.calls("llvm.memset.", "llvm.memcpy.")

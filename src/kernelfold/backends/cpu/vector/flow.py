@@ -126,6 +126,9 @@ class Flow:
         """Return the headers of the loops that hold no other."""
         return [header for header, body in self.loops.items() if len(body & self.loops.keys()) == 1]
 
+    def leaves_loop(self, block: Block, successor: Block) -> bool:
+        return any(block in body and successor not in body for body in self.loops.values())
+
     def depth(self, block: Block) -> int:
         return sum(block in body for body in self.loops.values())
 

@@ -1,10 +1,12 @@
 """Loads and stores. Global memory is never touched for a lane that is switched off."""
 
+from collections.abc import Callable
+
 from kernelfold.backends.cpu import ir
 from kernelfold.backends.cpu.builder import long
 from kernelfold.backends.cpu.host import AVX512
 from kernelfold.backends.cpu.ir import Instruction, Value
-from kernelfold.backends.cpu.passes import is_private
+from kernelfold.backends.cpu.passes import PARAMETERS, is_private, root
 from kernelfold.backends.cpu.vector import strides
 from kernelfold.backends.cpu.vector.builder import VectorBuilder, ramp
 from kernelfold.backends.cpu.vector.lanewise import each_lane_apart
@@ -12,6 +14,8 @@ from kernelfold.backends.cpu.vector.prefetch import prefetch
 
 #: Lanes this many elements apart, as in arrays of complex numbers or points, still use whole vectors.
 _STEPS = (1, -1, 2, 3, 4)
+#: So many bytes can be read on both sides of shared memory.
+_MARGIN = 16 << 10
 
 
 def access(out: VectorBuilder, inst: Instruction) -> Value:
@@ -36,8 +40,9 @@ def access(out: VectorBuilder, inst: Instruction) -> Value:
         )
 
     def evenly_apart(first: Value, step: Value) -> Value:
-        if out.is_full:
-            return _one_by_one(out, inst, first, step)
+        is_near = root(address) is PARAMETERS["worker"] and abs(step.integer or _MARGIN) * out.lanes < _MARGIN
+        if out.is_full or (is_near and inst.op == "load"):
+            return _one_by_one(out, inst, lambda lane: out.offset(first, out.op("mul", step, lane)))
         if not has_gather:
             return lane_by_lane(is_rare=False)
         offsets = out.op("mul", out.splat(step), ramp("i64", out.lanes))
@@ -58,24 +63,29 @@ def access(out: VectorBuilder, inst: Instruction) -> Value:
             return contiguous(speculated.first, speculated.stride // size)
         return evenly_apart(strided.first, strided.step)
 
+    def anywhere() -> Value:
+        if out.is_full and not has_gather:
+            addresses = out.vector(address)
+            return _one_by_one(
+                out, inst, lambda lane: out.emit("ptr", f"extractelement {addresses}, i32 {lane}")
+            )
+        return _scattered(out, inst, out.vector(address)) if has_gather else lane_by_lane(is_rare=False)
+
     if type[0] == "i" and ir.bits(type) != 8 * size:
         return lane_by_lane(is_rare=False)
     if strided:
         return out.either(strided.guard, by_stride, lane_by_lane)
-    # Where there is no instruction and no mask, LLVM writes one access for each lane.
-    return (
-        _scattered(out, inst, out.vector(address))
-        if has_gather or out.is_full
-        else lane_by_lane(is_rare=False)
-    )
+    if speculated and speculated.stride == size:
+        return out.either(speculated.guard, lambda: contiguous(speculated.first, 1), anywhere, likely=False)
+    return anywhere()
 
 
-def _one_by_one(out: VectorBuilder, inst: Instruction, first: Value, step: Value) -> Value:
+def _one_by_one(out: VectorBuilder, inst: Instruction, address_of: Callable[[int], Value]) -> Value:
     """With addresses that scalar code can work out, this is quicker than a gather or a scatter."""
     is_load = inst.op == "load"
     vector = Value(out.wide(inst.type), "poison") if is_load else out.vector(inst.operands[0])
     for lane in range(out.lanes):
-        address = out.offset(first, out.op("mul", step, lane))
+        address = address_of(lane)
         if is_load:
             value = out.emit(inst.type, ir.spell(inst, [address], inst.type))
             vector = out.emit(vector.type, f"insertelement {vector}, {value}, i32 {lane}")

@@ -97,7 +97,7 @@ class _Dealer:
         varying = [LANE, *(inst for inst in function if inst.op in ("phi", "load"))]
         shapes = Shapes(flow, self._lanes, plan.choice.axis, varying)
         starts = sorted(regions.find_starts(flow, [resume]), key=lambda start: start is resume)
-        self.partition = Partition(function, shapes, starts, scatter=True)
+        self.partition = Partition(function, shapes, shapes, starts, scatter=True)
         self.partition.allocate(out)
         out.allocas += [
             f"{array.text} = alloca [{self._lanes} x {value.type}]"

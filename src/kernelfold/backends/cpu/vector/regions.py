@@ -54,11 +54,15 @@ def find_starts(flow: Flow, given: Iterable[Block]) -> list[Block]:
 class Partition:
     """The regions of a function, numbered as their starts are given.
 
-    In `shapes`, a value is uniform only if all threads that hold it at one time agree. If the threads may `scatter`
+    In `shapes`, a value is uniform only if all threads that hold it at one time agree. One that has a stride
+    `in_vector` is kept for lane 0 alone. If the threads may `scatter`
     over several regions, each one's region is kept at the start of its vector's frame.
     """
 
-    def __init__(self, function: Function, shapes: Shapes, starts: list[Block], scatter: bool) -> None:
+    def __init__(
+        self, function: Function, shapes: Shapes, in_vector: Shapes, starts: list[Block], scatter: bool
+    ) -> None:
+        self._in_vector = in_vector
         self._shapes, self._scatter, self._exit = shapes, scatter, function.blocks[-1]
         self.regions = [Region(start) for start in starts]
         #: These are the places of the shared values, with the type of each.
@@ -155,9 +159,11 @@ class Partition:
         loads = [self._loaded_by(region) for region in self.regions]
         groups = {value: [value] for loaded in loads for value in loaded}
         clashes = self._needed_together(loads)
-        for phi in [value for value in groups if value in self._entering and self._shapes[value] != 0]:
+        for phi in [value for value in groups if value in self._entering and self._in_vector[value] is None]:
             assert isinstance(phi, Instruction)
-            for operand in (value for value in phi.operands if value in groups and self._shapes[value] != 0):
+            for operand in (
+                value for value in phi.operands if value in groups and self._in_vector[value] is None
+            ):
                 ours, theirs = groups[phi], groups[operand]
                 if not any(live.intersection(ours) and live.intersection(theirs) for live in clashes):
                     groups |= dict.fromkeys(ours + theirs, ours + theirs)
@@ -173,6 +179,8 @@ class Partition:
                 raise Unvectorisable(f"lanes keep different values of the type {value.type} across a barrier")
             else:
                 size = ir.size_of(value.type)
+                if self._in_vector[value] is not None:
+                    size = -(-size // self._shapes.lanes)
                 places |= dict.fromkeys(groups[value], self._reserve(size, size))
         return places
 
@@ -210,7 +218,7 @@ class Partition:
                 copy.operands = list(map(here, inst.operands))
                 new.instructions.append(copy)
                 if inst in self._places:
-                    stores += self._store(copy, self._places[inst])
+                    stores += self._keep(copy, inst)
 
         exits = []
         edges = self._edges(region)
@@ -221,7 +229,7 @@ class Partition:
                 value = _incoming(phi, block)
                 is_in_place = self._places.get(value) == self._places[phi] and self._shapes[phi] != 0
                 if not is_in_place:
-                    way_out.instructions += self._store(here(value), self._places[phi])
+                    way_out.instructions += self._keep(here(value), phi)
             way_out.instructions += self._go_to(self._numbers.get(after, RETURNED), region)
             way_out.instructions.append(ir.branch(leave))
             jump = blocks[block].instructions[-1]
@@ -247,29 +255,37 @@ class Partition:
             region.reads[taken[value]] = place
             return taken[value]
         else:
-            code += _address(place, value.type)
-            code.append(ir.make("load", _in_memory(value.type), code[-1], detail=ir.size_of(value.type)))
+            stride = self._in_vector[value]
+            code += _address(place, value.type, is_for_each_lane=stride is None)
+            code.append(ir.make("load", _in_memory(value.type), code[-1], detail=1))
             if code[-1].type != value.type:
                 code.append(ir.make("trunc", value.type, code[-1]))
+            if stride:
+                code += _stepped(code[-1], stride)
         taken[value] = code[-1]
         return code[-1]
 
-    def _store(self, value: Value, place: Value | int) -> list[Instruction]:
+    def _keep(self, value: Value, role: Value) -> list[Instruction]:
+        """Return the instructions that put a value in the place of the original function's value `role`."""
+        place, stride = self._places[role], self._in_vector[role]
         if isinstance(place, Value):
-            return [ir.make("store", "void", value, place, detail=1)]
-        code = []
+            return [_store(value, place)]
+        code = _stepped(value, -stride) if stride else []
+        value = code[-1] if code else value
         if _in_memory(value.type) != value.type:
-            code.append(value := ir.make("zext", _in_memory(value.type), value))
-        code += _address(place, value.type)
-        return [*code, ir.make("store", "void", value, code[-1], detail=ir.size_of(value.type))]
+            value = widened = ir.make("zext", _in_memory(value.type), value)
+            code.append(widened)
+        address = _address(place, value.type, is_for_each_lane=stride is None)
+        return [*code, *address, _store(value, address[-1])]
 
     def _go_to(self, number: int, region: Region) -> list[Instruction]:
         bit = Value(self.set_type, str(1 << number))
         if not self._scatter:
-            return self._store(bit, NEXT) if len(region.successors) > 1 else []
+            return [_store(bit, NEXT)] if len(region.successors) > 1 else []
+        address = _address(0, "i32", is_for_each_lane=True)
         others = ir.make("load", self.set_type, NEXT, detail=1)
         both = ir.make("or", self.set_type, others, bit)
-        return [*self._store(Value("i32", str(number)), 0), others, both, *self._store(both, NEXT)]
+        return [*address, _store(Value("i32", str(number)), address[-1]), others, both, _store(both, NEXT)]
 
 
 def _incoming(phi: Instruction, block: Block) -> Value:
@@ -280,7 +296,21 @@ def _in_memory(type: str) -> str:
     return f"i{8 * ir.size_of(type)}" if type[0] == "i" else type
 
 
-def _address(offset: int, type: str) -> list[Instruction]:
-    """Return the instructions that give a lane's own address within a place of the frame."""
+def _store(value: Value, address: Value) -> Instruction:
+    return ir.make("store", "void", value, address, detail=1)
+
+
+def _address(offset: int, type: str, is_for_each_lane: bool) -> list[Instruction]:
+    """Return the instructions that give a place of the frame, or a lane's own part of it."""
     place = ir.make("gep", "ptr", FRAME, long(offset), detail=1)
-    return [place, ir.make("gep", "ptr", place, LANE, detail=ir.size_of(type))]
+    return [place, *_stepped(place, ir.size_of(type))] if is_for_each_lane else [place]
+
+
+def _stepped(value: Value, stride: int) -> list[Instruction]:
+    """Return the instructions that add the stride for each lane."""
+    code = [ir.make("mul", "i64", LANE, long(stride))]
+    if value.type == "ptr":
+        return [*code, ir.make("gep", "ptr", value, code[-1], detail=1)]
+    if value.type != "i64":
+        code.append(ir.make("trunc", value.type, code[-1]))
+    return [*code, ir.make("add", value.type, value, code[-1])]

@@ -25,7 +25,7 @@ def run_blocks(out: Builder, function: Function, plan: Plan) -> int:
     """Write the code that runs a range of blocks, and return the bytes that it needs for frames."""
     released = _cut_at_barriers(function)
     flow = Flow(function)
-    shapes = _shapes_in_tile(function, flow, plan, [])
+    shapes, _ = _shapes_in_tile(function, flow, plan, [])
     starts = released | choices.loops_round_threads(shapes)
     if not starts:
         routine = rows.define_tile(out.helpers, function, plan, Frames())
@@ -37,10 +37,11 @@ def run_blocks(out: Builder, function: Function, plan: Plan) -> int:
     plan = plan._replace(choice=plan.choice._replace(edge_lanes=plan.choice.lanes))
     ordered = regions.find_starts(flow, starts)
     rewrites.split_inductions(function, shapes)
-    shapes = _shapes_in_tile(function, flow, plan, ordered)
+    shapes, tangled = _shapes_in_tile(function, flow, plan, ordered)
+    in_vector = Shapes(flow, plan.choice.lanes, plan.choice.axis, tangled)
     scatter = any(shapes.divergence.waiting[start] for start in ordered)
     # A barrier opens only when no thread can go on without it, so the regions that follow one come last.
-    partition = Partition(function, shapes, sorted(ordered, key=released.__contains__), scatter)
+    partition = Partition(function, shapes, in_vector, sorted(ordered, key=released.__contains__), scatter)
     partition.allocate(out)
     out.allocas += [f"{place.text} = alloca i32" for place in (_VOTES, _SUM)]
     with _each_tile(out, plan, longest=_TILE) as tile:
@@ -94,20 +95,26 @@ def _cut_at_barriers(function: Function) -> set[Block]:
     return released
 
 
-def _shapes_in_tile(function: Function, flow: Flow, plan: Plan, starts: list[Block]) -> Shapes:
-    """Return which values all threads of a tile share, if its regions start at these blocks."""
+def _shapes_in_tile(
+    function: Function, flow: Flow, plan: Plan, starts: list[Block]
+) -> tuple[Shapes, set[Value]]:
+    """Return which values all threads of a tile share, if its regions start at these blocks.
+
+    Return too those that vary only because threads may be in different turns of a loop.
+    """
+    tangled: set[Value] = set()
     varying: set[Value] = {*_OF_THREAD, *function.calls("kf.warp.")}
     # The frame is another for each vector, and with it the address of each local array.
     varying |= {inst for inst in function if inst.op == "alloca"}
     size = -1
-    while size != (size := len(varying)):
-        shapes = Shapes(flow, plan.choice.lanes, plan.choice.axis, varying)
+    while size != (size := len(tangled)):
+        shapes = Shapes(flow, plan.choice.lanes, plan.choice.axis, varying | tangled)
         for header, body in flow.loops.items():
             # Threads that pass by a barrier in a loop get ahead, and are then in another turn than the rest.
             if any(shapes.may_pass_within(header, start) for start in starts if start in body):
                 inside = (inst for block in body for inst in block.instructions)
-                varying.update(inst for inst in inside if inst.op in ("phi", "load"))
-    return shapes
+                tangled.update(inst for inst in inside if inst.op in ("phi", "load"))
+    return shapes, tangled
 
 
 class _RegionRunner:

@@ -1,5 +1,6 @@
 """Which values are the same in all lanes, which go up by a constant from lane to lane, and which vary."""
 
+import itertools
 from collections.abc import Callable, Iterable
 
 from kernelfold.backends.cpu import ir
@@ -26,6 +27,13 @@ def is_pure(instruction: Instruction) -> bool:
     return instruction.op in ir.ELEMENTWISE or instruction.op in ("extractvalue", "insertvalue")
 
 
+def keeps_bits(instruction: Instruction) -> bool:
+    """Whether it is a cast between a 64-bit integer and a pointer, or to its operand's own type."""
+    if instruction.op not in ("bitcast", "ptrtoint", "inttoptr"):
+        return False
+    return {instruction.type, instruction.operands[0].type} <= {"i64", "ptr"}
+
+
 def linear_stride(instruction: Instruction, stride_of: Callable[[Value], Stride]) -> Stride:
     """Return the stride of the result, if it is linear in the operands."""
     op, strides = instruction.op, [stride_of(operand) for operand in instruction.operands]
@@ -45,7 +53,7 @@ def linear_stride(instruction: Instruction, stride_of: Callable[[Value], Stride]
         stride = known[0] * constant if op == "mul" else known[0] << min(constant % 64, 32)
     elif op == "xor" and constant == -1:
         stride = -known[0]
-    elif op in ("trunc", "freeze") or (op == "bitcast" and instruction.type == instruction.operands[0].type):
+    elif op in ("trunc", "freeze") or keeps_bits(instruction):
         stride = known[0]
     elif op == "select" and known[0] == 0 and known[1] == known[2]:
         stride = known[1]
@@ -87,21 +95,31 @@ class Shapes:
         """
         changed = False
         for block in self.flow.order:
-            merged = self.flow.end_of.get(block, block) in self.divergence.merges
             for inst in block.instructions:
-                stride = self._phi(inst, merged) if inst.op == "phi" else self._stride(inst)
+                stride = self._phi(inst, block) if inst.op == "phi" else self._stride(inst)
                 if inst in self._strides and self._strides[inst] != stride:
                     stride = None
                 if self._strides.get(inst, "new") != stride:
                     self._strides[inst], changed = stride, True
         return changed
 
-    def _phi(self, phi: Instruction, merged: bool) -> Stride:
+    def _phi(self, phi: Instruction, block: Block) -> Stride:
         seen = (
             value for value in phi.operands if value in self._strides or not isinstance(value, Instruction)
         )
         strides = {self[value] for value in seen if value.text not in ("poison", "undef")} or {0}
-        return strides.pop() if len(strides) == 1 and not merged else None
+        return strides.pop() if len(strides) == 1 and not self._mixes(phi, block) else None
+
+    def _mixes(self, phi: Instruction, block: Block) -> bool:
+        """Whether lanes of one vector may bring different operands."""
+        flow, waiting = self.flow, self.divergence.waiting
+        if flow.end_of.get(block, block) not in self.divergence.merges:
+            return False
+        if block in flow.loops or any(flow.leaves_loop(source, block) for source in phi.blocks):
+            return True
+        # An edge that all lanes take together, or none, may have an operand of its own.
+        in_part = [source in self.divergent or not waiting[source] <= waiting[block] for source in phi.blocks]
+        return len({value.text for value in itertools.compress(phi.operands, in_part)}) > 1
 
     def _stride(self, inst: Instruction) -> Stride:
         if inst.op in ("alloca", "br", "ret") or inst.calls("kf_barrier", "kf.warp.active", RUNNING):

@@ -7,10 +7,13 @@ from kernelfold.backends.cpu.builder import long
 from kernelfold.backends.cpu.ir import Instruction, Value
 from kernelfold.backends.cpu.vector import speculation
 from kernelfold.backends.cpu.vector.builder import RuntimeStride, Speculation, VectorBuilder
+from kernelfold.backends.cpu.vector.shapes import keeps_bits
 
 
 def stride_of(out: VectorBuilder, value: Value) -> RuntimeStride | None:
     found = out.speculation_of(value)
+    if found and not found.is_likely:
+        return None
     return (
         RuntimeStride(long(found.stride), found.first, found.guard)
         if found
@@ -28,6 +31,9 @@ def follow(out: VectorBuilder, inst: Instruction) -> None:
         is_short = out.op("icmp ult", out.op("add", index.step, 1 << 40), 1 << 41)
         holds = out.both(index.guard, is_short, out.op("icmp ult", out.op("or", index.first, last), 1 << 62))
         out.speculations[inst] = Speculation(0, speculation.sign_if_not_negative(inst), holds)
+        return
+    if keeps_bits(inst) and (source := out.runtime_strides.get(inst.operands[0])):
+        out.runtime_strides[inst] = source._replace(first=out.cast(inst.op, source.first, inst.type))
         return
     if inst.op not in ("add", "sub", "gep", "mul", "shl", "or") or (
         inst.op == "or" and "disjoint" not in inst.flags

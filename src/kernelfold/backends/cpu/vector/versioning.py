@@ -279,7 +279,7 @@ class _Analysis:
                     if user not in seen:
                         seen.add(user)
                         waiting.append(user)
-                elif user.op != "gep":
+                elif user.op not in ("gep", "inttoptr"):
                     return False
         return True
 
@@ -307,7 +307,7 @@ class _Analysis:
 
     def _rises(self, value: Value, may_start_below: bool, depth: int) -> bool:
         """Only in an index that moves with the thread can a negative constant be made up for, in most threads."""
-        if value.integer is not None:
+        if value.integer is not None and value is not LANE:
             return -(1 << 31) * may_start_below <= value.integer < 1 << 31
         if found := self._known.get(value) or (not isinstance(value, Instruction) and self._of(value)):
             return found.stride >= 0
