@@ -1,4 +1,4 @@
-"""A Taylor–Green vortex decays in a periodic square, by the D2Q9 lattice-Boltzmann method with BGK collisions.
+"""A Taylor–Green vortex decays in a periodic square, by the D2Q9 lattice-Boltzmann method (BGK).
 
 With ν = (1/ω − ½)/3 and the wave number k, the flow's kinetic energy falls as exp(−4νk²t).
 """

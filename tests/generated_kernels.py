@@ -92,7 +92,7 @@ class Generator:
             self.source = re.sub(r"mine\[\w+ % 5\]", "mine[3]", self.source)
 
     def one_nest(self):
-        """Loops of the forms that get lanes refilled, the threads' loop inside them, or their tests hoisted."""
+        """Loops that get their lanes refilled, the threads' loop inside them, or their tests hoisted."""
         uneven = [f"i = {self.value(1, [])} % 90", "while i > 0:", "    i = i - 1 if i & 1 else i // 2"]
         costly = ["for i in range(p % 6):", "    c += np.int64(math.sin(i + 0.25) * 16 + 1000.37)"]
         tested = ["for i in range(p % 6):", f"    if g + {self.pick(['3', '70', '-9'])} * i < 3 * p:"]
@@ -125,7 +125,8 @@ class Generator:
             f"{self.pick('235')} * g + {offset}",
             *("g // p", "g % p", f"min(max(g - {offset}, 2), 50)", f"(g + {offset}) & 127", "g >> 7", offset),
             *(f"{self.pick('abc')} % n", f"np.int32(g - {offset})", "ty * p % 50 + tx", "tx * p % 50 + ty"),
-            *("g * (p & 3)", f"g * (q & 1) + {offset}", f"(g - {offset}) % (n - 100)", f"(tx + {offset}) // (p + 600)"),
+            *("g * (p & 3)", f"g * (q & 1) + {offset}", f"(g - {offset}) % (n - 100)"),
+            *("order[g]", f"(tx + {offset}) // (p + 600)"),
         ])  # fmt: skip
 
     def value(self, depth, counters, uniform=False):

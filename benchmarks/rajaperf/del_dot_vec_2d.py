@@ -1,4 +1,4 @@
-"""DEL_DOT_VEC_2D: the divergence of a velocity in each listed quadrilateral, with the term v/y of cylinders."""
+"""DEL_DOT_VEC_2D: a velocity's divergence in each listed quadrilateral, with the term v/y of cylinders."""
 
 import numpy as np
 from harness import WORD, check, edge, grid, options, uniform

@@ -1,8 +1,8 @@
 """EDGE3D: each hexahedron's 12 × 12 matrix of mass plus stiffness for edge elements, by 2³ Gauss points.
 
-An edge's basis function φ points along it. With J the Jacobian, an entry is the integral over the unit cube of
-(J⁻ᵀφᵢ)·(J⁻ᵀφⱼ) det J + (J curl φᵢ)·(J curl φⱼ) / det J. The output is Σ (i + 1)(j + 1) Mᵢⱼ: in a plain sum of the
-entries, the stiffness would cancel.
+An edge's basis function φ points along it. With J the Jacobian, an entry is the integral over the unit cube
+of (J⁻ᵀφᵢ)·(J⁻ᵀφⱼ) det J + (J curl φᵢ)·(J curl φⱼ) / det J. The output is Σ (i + 1)(j + 1) Mᵢⱼ: in a plain sum
+of the entries, the stiffness would cancel.
 """
 
 import itertools
@@ -22,7 +22,7 @@ FLOPS_PER_POINT = 108 + 33 + 12 * 18 + 78 * 14
 
 @kf.jit(device=True)
 def hats(place, axis, number):
-    """Return the two linear factors across this axis that belong to one of its four edges, and their slopes."""
+    """Return the two linear factors that belong to one of this axis's four edges, and their slopes."""
     first, second = place[(axis + 1) % 3], place[(axis + 2) % 3]
     first, first_slope = (first, 1.0) if number & 1 else (1 - first, -1.0)
     second, second_slope = (second, 1.0) if number & 2 else (1 - second, -1.0)

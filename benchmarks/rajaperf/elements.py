@@ -1,7 +1,7 @@
 """What the partial-assembly kernels share. A block takes one element, whose tensors are indexed [z, y, x].
 
-An element has `dofs` degrees of freedom and `points` quadrature points along each axis. A basis matrix, indexed
-[point, dof], is applied along one axis at a time, with a barrier between the axes.
+An element has `dofs` degrees of freedom and `points` quadrature points along each axis. A basis matrix,
+indexed [point, dof], is applied along one axis at a time, with a barrier between the axes.
 """
 
 import numpy as np
@@ -48,7 +48,7 @@ def stage(matrix, transposed, source, dofs, points):
 
 @kf.jit(device=True)
 def gradient(field, basis, slope, first, second, dofs, points):
-    """Return the field's gradient at this thread's point. `first` and `second` are room for three cubes each."""
+    """Return the field's gradient at this thread's point. `first` and `second` hold three cubes each."""
     x, y, z = cuda.threadIdx.x, cuda.threadIdx.y, cuda.threadIdx.z
     if z < dofs and y < dofs and x < dofs:
         second[2, z, y, x] = field[z, y, x]

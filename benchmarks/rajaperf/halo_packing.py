@@ -1,4 +1,4 @@
-"""HALO_PACKING: gather three fields' faces, edges and corners for 26 neighbours, and scatter them into the halo.
+"""HALO_PACKING: gather three fields' borders for 26 neighbours, and scatter them into the halo.
 
 The grid is its own neighbour on every side, so the halo becomes periodic. A repetition is 156 small launches.
 """

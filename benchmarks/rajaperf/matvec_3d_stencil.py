@@ -1,6 +1,7 @@
 """MATVEC_3D_STENCIL: b = Ax in each listed zone, for a symmetric 27-point stencil whose weights vary.
 
-A zone holds its weights for itself and the 13 neighbours before it. Those for the other 13 are the neighbours' own.
+A zone holds its weights for itself and the 13 neighbours before it. Those for the other 13 are the
+neighbours' own.
 """
 
 import itertools

@@ -1,8 +1,8 @@
 """Python's `//` and `%` of signed integers, kept as single operations until the divisor is known.
 
-Numba spells each as a truncating division, with branches round it for a divisor of zero, for overflow and for the
-correction of signs. LLVM threads those branches through the code around them, after which no analysis can tell that
-an index is a remainder.
+Numba spells each as a truncating division, with branches round it for a divisor of zero, for overflow and for
+the correction of signs. LLVM threads those branches through the code around them, after which no analysis can
+tell that an index is a remainder.
 """
 
 import re
@@ -66,7 +66,7 @@ define internal i64 @{name}(i64 %x, i64 %d) alwaysinline {{
 
 
 def recognise(module: str) -> str:
-    """In a module of the front end's, have a call give each result. LLVM deletes the branches that computed it."""
+    """In the front end's module, have a call give each result. LLVM then deletes the branches."""
     declarations = [f"declare i64 @{name}(i64, i64) {PURE}" for name in (_QUOTIENT, _REMAINDER)]
     return "\n".join([re.sub(r"(?ms)^define .*?^}", _in_function, module), *declarations])
 

@@ -1,7 +1,7 @@
 """From a prepared kernel to machine code. This is all that `jit` mode does at run time.
 
-Values are folded into the scalar kernel, so that LLVM's optimiser and then the vectoriser see them. Generic code has
-been the same way at build time, with nothing to fold.
+Values are folded into the scalar kernel, so that LLVM's optimiser and then the vectoriser see them. Generic
+code has been the same way at build time, with nothing to fold.
 """
 
 import contextlib
@@ -74,7 +74,7 @@ def _with_constants(source: str, unit: Unit, bits: dict[str, int]) -> str:
         if value.text.startswith("%slot.") and value.text[1:] in bits:
             start += f"{value.text} = {ir_text.constant(value.type, bits[value.text[1:]])}\n"
 
-    beyond = {}
+    beyond: dict[str, int | None] = {}
     for axis in "xyz":
         threads, blocks = bits.get(f"ntid.{axis}"), bits.get(f"nctaid.{axis}")
         beyond |= {

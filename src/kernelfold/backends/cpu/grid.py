@@ -47,7 +47,7 @@ def folded_bits(folding: Folding) -> dict[str, int]:
 
 
 def readers(slots: str, folding: Folding) -> str:
-    """Define the functions that give a launch's values: as constants if they are folded, and else as loads."""
+    """Define the functions that give a launch's values: as constants if folded, and else as loads."""
     offsets = [
         *range(0, 4 * len(HEADER_FIELDS), 4),
         *(HEADER.size + offset for offset in slot_offsets(slots)),
@@ -93,8 +93,8 @@ def each_block(out: Builder) -> Iterator[Bindings]:
 def each_run(out: Builder, axes: str, merges: bool) -> Iterator[tuple[Bindings, Value]]:
     """Write the loop over blocks `FIRST` to `END`, which are numbered with the first of the axes fastest.
 
-    Each turn gets a block's position, and how many blocks it takes: one, or if it `merges` them, all that follow
-    along that axis. The position is counted up, since a division for each would show in short blocks.
+    Each turn gets a block's position, and how many blocks it takes: one, or if it `merges` them, all that
+    follow along that axis. The position is counted up, since a division for each would show in short blocks.
     """
     sizes = [out.cast("zext", PARAMETERS[f"nctaid.{axis}"], "i64") for axis in axes]
     variables, rest = [], FIRST

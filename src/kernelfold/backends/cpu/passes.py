@@ -27,7 +27,7 @@ def drop_hints(function: Function) -> None:
 
 
 def take_assumptions(function: Function) -> None:
-    """Note the bounds that were promised to the scalar optimiser. As calls, they would not hold for lanes that are off."""
+    """Note the bounds that were promised to LLVM, and drop the promises: lanes that are off break them."""
     users = function.users()
     block_of = {inst: block for block in function.blocks for inst in block.instructions}
     dropped: dict[Value, Value] = {}

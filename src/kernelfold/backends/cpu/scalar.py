@@ -7,7 +7,8 @@ from kernelfold.backends.cpu.builder import ALIGNED_FRAME, Bindings, Builder, He
 from kernelfold.backends.cpu.ir import Function, Instruction, Value
 from kernelfold.backends.cpu.passes import PARAMETERS
 
-#: This is what a fiber's stack holds besides local arrays. The odd lines put their tops in different cache sets.
+#: This is what a fiber's stack holds besides local arrays. The odd lines put their tops in different cache
+#: sets.
 _STACK = (256 << 10) + 5 * 64
 _ABOUT_FIBER = "{ ptr, ptr, i64, i32 }"
 _ZERO, _ONE = Value("i64", "0"), Value("i64", "1")
@@ -35,7 +36,7 @@ _POWER = """
 
 
 def write_blocks(function: Function, inputs: list[Value], helpers: Helpers) -> tuple[Builder, int]:
-    """Return the code that runs a range of blocks, and the bytes of stack that each thread needs to itself."""
+    """Return the code that runs a range of blocks, and the bytes of stack that each thread needs."""
     exchanges = bool(function.calls("kf.warp."))
     waits = exchanges or function.calls("kf_barrier")
     _lower_warp_operations(function)

@@ -1,8 +1,9 @@
 """The vector path: neighbouring threads run as the lanes of vectors.
 
-`choices` picks the lanes, and `progress` refuses what lanes in step cannot do. `regions` cuts the kernel at its
-barriers, and `schedule` runs the pieces in turn. For each, `rows` writes the loop over threads, in which `versioning`
-takes the tests out of most vectors. `emit` writes one vector's code, by the analyses of `flow` and `shapes`.
+`choices` picks the lanes, and `progress` refuses what lanes in step cannot do. `regions` cuts the kernel at
+its barriers, and `schedule` runs the pieces in turn. For each, `rows` writes the loop over threads, in which
+`versioning` takes the tests out of most vectors. `emit` writes one vector's code, by the analyses of `flow`
+and `shapes`.
 """
 
 from kernelfold.backends.cpu.builder import Builder

@@ -26,7 +26,8 @@ _INTRINSICS = {
 def atomic(out: VectorBuilder, inst: Instruction, is_used: bool) -> Value:
     """Lanes that update one address and ignore the old value combine their updates first.
 
-    Whether they do is tested at run time, so that the rounding does not depend on what the compiler could prove.
+    Whether they do is tested at run time, so that the rounding does not depend on what the compiler could
+    prove.
     """
     if inst.op != "atomicrmw" or inst.detail not in _REDUCTIONS:
         return each_lane(out, inst)

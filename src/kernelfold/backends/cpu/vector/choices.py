@@ -85,7 +85,7 @@ def _shows_order(function: Function) -> bool:
 
 
 def _accesses(flow: Flow, axis: str) -> dict[Instruction, tuple[int, bool]]:
-    """Return each access's depth in loops, and whether it is likely to be a gather or a scatter along this axis."""
+    """Return each access's depth in loops, and whether it is likely to be scattered along this axis."""
     steps: dict[Value, int] = {PARAMETERS[f"tid.{axis}"]: 1, PARAMETERS[f"gid.{axis}"]: 1}
     accesses = {}
     for block in flow.order:
@@ -136,8 +136,8 @@ def _preferred_lanes(function: Function, shapes: Shapes, isa: Isa, native: int) 
         [inst for block in body for inst in block.instructions if shapes[inst] is None] for body in innermost
     ]
     if diverges:
-        # Lanes that leave at different times waste more of a wider vector, unless they are refilled. But a long
-        # turn with many masks is mostly waiting for its own results.
+        # Lanes that leave at different times waste more of a wider vector, unless they are refilled. But a
+        # long turn with many masks is mostly waiting for its own results.
         is_long = max(map(len, loops)) >= 40 and uneven_loop(function, shapes)
         registers = 4 if is_long else registers if isa is AVX512 else min(registers, 2)
     elif loops and registers == 4 and all(_is_one_sum(loop) for loop in loops):
@@ -155,8 +155,9 @@ def _is_one_sum(loop: list[Instruction]) -> bool:
 def loops_round_threads(shapes: Shapes) -> set[Block]:
     """Return the loops that should have the loop over threads inside them, and not round them.
 
-    That takes the lanes' values through memory in each turn, and does once for a tile what all its threads share.
-    It pays if that includes a function of the mathematical library. `shapes` are those of a whole tile.
+    That takes the lanes' values through memory in each turn, and does once for a tile what all its threads
+    share. It pays if that includes a function of the mathematical library. `shapes` are those of a whole
+    tile.
     """
     flow, chosen = shapes.flow, set()
     for header in flow.innermost():
@@ -177,8 +178,8 @@ def loops_round_threads(shapes: Shapes) -> set[Block]:
 def uneven_loop(function: Function, shapes: Shapes) -> Block | None:
     """Return the loop whose lanes should be refilled, if there is one.
 
-    Lanes leave it by a test on what they have computed in it. It is where the time goes, since every other loop is
-    inside it or round it, and its lanes lose nothing by holding unrelated threads.
+    Lanes leave it by a test on what they have computed in it. It is where the time goes, since every other
+    loop is inside it or round it, and its lanes lose nothing by holding unrelated threads.
     """
     flow, inputs = shapes.flow, function.inputs()
     shares = (

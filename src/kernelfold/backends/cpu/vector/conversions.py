@@ -1,4 +1,4 @@
-"""Conversions between reals and 64-bit integers. Before AVX-512, x86 has vector instructions only for 32 bits."""
+"""Conversions between reals and 64-bit integers, for which x86 has no vector instruction before AVX-512."""
 
 from kernelfold.backends.cpu.ir import Instruction, Value
 from kernelfold.backends.cpu.vector.builder import VectorBuilder, real_text

@@ -29,8 +29,8 @@ from kernelfold.backends.cpu.vector.warps import Synchroniser
 
 #: A block of arithmetic up to this long runs even for no lanes: a test would cost more, in wrong predictions.
 _SHORT_BLOCK = 16
-#: LLVM gives each access in a loop a pointer of its own to step. Beyond this many they live on the stack, and a
-#: counter that it cannot see through is quicker.
+#: LLVM gives each access in a loop a pointer of its own to step. Beyond this many they live on the stack, and
+#: a counter that it cannot see through is quicker.
 _MOST_POINTERS = 12
 
 
@@ -206,7 +206,7 @@ class _Emitter:
         self._name(inst, self._varying(inst))
 
     def _is_index_list(self, inst: Instruction) -> bool:
-        """Whether it loads integers from evenly spaced places. Unless they index something, the guess costs nothing."""
+        """Whether it loads evenly spaced integers. LLVM deletes the speculation if they index nothing."""
         out = self._out
         is_integer = inst.op == "load" and inst.type in ("i32", "i64")
         return is_integer and out.is_full and strides.stride_of(out, inst.operands[0]) is not None

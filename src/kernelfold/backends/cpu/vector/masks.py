@@ -1,8 +1,8 @@
 """The form in which a mask passes from block to block.
 
-AVX-512 has registers for masks. Elsewhere LLVM would pack each into bytes at the end of a block, and spread it again
-for every use. There a mask is kept as integers of the width of the kernel's usual values, which LLVM must not see
-through.
+AVX-512 has registers for masks. Elsewhere LLVM would pack each into bytes at the end of a block, and spread
+it again for every use. There a mask is kept as integers of the width of the kernel's usual values, which LLVM
+must not see through.
 """
 
 import functools

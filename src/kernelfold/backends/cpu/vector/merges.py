@@ -1,6 +1,7 @@
 """Undoing the phis that LLVM makes of one integer, computed on each way into a block.
 
-That saves an instruction on one of the ways, but lanes that come by different ways would lose the integer's stride.
+That saves an instruction on one of the ways, but lanes that come by different ways would lose the integer's
+stride.
 """
 
 import operator
@@ -52,7 +53,8 @@ def _may_replace(phi: Instruction, block: Block, flow: Flow) -> bool:
 def _tested_for_constants(phi: Instruction, computed: Value, block: Block, flow: Flow) -> list[Value] | None:
     """LLVM puts 0 for `threadIdx.x` on the way on which that was found to be 0.
 
-    Return what was tested for each of the phi's constants, or None if one is not the computed value in this way.
+    Return what was tested for each of the phi's constants, or None if one is not the computed value in this
+    way.
     """
     tested = []
     for value, source in zip(phi.operands, phi.blocks, strict=True):
@@ -85,7 +87,7 @@ def _equalities(source: Block, block: Block, flow: Flow) -> list[tuple[Value, in
 
 
 def _evaluate(value: Value, subject: Value, equal: int) -> int | None:
-    """Work out a value that depends on the subject alone. Only small numbers count, which no type could wrap."""
+    """Work out a value that depends on the subject alone. Only small numbers count, which cannot wrap."""
     result = None
     if value is subject:
         result = equal

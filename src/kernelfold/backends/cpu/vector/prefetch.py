@@ -20,8 +20,8 @@ _CACHE_LINE = 64
 def prefetch(out: VectorBuilder, address: Value, start: Value, size: int) -> None:
     """`start` is the lowest of the `size` bytes that `address` covers in this vector.
 
-    A loop that strides over the next block's data, as over the whole grid, gets no prefetch. The places that it visits
-    compete for a few sets of the cache, and what was fetched would be gone before it was used.
+    A loop that strides over the next block's data, as over the whole grid, gets no prefetch. The places that
+    it visits compete for a few sets of the cache, and what was fetched would be gone before it was used.
     """
 
     def by_block(value: Value) -> Value | None:
@@ -53,7 +53,7 @@ def _counter(out: VectorBuilder, value: Value) -> Counter | None:
 
 
 def _growth(out: VectorBuilder, root: Value, of_source: Callable[[Value], Value | None]) -> Value | None:
-    """Return roughly how much a value grows, if at all, given that of parameters and phis. An error only wastes time."""
+    """Return roughly how much a value grows, given how parameters and phis do. An error only wastes time."""
 
     @functools.cache
     def growth(value: Value) -> Value | None:

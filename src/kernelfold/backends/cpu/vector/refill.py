@@ -1,8 +1,9 @@
 """Giving a lane its next piece of work as soon as it leaves a loop that others are still in.
 
-The loop starts a region, and pauses once some lanes have left. Those run the other regions until they come back to it,
-or return and are given the next thread. Lanes then hold unrelated threads, which costs more for each thread and in
-each turn. So a vector first runs in step, and only if many of its lanes sat idle are the next vectors dealt out.
+The loop starts a region, and pauses once some lanes have left. Those run the other regions until they come
+back to it, or return and are given the next thread. Lanes then hold unrelated threads, which costs more for
+each thread and in each turn. So a vector first runs in step, and only if many of its lanes sat idle are the
+next vectors dealt out.
 """
 
 from kernelfold.backends.cpu import grid, ir

@@ -1,8 +1,8 @@
 """Cutting a function into regions, each of which all threads of a block can run before any starts the next.
 
-A region starts after each barrier, and wherever paths from two regions meet, so that no code is copied. Of the values
-that pass from one region to another, cheap integers are computed again, those that the whole block shares are kept
-once, and only the rest take a place in each vector's frame.
+A region starts after each barrier, and wherever paths from two regions meet, so that no code is copied. Of
+the values that pass from one region to another, cheap integers are computed again, those that the whole block
+shares are kept once, and only the rest take a place in each vector's frame.
 """
 
 from collections.abc import Iterable
@@ -153,8 +153,8 @@ class Partition:
     def _assign_places(self) -> dict[Value, Value | int]:
         """Return the pointer of each shared value, and the offset in the frame of each other.
 
-        A phi has one place with its operands unless they are needed at the same time, so that a sum which a loop
-        carries is not copied in each turn.
+        A phi has one place with its operands unless they are needed at the same time, so that a sum which a
+        loop carries is not copied in each turn.
         """
         loads = [self._loaded_by(region) for region in self.regions]
         groups = {value: [value] for loaded in loads for value in loaded}
@@ -199,7 +199,7 @@ class Partition:
         return [*at_start.values(), *at_end.values()]
 
     def _extract(self, region: Region) -> None:
-        """Make the region a function, which loads what it needs first, and stores each value once it has it."""
+        """Make the region a function, which loads what it needs first, and stores values as it goes."""
         blocks, copies = ir.clone_blocks(region.blocks)
         entry, leave = Block(), Block(instructions=[ir.make("ret", "void")])
         taken: dict[Value, Value] = {}

@@ -1,8 +1,8 @@
 """Strides that cannot be proved, but nearly always hold and are cheap to test.
 
-Numba wraps negative indices, people test bounds, clamp at edges and take rows and columns from a flat index. Each is
-linear in the thread's position piece by piece. `piece_of` has the rules, as scalar code for the first thread.
-`speculate` applies them to one vector, and versioning.py to many.
+Numba wraps negative indices, people test bounds, clamp at edges and take rows and columns from a flat index.
+Each is linear in the thread's position piece by piece. `piece_of` has the rules, as scalar code for the first
+thread. `speculate` applies them to one vector, and versioning.py to many.
 """
 
 from typing import NamedTuple
@@ -151,7 +151,7 @@ def _without_wrapping(out: Builder, value: Speculation, sign: str) -> tuple[Room
 
 
 def _not_negative(out: Builder, value: Speculation, piece: Piece) -> Piece:
-    """Add what it takes for the value not to be negative. In 64 bits, no grid is long enough to rise by 2⁶²."""
+    """Add what it takes for the value not to be negative. No grid is long enough for a rise of 2⁶²."""
     type = value.first.type
     rooms: tuple[Room, ...] = ()
     if type == "i64" and value.stride >= 0:
