@@ -1,6 +1,6 @@
 """The runtime's own costs on the CPU, each beside what its target compares it with.
 
-Every figure is a median over rounds that take the sides in turn. Compile times come from fresh processes.
+Every figure is a median over rounds that take the sides in turn. folding.py has the compile times.
 """
 
 import argparse
@@ -13,14 +13,10 @@ import tempfile
 import time
 from pathlib import Path
 
-import numba
-import numpy as np
-
 from kernelfold.backends.detect import device_name
 
 BENCHMARKS = Path(__file__).resolve().parent.parent / "benchmarks"
-ADAM, FIR = str(BENCHMARKS / "hecbench/adam.py"), str(BENCHMARKS / "rajaperf/fir.py")
-TAPS = 16
+ADAM = str(BENCHMARKS / "hecbench/adam.py")
 
 EMPTY = """
 import time
@@ -28,23 +24,28 @@ import numpy as np
 import kernelfold as kf
 
 @kf.jit(specialize="n")
-def empty(a, n):
+def empty(a, b, n, step):
     pass
 
-a = kf.device_array(256)
-empty[1, 256](a, 256)
+a, b = kf.device_array(256), kf.device_array(256)
+empty[1, 256](a, b, 256, 0)
 start = time.perf_counter()
 for _ in range(20_000):
-    empty[1, 256](a, 256)
-kf.check("seconds", (time.perf_counter() - start) / 20_000)
+    empty[1, 256](a, b, 256, 0)
+kf.check("same", (time.perf_counter() - start) / 20_000)
+start = time.perf_counter()
+for step in range(20_000):
+    empty[1, 256](a, b, 256, step)
+    a, b = b, a
+kf.check("changing", (time.perf_counter() - start) / 20_000)
 """
 
 
 class Program:
     """Built when made; each call is a fresh process, and gives its report."""
 
-    def __init__(self, folder: Path, *command: str) -> None:
-        self.folder, self.command = Path(tempfile.mkdtemp(dir=folder)), command
+    def __init__(self, folder: Path | str, *command: str, **variables: str) -> None:
+        self.folder, self.command, self.variables = Path(tempfile.mkdtemp(dir=folder)), command, variables
         self("aot", KERNELFOLD_BUILD="1")
 
     def __call__(self, mode: str, threads: int = 1, stored: bool = False, **variables: str) -> dict:
@@ -58,6 +59,7 @@ class Program:
             "KERNELFOLD_REPORT": str(self.folder / "report"),
             "PROTEUS_CACHE_DIR": str(self.folder / "cache"),
             "PROTEUS_USE_STORED_CACHE": str(int(stored)),
+            **self.variables,
             **variables,
         }
         start = time.perf_counter()
@@ -73,66 +75,6 @@ def medians(rounds: int, **sides) -> list[float]:
 
 def judge(text: str, met: bool) -> None:
     print(f"{'met   ' if met else 'MISSED'} {text}", flush=True)
-
-
-def compile_times(name: str, program: Program, rounds: int) -> None:
-    program("jit", stored=True)
-    source, cold, stored = medians(
-        rounds,
-        numba=lambda: program("numba")["jit_time"],
-        cold=lambda: program("jit")["jit_time"],
-        stored=lambda: program("jit", stored=True)["jit_time"],
-    )
-    ratio = f"{cold * 1e3:.0f} ms, 1/{source / cold:.1f} of numba mode's {source * 1e3:.0f} ms"
-    judge(f"{name}: cold JitTime {ratio} (target 1/10)", source >= 10 * cold)
-    ratio = f"{stored * 1e3:.2f} ms, 1/{cold / stored:.0f} of cold"
-    judge(f"{name}: stored-cache JitTime {ratio} (target 1/5)", cold >= 5 * stored)
-
-
-@numba.njit
-def fir_loop(out, x, c, taps, n):
-    for i in range(n):
-        total = 0.0
-        for j in range(taps):
-            total += c[j] * x[i + j]
-        out[i] = total
-
-
-@numba.njit
-def fir_loop_with_constant_taps(out, x, c, _, n):
-    for i in range(n):
-        total = 0.0
-        for j in range(TAPS):
-            total += c[j] * x[i + j]
-        out[i] = total
-
-
-def fir_against_njit(folder: Path, n: int, rounds: int) -> None:
-    repeats = max(50_000_000 // n, 1)
-    program = Program(folder, FIR, "--size", str(n), "--reps", str(repeats))
-    out, x, c = (np.random.default_rng(0).random(size) for size in (n, n + TAPS - 1, TAPS))
-
-    def loop(function) -> float:
-        function(out, x, c, TAPS, n)
-        start = time.perf_counter()
-        for _ in range(repeats):
-            function(out, x, c, TAPS, n)
-        return time.perf_counter() - start
-
-    folded, plain, constant = (
-        total / repeats * 1e3
-        for total in medians(
-            rounds,
-            folded=lambda: program("jit")["kernel_time"],
-            plain=lambda: loop(fir_loop),
-            constant=lambda: loop(fir_loop_with_constant_taps),
-        )
-    )
-    judge(
-        f"FIR, {n} points: folded {folded:.3f} ms, {plain / folded:.1f}× as fast as njit's {plain:.3f} ms "
-        f"(target 5×); njit with constant taps {constant:.3f} ms",
-        plain >= 5 * folded,
-    )
 
 
 def small_run(program: Program, rounds: int) -> None:
@@ -155,14 +97,16 @@ def main() -> None:
         folder = Path(name)
         small = Program(folder, ADAM, "1024", "10", "1")
         adam = Program(folder, ADAM, "16384", "200", "200")
-        compile_times("adam", Program(folder, ADAM, "16384", "200", "1"), rounds)
-        compile_times("FIR", Program(folder, FIR, "--reps", "1"), rounds)
 
         empty = Program(folder, "-c", EMPTY)
-        (launch,) = medians(rounds, launch=lambda: empty("jit", threads=2)["checks"]["seconds"]["value"])
-        judge(f"a repeat launch of an empty kernel: {launch * 1e6:.1f} µs (target 15 µs)", launch < 15e-6)
+        reports = [empty("jit", threads=2)["checks"] for _ in range(rounds)]
+        for kind, text in (("same", "the same arguments"), ("changing", "swapped arrays and a new number")):
+            launch = statistics.median(report[kind]["value"] for report in reports)
+            judge(
+                f"a launch of an empty kernel, with {text}: {launch * 1e6:.1f} µs (target 15 µs)",
+                launch < 15e-6,
+            )
 
-        fir_against_njit(folder, 2**20, rounds)
         one, two = medians(
             rounds, one=lambda: adam("jit")["kernel_time"], two=lambda: adam("jit", threads=2)["kernel_time"]
         )

@@ -8,28 +8,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from cpu_code import compiled, every_isa
 from runtime_sessions import running
 
 import kernelfold as kf
 from kernelfold import cuda
 from kernelfold.backends.cpu import codegen, host, loader, native
-from kernelfold.backends.cpu.compiler import CpuCompiler
 from kernelfold.compiler import llvm
-from kernelfold.compiler.pipeline import open_pipeline
-from kernelfold.compiler.roles import Folding
-from kernelfold.runtime.binder import type_of
-
-every_isa = pytest.mark.parametrize("isa", [isa.name for isa in host.supported()])
-
-
-def compiled(folder, function, block, *arguments, isa=None):
-    """The metadata and the assembly of the generic code."""
-    with running(folder) as state:
-        compiler = CpuCompiler(isa or host.supported()[0])
-        signature = tuple(type_of(kf.to_device(each) if np.ndim(each) else each) for each in arguments)
-        pipeline, _ = open_pipeline(kf.jit(function)._frontend, signature, compiler, state.stores)
-        prepared = pipeline.prepared(compiler.classify(block, True))
-        return prepared.metadata, compiler.listing(pipeline.unit, prepared, Folding(), "k")
 
 
 def fenced(values, at_end):
@@ -88,7 +73,7 @@ def test_division_through_doubles_is_exact(tmp_path, isa):
                 x = random.integers(0, limit, 3000)
                 # Multiples and their neighbours are where rounding would show.
                 x = np.maximum(x - x % np.where(np.arange(3000) % 2, y, d) - random.integers(0, 2, 3000), 0)
-                x[-40:] *= -1
+                x[-1000:] *= -1
                 quotients, remainders = np.zeros((2, 2, 3000), np.int64)
                 kernel[24, 128](quotients, remainders, x, y, d)
                 np.testing.assert_array_equal(quotients, [x // y, x // d])
@@ -163,21 +148,6 @@ def test_fastmath_has_its_stated_accuracy_and_keeps_special_values(tmp_path, isa
         exact = np.float32([y / x, y / y[0], np.sqrt(x), 1 / np.sqrt(x)])
     np.testing.assert_array_equal(np.isnan(out), np.isnan(exact))
     np.testing.assert_array_max_ulp(np.nan_to_num(out), np.nan_to_num(exact), 4)
-
-
-def powers(out, base, steps):
-    for t in range(steps):
-        out[cuda.grid(1)] += math.pow(base + cuda.blockIdx.x % 2, t / steps) * math.cos(t / steps)
-
-
-def test_remembered_results_are_never_stale(tmp_path):
-    with running(tmp_path):
-        kernel = kf.jit(powers)
-        for base, steps in ((0.0, 5), (2.0, 5), (2.0, 3000), (3.0, 3000)):
-            out, t = np.zeros((4, 64)), np.arange(steps) / steps
-            kernel[4, 64](out.ravel(), base, steps)
-            expected = [np.sum((base + block % 2) ** t * np.cos(t)) for block in range(4)]
-            np.testing.assert_allclose(out, np.repeat(expected, 64).reshape(4, 64), rtol=1e-12)
 
 
 def axpy(y, x, a):

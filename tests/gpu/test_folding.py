@@ -4,6 +4,7 @@ import functools
 import re
 import struct
 
+import numpy as np
 import pytest
 from gpu.compiling import GENERIC, Built, array, crowded, scalar
 
@@ -71,6 +72,25 @@ def test_a_switch_folds_its_own_part(arch, folding, still_read, threads):
 def test_a_folded_trip_count_removes_the_loop(arch):
     built = built_window(arch)
     assert built.metrics(Folding(((14, 2),)))["Instructions"] < built.metrics()["Instructions"]
+
+
+@kf.jit
+def periodic(out, x, count, period, scale):
+    kept = cuda.local.array(9, np.float64)
+    for k in range(count):
+        kept[k] = scale * x[(cuda.grid(1) - k) % period]
+    for k in range(count):
+        out[k, cuda.grid(1)] = kept[k] - kept[count - 1 - k] / scale
+
+
+@both
+def test_folding_gives_no_more_code_than_closing_over_the_source(arch):
+    signature = (array("f8", 2), array("f8"), scalar("i8"), scalar("i8"), scalar("f8"))
+    built, closed = Built(periodic, signature, arch), {2: 5, 3: 120, 4: 2.0}
+    folded = built.metrics(Folding(((16, 5), (17, 120), (18, 0x4000000000000000))))
+    unit = periodic._frontend.compile(signature, built.compiler.target, closed)
+    at_source = Built(periodic, signature, arch, unit).metrics()
+    assert all(folded[name] <= at_source[name] for name in ("Instructions", "Registers"))
 
 
 @both

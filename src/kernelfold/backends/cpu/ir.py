@@ -23,6 +23,8 @@ CASTS |= {"ptrtoint", "inttoptr"}
 #: Their result depends on their operands alone, and they do the same to vectors lane by lane.
 ELEMENTWISE = ARITHMETIC | DIVISIONS | CASTS | {"fneg", "freeze", "icmp", "fcmp", "select", "gep"}
 
+ALLOCA_ALIGNMENT = 64
+
 _numbers = itertools.count()
 
 
@@ -217,7 +219,7 @@ def spell(
         case "store":
             return f"{head} {listed}, align {detail}"
         case "alloca":
-            return f"alloca [{detail} x i8], align 64"
+            return f"alloca [{detail} x i8], align {ALLOCA_ALIGNMENT}"
         case "call":
             return f"{head} {type} @{detail}({listed})"
         case "atomicrmw":

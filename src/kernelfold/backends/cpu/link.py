@@ -3,6 +3,7 @@
 import re
 
 from kernelfold.backends.cpu import codegen, floor_division, host, library
+from kernelfold.backends.cpu.ir import ALLOCA_ALIGNMENT
 from kernelfold.compiler import ir_text, llvm
 from kernelfold.compiler.abi import SLOT_TYPES, data_slots
 from kernelfold.compiler.unit import Unit
@@ -12,7 +13,6 @@ KERNEL = "kf.kernel"
 SHARED = "kf.shared."
 
 _LOCAL_ARRAY = re.compile(r'^ *%"(_cudapy_lmem[^"]*)" = alloca (.*), align (\d+)$', re.MULTILINE)
-_CACHE_LINE = 64
 
 
 def link(unit: Unit, isa: host.Isa, disjoint: bool) -> str:
@@ -122,7 +122,7 @@ def _for_the_host(text: str) -> str:
 def _aligned(match: re.Match[str]) -> str:
     """Later stages align local arrays to a cache line. One that asks for more starts within a larger one."""
     name, kind, alignment = match[1], match[2], int(match[3])
-    if alignment <= _CACHE_LINE:
+    if alignment <= ALLOCA_ALIGNMENT:
         return match[0]
     return f"""
         %"{name}.room" = alloca {{ {kind}, [{alignment} x i8] }}, align 1

@@ -55,8 +55,8 @@ def to_vectors(
     inputs = grid.launch_inputs(unit.slots)
     # All threads of a block run within one call, so that only other blocks can break `noalias`.
     disjoint = disjoint and not passes.communicates(kernel.function)
-    blocks, choice, frames = vector.write_blocks(kernel.function, inputs, isa, launches, generic)
-    metadata = {"path": "vector", "why": choice.describe(isa), "shared": shared, "frames": frames}
+    blocks, choice, frames, why = vector.vectorise(kernel.function, inputs, isa, launches, generic)
+    metadata = {"path": "vector", "why": why, "shared": shared, "frames": frames}
     return Lowered(_module(unit, kernel, blocks, disjoint), metadata | choice._asdict())
 
 

@@ -6,6 +6,8 @@ its barriers, and `schedule` runs the pieces in turn. For each, `rows` writes th
 and `shapes`.
 """
 
+from typing import NamedTuple
+
 from kernelfold.backends.cpu.builder import Builder
 from kernelfold.backends.cpu.host import Isa
 from kernelfold.backends.cpu.ir import Function, Value
@@ -16,13 +18,19 @@ from kernelfold.backends.cpu.vector.rows import Plan
 from kernelfold.backends.cpu.vector.shapes import Shapes
 
 
-def write_blocks(
-    function: Function, inputs: list[Value], isa: Isa, launches: Launches, generic: Choice | None
-) -> tuple[Builder, Choice, int]:
-    """Return the code that runs a range of blocks, how it does, and the bytes that it needs for frames.
+class Vectorised(NamedTuple):
+    #: This code runs a range of blocks.
+    blocks: Builder
+    choice: Choice
+    #: It needs this many bytes for frames.
+    frames: int
+    why: str
 
-    `generic` is the generic code's choice, if this is folded code.
-    """
+
+def vectorise(
+    function: Function, inputs: list[Value], isa: Isa, launches: Launches, generic: Choice | None
+) -> Vectorised:
+    """`generic` is the generic code's choice, if this is folded code."""
     flow = Flow(function)
     merges.recompute(function, flow)
     choice = choices.choose(function, flow, isa, launches, generic)
@@ -31,9 +39,12 @@ def write_blocks(
     uneven = choices.uneven_loop(function, shapes)
     rewrites.limit_alignments(function)
     rewrites.spread_local_arrays(function, choice.lanes)
+
     out = Builder({}, "b")
     row_axes = "xyz".replace(choice.axis, "") if launches.filled else ""
     plan = Plan(isa, choice, inputs, row_axes, prefetches=bool(function.calls("kf_barrier", "kf.warp.")))
+    why = f"{choice.lanes} neighbours along {choice.axis} run as the lanes of {isa.name} vectors"
     if uneven:
-        return out, choice, refill.run_blocks(out, function, uneven, plan)
-    return out, choice, schedule.run_blocks(out, function, plan)
+        frames = refill.run_blocks(out, function, uneven, plan)
+        return Vectorised(out, choice, frames, f"{why}, and are refilled if they leave a loop far apart")
+    return Vectorised(out, choice, schedule.run_blocks(out, function, plan), why)

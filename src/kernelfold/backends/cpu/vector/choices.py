@@ -34,9 +34,6 @@ class Choice(NamedTuple):
     #: Whether a block of several rows is still finished before the next, for the sake of the caches.
     keeps_tiles: bool
 
-    def describe(self, isa: Isa) -> str:
-        return f"{self.lanes} neighbours along {self.axis} run as the lanes of {isa.name} vectors"
-
 
 def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic: Choice | None) -> Choice:
     """Folded code keeps the `generic` choice if the order in which threads run shows in the results."""

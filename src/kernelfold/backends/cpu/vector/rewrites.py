@@ -30,7 +30,9 @@ def spread_local_arrays(function: Function, lanes: int) -> None:
         pointers = _derived(alloca, users)
         uses = [user for pointer in pointers for user in users[pointer]]
         size = _element_size(pointers, uses)
-        whole = ir.make("alloca", "ptr", detail=(alloca.detail + -alloca.detail % 8) * lanes)
+        # A copy that stays in one piece may have its address looked at, and must be aligned as LLVM was told.
+        padding = -alloca.detail % (8 if size else ir.ALLOCA_ALIGNMENT)
+        whole = ir.make("alloca", "ptr", detail=(alloca.detail + padding) * lanes)
         if size:
             for pointer in pointers:
                 if pointer.op == "gep":
