@@ -115,6 +115,8 @@ class AmdCompiler(GpuCompiler):
         arch = self.target.arch
         module = codegen.link(arch, [prepared.data, entry.kernel_module(unit, folding, symbol)])
         codegen.internalise(module, [symbol, ir.FAULT])
+        # Values that are closed over the source have been through these passes, so folded ones get them too.
+        llvm.run_passes(module, codegen.machine(arch), *codegen.TIDYING_PASSES)
         llvm.optimise(module, codegen.machine(arch))
         # The code generator would end the process.
         shared, most = codegen.shared_bytes(arch, module), _ARCHITECTURES[arch]
