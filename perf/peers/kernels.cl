@@ -148,3 +148,40 @@ kernel void matmul_private(global double *restrict c, global const double *restr
                 c[(i + y) * n + left + x] = sums[y][x];
     }
 }
+
+float normal(float x) { return 0.5f * erfc(-x * M_SQRT1_2_F); }
+
+kernel void black_scholes(global float *restrict calls, global const float *restrict spots,
+                          global const float *restrict strikes, global const float *restrict years, float rate,
+                          float volatility) {
+    size_t i = get_global_id(0);
+    float spread = volatility * sqrt(years[i]);
+    float d = (log(spots[i] / strikes[i]) + rate * years[i]) / spread + 0.5f * spread;
+    calls[i] = spots[i] * normal(d) - strikes[i] * exp(-rate * years[i]) * normal(d - spread);
+}
+
+// A work-group for each row. With a GROUP of 1 this is the plain loop that suits a CPU.
+kernel void row_scan(global float *restrict out, global const float *restrict x, int n) {
+    int t = get_local_id(0);
+    x += get_group_id(0) * n, out += get_group_id(0) * n;
+    float carried = 0;
+#if GROUP == 1
+    for (int j = 0; j < n; j++)
+        out[j] = carried += x[j];
+#else
+    local float sums[2][GROUP];
+    for (int start = 0; start < n; start += GROUP) {
+        int side = 0;
+        sums[side][t] = start + t < n ? x[start + t] : 0;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int step = 1; step < GROUP; step *= 2, side = 1 - side) {
+            sums[1 - side][t] = t >= step ? sums[side][t] + sums[side][t - step] : sums[side][t];
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (start + t < n)
+            out[start + t] = carried + sums[side][t];
+        carried += sums[side][GROUP - 1];
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+#endif
+}

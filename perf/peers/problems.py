@@ -1,4 +1,4 @@
-"""The seven problems: inputs that every peer gets, and the float64 answer that each must give.
+"""The problems: inputs that every peer gets, and the float64 answer that each must give.
 
 The answer is that of one call from these inputs. Kernels and references come from the bundled benchmarks.
 """
@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 BENCHMARKS = Path(__file__).resolve().parents[2] / "benchmarks"
 
@@ -81,6 +82,24 @@ def matmul(quick: bool) -> Problem:
     return Problem(f"{n}², float64", {"a": a, "b": b}, a @ b, 1e-12)
 
 
+def black_scholes(quick: bool) -> Problem:
+    n, market = 4096 if quick else 500_000, np.float32([0.02, 0.3])
+    options = (
+        np.random.default_rng(7).uniform([[5], [1], [0.25]], [[30], [100], [10]], (3, n)).astype(np.float32)
+    )
+    (spots, strikes, years), (rate, volatility) = options.astype(np.float64), market.astype(np.float64)
+    spread = volatility * np.sqrt(years)
+    d = (np.log(spots / strikes) + rate * years) / spread + spread / 2
+    expected = spots * special.ndtr(d) - strikes * np.exp(-rate * years) * special.ndtr(d - spread)
+    return Problem(f"{n} calls, float32", {"options": options, "market": market}, expected, 1e-5, 2e-5)
+
+
+def row_scan(quick: bool) -> Problem:
+    rows, n = (4, 1000) if quick else (512, 4000)
+    x = np.random.default_rng(8).random((rows, n), np.float32)
+    return Problem(f"{rows} rows of {n}, float32", {"x": x}, x.cumsum(axis=1, dtype=np.float64), 2e-5)
+
+
 #: By the name in the table. A peer has a function of the same Python name for each that it can express.
 PROBLEMS = {
     "adam": adam,
@@ -91,3 +110,6 @@ PROBLEMS = {
     "reduction": reduction,
     "matmul": matmul,
 }
+#: The back end is never tuned on these, and they count in no mean with the others.
+HELD_OUT = {"Black-Scholes": black_scholes, "row scan": row_scan}
+PROBLEMS |= HELD_OUT

@@ -20,6 +20,20 @@ def slowdowns(times: Times, ours: str, others: Sequence[str]) -> dict[str, float
     }
 
 
+def rivals_of(ours: str) -> Sequence[str]:
+    """Folded code meets the rivals' generic code too, since constants can make them slower."""
+    return RIVALS if ours == "generic" else (*RIVALS, *FOLDING_RIVALS.values())
+
+
+def in_words(slowdown: float) -> str:
+    return f"{1 / slowdown:.2f}× as fast" if slowdown < 1 else f"{slowdown:.2f}× as slow"
+
+
+def apart(held_out: Times, ours: str) -> Iterator[str]:
+    for kernel, slowdown in slowdowns(held_out, ours, rivals_of(ours)).items():
+        yield f"{'':8}{ours}: held out, {kernel}: {in_words(slowdown)} as the fastest rival"
+
+
 def table(times: Times, peers: Sequence[str], gaps: dict[tuple[str, str], str]) -> Iterator[str]:
     def line(label: str, cells: Sequence[str]) -> str:
         padded = (cell.rjust(max(len(peer) + 2, 9)) for cell, peer in zip(cells, peers, strict=True))
@@ -48,12 +62,10 @@ def targets(times: Times, kernels: Sequence[str], ours: str) -> Iterator[str]:
         whole = all(peer in times.get(kernel, ()) for kernel in over for peer in (ours, *others))
         # One kernel over a limit for all is a miss, whatever the missing ones would show.
         verdict = "MISSED" if ratio > most and (whole or not mean) else "met" if whole else "partial"
-        found = f"{1 / ratio:.2f}× as fast" if ratio < 1 else f"{ratio:.2f}× as slow"
         where = f" on {worst}" if len(over) > 1 and not mean else ""
-        yield f"{verdict:8}{ours}: {text}: {found}{where}"
+        yield f"{verdict:8}{ours}: {text}: {in_words(ratio)}{where}"
 
-    # Folded code meets the rivals' generic code too, wherever constants make them slower.
-    rivals = RIVALS if ours == "generic" else (*RIVALS, *FOLDING_RIVALS.values())
+    rivals = rivals_of(ours)
     yield from judge("1.3× the speed of the fastest rival, geometric mean", kernels, rivals, 1 / 1.3, True)
     yield from judge("nowhere over 1.25× as slow as the fastest rival", kernels, rivals, 1.25, False)
     yield from judge("within 2× of C, geometric mean", kernels, ["c"], 2, True)

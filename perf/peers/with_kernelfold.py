@@ -1,8 +1,12 @@
-"""The bundled benchmarks' own kernels, launched as they are there; two of them in other shapes too."""
+"""The bundled benchmarks' own kernels, launched as they are there; two of them in other shapes too.
+
+The held-out kernels come last.
+"""
 
 import importlib.metadata
 import os
 
+import held_out
 import numpy as np
 from problems import bundled
 from worker import Version
@@ -84,3 +88,14 @@ def matmul(a, b):
     tiles = len(a) // suite.TILE
     launch = suite.mat_mat_shared[(tiles, tiles), (suite.TILE, suite.TILE)]
     yield version(launch, (c, kf.to_device(a), kf.to_device(b), len(a)), c)
+
+
+def black_scholes(options, market):
+    calls = kf.device_array_like(options[0])
+    launch = held_out.black_scholes[-(-calls.size // held_out.BLOCK), held_out.BLOCK]
+    yield version(launch, (calls, *map(kf.to_device, options), *market, calls.size), calls)
+
+
+def row_scan(x):
+    out = kf.device_array_like(x)
+    yield version(held_out.row_scan[len(x), held_out.BLOCK], (out, kf.to_device(x), x.shape[1]), out)

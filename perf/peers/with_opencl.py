@@ -134,3 +134,18 @@ def matmul(a, b):
     ):
         c = upload(np.zeros_like(a))
         yield version(name, [("", kernel, size, group, (c, upload(a), upload(b), np.int64(n)))], c.get)
+
+
+def black_scholes(options, market):
+    for name, flags in (("strict", ""), ("reordered", REORDER)):
+        calls = upload(np.zeros_like(options[0]))
+        launch = (flags, "black_scholes", options.shape[1:], None, (calls, *map(upload, options), *market))
+        yield version(name, [launch], calls.get)
+
+
+def row_scan(x):
+    for group in (1, 256):
+        out = upload(np.zeros_like(x))
+        arguments = (out, upload(x), np.int32(x.shape[1]))
+        launch = (f"-DGROUP={group}", "row_scan", (len(x) * group,), (group,), arguments)
+        yield version(f"groups of {group}", [launch], out.get)

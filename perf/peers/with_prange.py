@@ -225,3 +225,35 @@ def matmul(a, b):
     for tile in (8, 16):
         c = aligned(np.zeros_like(a))
         yield Version(f"tiles of {tile}", bind(multiply, c, a, b, tile, len(a)), lambda c=c: c)
+
+
+@serial
+def normal(x):
+    return np.float32(0.5) * math.erfc(-x * np.float32(math.sqrt(0.5)))
+
+
+@parallel
+def price(calls, spots, strikes, years, rate, volatility, n):
+    for i in prange(n):
+        spread = volatility * math.sqrt(years[i])
+        d = (math.log(spots[i] / strikes[i]) + rate * years[i]) / spread + np.float32(0.5) * spread
+        calls[i] = spots[i] * normal(d) - strikes[i] * math.exp(-rate * years[i]) * normal(d - spread)
+
+
+def black_scholes(options, market):
+    calls = aligned(np.zeros_like(options[0]))
+    yield Version("one loop", bind(price, calls, *aligned(options), *market, calls.size), lambda: calls)
+
+
+@parallel
+def running_sums(out, x, n):
+    for row in prange(len(x)):
+        carried = np.float32(0)
+        for j in range(n):
+            carried += x[row, j]
+            out[row, j] = carried
+
+
+def row_scan(x):
+    out = aligned(np.zeros_like(x))
+    yield Version("one loop", bind(running_sums, out, aligned(x), x.shape[1]), lambda: out)
