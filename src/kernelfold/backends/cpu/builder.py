@@ -13,9 +13,10 @@ TRUE, FALSE = Value("i1", "true"), Value("i1", "false")
 ALIGNED_FRAME = '"frame-pointer"="all"'
 #: A module whose functions come from a `Builder` needs this metadata.
 METADATA = """
-!900000 = distinct !{!900000, !900001}
+!900000 = distinct !{!900000, !900001, !900003}
 !900001 = !{!"llvm.loop.unroll.disable"}
-!900002 = !{!"branch_weights", i32 2000, i32 1}"""
+!900002 = !{!"branch_weights", i32 2000, i32 1}
+!900003 = !{!"llvm.loop.mustprogress"}"""
 
 Arm = Callable[[], Value]
 Bindings = Mapping[Value, Value]

@@ -1,5 +1,6 @@
 """Along which axis of the block a kernel runs as vectors, and with how many lanes."""
 
+import itertools
 from typing import NamedTuple
 
 from kernelfold.backends.cpu import ir
@@ -13,6 +14,7 @@ from kernelfold.compiler.abi import Dim3
 
 WARP = 32
 _MOST_LOCAL_BYTES = 1 << 20
+_SHORT_STEP = 60
 
 
 class Launches(NamedTuple):
@@ -147,6 +149,30 @@ def _preferred_lanes(function: Function, shapes: Shapes, isa: Isa, native: int) 
 def _is_one_sum(loop: list[Instruction]) -> bool:
     reals = [inst.op for inst in loop if inst.type in ("float", "double")]
     return reals.count("phi") == 1 and len(reals) <= 4
+
+
+def is_short_step(function: Function) -> bool:
+    """Whether it is a few instructions that perhaps only some threads run, such as a step of a tree."""
+    has_test = any(inst.op == "br" and inst.operands for inst in function)
+    return has_test and len(list(function)) <= _SHORT_STEP and not Flow(function).loops
+
+
+def needs_whole_vectors(region: Function) -> bool:
+    """Frames, warp operations and the order of atomics depend on the number of lanes.
+
+    So does old code that counts on a warp being in step, and loads what its neighbours have just stored.
+    """
+    inputs = region.inputs()
+    if (
+        region.calls("kf")
+        or PARAMETERS["frame"] in inputs
+        or PARAMETERS["lane"] in inputs
+        or _shows_order(region)
+    ):
+        return True
+    code = (inst for block in Flow(region).blocks() for inst in block.instructions)
+    after_store = itertools.dropwhile(lambda inst: inst.op not in ("store", "atomicrmw"), code)
+    return any(inst.op == "load" for inst in after_store)
 
 
 def loops_round_threads(shapes: Shapes) -> set[Block]:

@@ -44,14 +44,15 @@ def divide(out: VectorBuilder, inst: Instruction) -> Value:
         # With a half added, the quotient is further from a whole number than rounding can move it.
         half = out.splat_constant("double", "0.5")
         truncates = inst.op in ("sdiv", "srem")
-        raised = out.op(
-            "fadd", real_top, out.call(half.type, "llvm.copysign", half, real_top) if truncates else half
-        )
+        half = out.call(half.type, "llvm.copysign", half, real_top) if truncates else half
         if is_uniform:
-            ratio = out.op("fmul", raised, out.splat(out.op("fdiv", Value("double", "1.0"), real_bottom)))
+            reciprocal = out.splat(out.op("fdiv", Value("double", "1.0"), real_bottom))
+            ratio = out.call(
+                half.type, "llvm.fmuladd", real_top, reciprocal, out.op("fmul", half, reciprocal)
+            )
             real_bottom = out.splat(real_bottom)
         else:
-            ratio = out.op("fdiv", raised, real_bottom)
+            ratio = out.op("fdiv", out.op("fadd", real_top, half), real_bottom)
         result = out.call(ratio.type, "llvm.trunc" if truncates else "llvm.floor", ratio)
         if not wants_quotient:
             negated = out.emit(ratio.type, f"fneg {result}")

@@ -24,6 +24,7 @@ from kernelfold.backends.cpu.vector import (
 from kernelfold.backends.cpu.vector.builder import VectorBuilder
 from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable, accesses
 from kernelfold.backends.cpu.vector.lanewise import each_lane, vectors_apart
+from kernelfold.backends.cpu.vector.ranges import is_below
 from kernelfold.backends.cpu.vector.shapes import RUNNING, Shapes, is_pure
 from kernelfold.backends.cpu.vector.warps import Synchroniser
 
@@ -228,6 +229,11 @@ class _Emitter:
             return conversions.from_long(out, inst)
         if (inst.op, inst.type) == ("fptosi", "i64") and out.isa in (host.AVX2, host.SSE2):
             return conversions.to_long(out, inst)
+        if (inst.op, inst.type) == ("mul", "i64") and all(
+            is_below(factor, 1 << 32) for factor in inst.operands
+        ):
+            # Vectors multiply 32 bits by 32 in one instruction, and 64 by 64 in several.
+            return out.op("mul", *(out.op("and", out.vector(factor), 2**32 - 1) for factor in inst.operands))
         if inst.op == "call":
             return functions.call(out, inst) if is_pure(inst) else each_lane(out, inst)
         if not is_pure(inst):

@@ -34,8 +34,12 @@ class Piecewise:
         leaf: Callable[[Value], Speculation | None],
         blocks: list[Block],
         least: Bindings | None,
+        tests_places: bool = False,
     ) -> None:
-        """For a span, `least` has the first values of the parameters that count rows. A loop has None."""
+        """For a span, `least` has the first values of the parameters that count rows. A loop has None.
+
+        If it `tests_places`, it also takes on the tests that depend only on a thread's place in its block.
+        """
         self._least_of, is_span = least or {}, least is not None
         self._out, self._function, self._shapes, self._leaf, self._is_span = (
             out,
@@ -47,7 +51,7 @@ class Piecewise:
         self._users = function.users()
         self._known: dict[Value, Speculation | None] = {}
         #: These depend on nothing but constants and the thread's place in its block.
-        self._within_block: set[Value] = set(_WITHIN_BLOCK)
+        self._within_block: set[Value] = set() if tests_places else set(_WITHIN_BLOCK)
         #: For each block, these are its instructions that the new version takes for linear.
         self.pieces: dict[Block, dict[Instruction, Piece]] = {block: {} for block in blocks}
         #: For each block, this is false only if none of the threads comes there.

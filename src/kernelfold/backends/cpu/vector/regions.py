@@ -282,10 +282,13 @@ class Partition:
         bit = Value(self.set_type, str(1 << number))
         if not self._scatter:
             return [_store(bit, NEXT)] if len(region.successors) > 1 else []
-        address = _address(0, "i32", is_for_each_lane=True)
         others = ir.make("load", self.set_type, NEXT, detail=1)
         both = ir.make("or", self.set_type, others, bit)
-        return [*address, _store(Value("i32", str(number)), address[-1]), others, both, _store(both, NEXT)]
+        code = [others, both, _store(both, NEXT)]
+        if number == RETURNED or self.regions[number] is not region:
+            address = _address(0, "i32", is_for_each_lane=True)
+            code += [*address, _store(Value("i32", str(number)), address[-1])]
+        return code
 
 
 def _incoming(phi: Instruction, block: Block) -> Value:

@@ -14,7 +14,7 @@ from kernelfold.backends.cpu.ir import Function, Value
 from kernelfold.backends.cpu.passes import PARAMETERS
 from kernelfold.backends.cpu.vector import rewrites, versioning
 from kernelfold.backends.cpu.vector.builder import ramp
-from kernelfold.backends.cpu.vector.choices import Choice
+from kernelfold.backends.cpu.vector.choices import Choice, is_short_step
 from kernelfold.backends.cpu.vector.emit import emit, mask_parameter
 from kernelfold.backends.cpu.vector.flow import Flow
 from kernelfold.backends.cpu.vector.shapes import Shapes
@@ -80,12 +80,14 @@ class _TileWriter:
 
     def write(self) -> None:
         out, plan, quick = self._out, self._plan, self._function.copy()
+        # In a short step of a block of one row, most threads may be idle, and an edge costs little.
+        is_brief = not plan.row_axes and is_short_step(quick)
         with self._each_row("" if self._rows_inside else plan.row_axes) as row:
             next_thread = out.variable_of(START)
             with out.until(next_thread, END) as start:
                 first = out.cast("trunc nuw nsw", start, plan.position.type)
                 rising = self._of_row if self._rows_inside else []
-                threads = versioning.Threads(plan.position, {**row, plan.position: first}, rising)
+                threads = versioning.Threads(plan.position, {**row, plan.position: first}, rising, is_brief)
                 span = versioning.over_span(out, quick, plan.shapes(quick), threads, self._frames.common)
                 whole = out.op("and", out.least(span.length, out.op("sub", END, start)), -self._lanes)
                 is_quick = out.both(

@@ -35,7 +35,16 @@ def run_blocks(out: Builder, function: Function, plan: Plan) -> int:
 
     # Frames are laid out for one number of lanes.
     plan = plan._replace(choice=plan.choice._replace(edge_lanes=plan.choice.lanes))
-    ordered = regions.find_starts(flow, starts)
+    # What follows a loop of barriers would otherwise be part of the loop's last region, and burden each turn.
+    loops = [body for body in flow.loops.values() if body & released]
+    exits = {
+        after
+        for body in loops
+        for block in body - shapes.divergent
+        for after in block.successors
+        if after not in body
+    }
+    ordered = regions.find_starts(flow, starts | exits)
     rewrites.split_inductions(function, shapes)
     shapes, tangled = _shapes_in_tile(function, flow, plan, ordered)
     in_vector = Shapes(flow, plan.choice.lanes, plan.choice.axis, tangled)
@@ -179,7 +188,12 @@ class _RegionRunner:
         frames = Frames(
             partition.bytes_per_thread, {NEXT, *partition.common}, None if all_due is TRUE else number
         )
-        routine = rows.define_tile(out.helpers, region.function, self._plan, frames)
+        plan = self._plan
+        is_step = not plan.row_axes and choices.is_short_step(region.function)
+        if is_step and frames.region is None and not choices.needs_whole_vectors(region.function):
+            lanes = min(plan.choice.lanes, plan.isa.vector_bits // 32)
+            plan = plan._replace(choice=plan.choice._replace(lanes=lanes, edge_lanes=lanes))
+        routine = rows.define_tile(out.helpers, region.function, plan, frames)
         if self._follows_barrier[number]:
             out.write(_SUM.text, out.read("i32", _VOTES.text))
             out.write(_VOTES.text, Value("i32", "0"))

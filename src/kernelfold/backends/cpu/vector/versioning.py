@@ -36,6 +36,8 @@ class Threads(NamedTuple):
     first: Bindings
     #: These parameters count rows, if the span covers several.
     rising: Container[Value]
+    #: Whether a test of a thread's place in its block, such as `threadIdx.x == 0`, is to end a span too.
+    tests_places: bool = False
 
 
 def depends_on(function: Function, shapes: Shapes, position: Value, rows: list[Value]) -> bool:
@@ -62,7 +64,7 @@ def _across_span(out: Builder, function: Function, shapes: Shapes, threads: Thre
         return Speculation(stride or 0, threads.first.get(value, value))
 
     least = {value: first for value, first in threads.first.items() if value in threads.rising}
-    return Piecewise(out, function, shapes, leaf, shapes.flow.blocks(), least)
+    return Piecewise(out, function, shapes, leaf, shapes.flow.blocks(), least, threads.tests_places)
 
 
 def over_span(
