@@ -84,6 +84,28 @@ def test_atomics_on_one_thread_come_in_the_same_order(tmp_path):
     assert generic[0].sum() == pytest.approx(3 * generic[2].sum())
 
 
+def settles(total, x, factor):
+    value = x[cuda.grid(1)]
+    for _ in range(cuda.grid(1) % 3 + 1):
+        left = value
+        while left > 1:
+            left = left / factor - 1 / factor
+            value += left * 1e-3
+    cuda.atomic.add(total, 0, value)
+
+
+def test_refilled_lanes_finish_in_the_same_order(tmp_path):
+    def arguments():
+        return (
+            np.zeros(1),
+            np.random.default_rng(0).uniform(1, 2, 512) * 2.0 ** (np.arange(512) * 37 % 40),
+            2.0,
+        )
+
+    generic, folded = both_versions(tmp_path, settles, (4, 128), arguments, "factor")
+    assert generic[0] == folded[0] > 0
+
+
 def test_constants_that_defeat_the_vectoriser_go_into_the_generic_vector_code(tmp_path, monkeypatch):
     vectorised = fold.vectorised
 

@@ -13,7 +13,7 @@ from runtime_sessions import running
 
 import kernelfold as kf
 from kernelfold.backends.cpu import host
-from kernelfold.backends.cpu.vector import refill
+from kernelfold.backends.cpu.vector import refill, uneven
 
 SEEDS = range(*map(int, os.environ.get("KERNELFOLD_TEST_SEEDS", "0:12").split(":")))
 
@@ -21,7 +21,7 @@ SEEDS = range(*map(int, os.environ.get("KERNELFOLD_TEST_SEEDS", "0:12").split(":
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_way_to_run_a_kernel_agrees_with_python(seed, tmp_path, monkeypatch):
     # These loops are short, and would never have their lanes refilled.
-    monkeypatch.setattr(refill, "_BETWEEN_LOOKS", 0)
+    monkeypatch.setattr(uneven, "_BETWEEN_LOOKS", 0)
     monkeypatch.setattr(refill, "_FEWEST_LOOKS", 1)
     case = Generator(seed)
     expected = interpret(case)

@@ -95,3 +95,10 @@ def communicates(function: Function) -> bool:
         or (inst.op in ("atomicrmw", "cmpxchg") and users[inst] and not is_private(inst.operands[0]))
         for inst in function
     )
+
+
+def shows_order(function: Function) -> bool:
+    """Whether it has an atomic operation that rounds, that overwrites, or whose result it uses."""
+    users = function.users()
+    atomics = (inst for inst in function if inst.op in ("atomicrmw", "cmpxchg"))
+    return any(users[inst] or inst.detail in ("fadd", "fsub", "xchg", None) for inst in atomics)

@@ -16,6 +16,7 @@ from kernelfold.backends.cpu.vector.choices import Choice, Launches
 from kernelfold.backends.cpu.vector.flow import Flow
 from kernelfold.backends.cpu.vector.rows import Plan
 from kernelfold.backends.cpu.vector.shapes import Shapes
+from kernelfold.backends.cpu.vector.uneven import uneven_loop
 
 
 class Vectorised(NamedTuple):
@@ -36,7 +37,7 @@ def vectorise(
     choice = choices.choose(function, flow, isa, launches, generic)
     shapes = Shapes(flow, choice.lanes, choice.axis)
     progress.check(function, shapes)
-    uneven = choices.uneven_loop(function, shapes)
+    uneven = uneven_loop(function, shapes) if choice.refill_period else None
     rewrites.limit_alignments(function)
     rewrites.spread_local_arrays(function, choice.lanes)
 

@@ -1,20 +1,19 @@
-"""Along which axis of the block a kernel runs as vectors, and with how many lanes."""
+"""Along which axis of the block a kernel runs as vectors, with how many lanes, and in what order."""
 
-import itertools
 from typing import NamedTuple
 
 from kernelfold.backends.cpu import ir
 from kernelfold.backends.cpu.host import AVX512, Isa
-from kernelfold.backends.cpu.ir import Block, Function, Instruction, Value
-from kernelfold.backends.cpu.library import is_c_math
-from kernelfold.backends.cpu.passes import PARAMETERS, communicates
-from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable, as_counter
+from kernelfold.backends.cpu.ir import Function, Instruction
+from kernelfold.backends.cpu.passes import PARAMETERS, shows_order
+from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable
+from kernelfold.backends.cpu.vector.locality import cost_along, jumps_about
 from kernelfold.backends.cpu.vector.shapes import Shapes
+from kernelfold.backends.cpu.vector.uneven import turns_between_looks, uneven_loop
 from kernelfold.compiler.abi import Dim3
 
 WARP = 32
 _MOST_LOCAL_BYTES = 1 << 20
-_SHORT_STEP = 60
 
 
 class Launches(NamedTuple):
@@ -35,11 +34,13 @@ class Choice(NamedTuple):
     crosses_blocks: bool
     #: Whether a block of several rows is still finished before the next, for the sake of the caches.
     keeps_tiles: bool
+    #: Lanes are refilled after so many turns of an uneven loop, or if this is 0, never.
+    refill_period: int
 
 
 def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic: Choice | None) -> Choice:
     """Folded code keeps the `generic` choice if the order in which threads run shows in the results."""
-    is_ordered = _shows_order(function)
+    is_ordered = shows_order(function)
     if generic and is_ordered:
         return generic
     filled = dict(zip("xy", launches.filled, strict=True)) if launches.filled else None
@@ -48,7 +49,7 @@ def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic
     if has_warps and filled and filled["x"] != WARP:
         raise Unvectorisable("it has warp operations, and its warps span several rows of the block")
     axis = (
-        min("xy", key=lambda axis: _cost(flow, axis) / min(filled[axis], 8))
+        min("xy", key=lambda axis: cost_along(flow, axis) / min(filled[axis], 8))
         if filled and not has_warps
         else "x"
     )
@@ -72,43 +73,10 @@ def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic
     # Frames and local arrays are laid out for one number of lanes.
     has_one_width = has_warps or is_ordered or local or function.calls("kf_barrier")
     edge_lanes = lanes if has_one_width else min(lanes, max(native, 4, lanes // 2 if flow.loops else 0))
-    keeps_tiles = not crosses_blocks or bool(flow.loops) or _jumps_about(flow, axis)
-    return Choice(lanes, edge_lanes, axis, crosses_blocks, keeps_tiles)
-
-
-def _shows_order(function: Function) -> bool:
-    """Whether it has an atomic operation that rounds, that overwrites, or whose result it uses."""
-    users = function.users()
-    atomics = (inst for inst in function if inst.op in ("atomicrmw", "cmpxchg"))
-    return any(users[inst] or inst.detail in ("fadd", "fsub", "xchg", None) for inst in atomics)
-
-
-def _accesses(flow: Flow, axis: str) -> dict[Instruction, tuple[int, bool]]:
-    """Return each access's depth in loops, and whether it is likely to be scattered along this axis."""
-    steps: dict[Value, int] = {PARAMETERS[f"tid.{axis}"]: 1, PARAMETERS[f"gid.{axis}"]: 1}
-    accesses = {}
-    for block in flow.order:
-        for inst in block.instructions:
-            # Roughly, 0 is a uniform value, 1 a contiguous one and 2 any other.
-            given = [steps.get(operand, 0) for operand in inst.operands if operand.type != "i1"]
-            moving = max(given, default=0)
-            scales = inst.op in ("mul", "shl", "load") or (inst.op == "gep" and inst.detail > 16 and given[1])
-            steps[inst] = 2 if moving and scales else moving
-            if inst.op in ("load", "store"):
-                accesses[inst] = flow.depth(block), steps.get(inst.operands[-1]) == 2
-    return accesses
-
-
-def _cost(flow: Flow, axis: str) -> float:
-    """Estimate the cost of the memory accesses, if lanes are neighbours along this axis. Ties go to x."""
-    cost = sum(
-        8**depth * (8 if is_scattered else 1) for depth, is_scattered in _accesses(flow, axis).values()
-    )
-    return (cost + 1) * (1.5 if axis == "y" else 1)
-
-
-def _jumps_about(flow: Flow, axis: str) -> bool:
-    return any(is_scattered for _, is_scattered in _accesses(flow, axis).values())
+    keeps_tiles = not crosses_blocks or bool(flow.loops) or jumps_about(flow, axis)
+    uneven = uneven_loop(function, shapes)
+    refill_period = turns_between_looks(uneven, shapes, lanes, isa) if uneven else 0
+    return Choice(lanes, edge_lanes, axis, crosses_blocks, keeps_tiles, refill_period)
 
 
 def usual_bits(function: Function, shapes: Shapes) -> int:
@@ -149,98 +117,3 @@ def _preferred_lanes(function: Function, shapes: Shapes, isa: Isa, native: int) 
 def _is_one_sum(loop: list[Instruction]) -> bool:
     reals = [inst.op for inst in loop if inst.type in ("float", "double")]
     return reals.count("phi") == 1 and len(reals) <= 4
-
-
-def is_short_step(function: Function) -> bool:
-    """Whether it is a few instructions that perhaps only some threads run, such as a step of a tree."""
-    has_test = any(inst.op == "br" and inst.operands for inst in function)
-    return has_test and len(list(function)) <= _SHORT_STEP and not Flow(function).loops
-
-
-def needs_whole_vectors(region: Function) -> bool:
-    """Frames, warp operations and the order of atomics depend on the number of lanes.
-
-    So does old code that counts on a warp being in step, and loads what its neighbours have just stored.
-    """
-    inputs = region.inputs()
-    if (
-        region.calls("kf")
-        or PARAMETERS["frame"] in inputs
-        or PARAMETERS["lane"] in inputs
-        or _shows_order(region)
-    ):
-        return True
-    code = (inst for block in Flow(region).blocks() for inst in block.instructions)
-    after_store = itertools.dropwhile(lambda inst: inst.op not in ("store", "atomicrmw"), code)
-    return any(inst.op == "load" for inst in after_store)
-
-
-def loops_round_threads(shapes: Shapes) -> set[Block]:
-    """Return the loops that should have the loop over threads inside them, and not round them.
-
-    That takes the lanes' values through memory in each turn, and does once for a tile what all its threads
-    share. It pays if that includes a function of the mathematical library. `shapes` are those of a whole
-    tile.
-    """
-    flow, chosen = shapes.flow, set()
-    for header in flow.innermost():
-        body = flow.loops[header]
-        calls = (inst for block in body for inst in block.instructions if inst.op == "call")
-        is_costly = any(is_c_math(call.detail) and shapes[call] == 0 for call in calls)
-        leaves_apart = any(not body.issuperset(block.successors) for block in body & shapes.divergent)
-        around = [outer for outer, blocks in flow.loops.items() if header in blocks]
-        if (
-            is_costly
-            and not leaves_apart
-            and not any(shapes.may_pass_within(outer, header) for outer in around)
-        ):
-            chosen.add(header)
-    return chosen
-
-
-def uneven_loop(function: Function, shapes: Shapes) -> Block | None:
-    """Return the loop whose lanes should be refilled, if there is one.
-
-    Lanes leave it by a test on what they have computed in it. It is where the time goes, since every other
-    loop is inside it or round it, and its lanes lose nothing by holding unrelated threads.
-    """
-    flow, inputs = shapes.flow, function.inputs()
-    shares = (
-        PARAMETERS["worker"] in inputs
-        or PARAMETERS["lane"] in inputs
-        or function.calls("kf_barrier", "kf.warp.")
-    )
-    if shares or communicates(function) or any(inst.op == "alloca" for inst in function):
-        return None
-    accesses = _accesses(flow, shapes.axis)
-    for header in sorted(flow.loops, key=flow.depth, reverse=True):
-        body = flow.loops[header]
-        inside = {inst for block in body for inst in block.instructions}
-        exits = [block for block in body & shapes.divergent if not body.issuperset(block.successors)]
-        is_nested = all(other in body or header in blocks for other, blocks in flow.loops.items())
-        steps_evenly = any(
-            not accesses[inst][1] and inst.operands[-1] in inside for inst in inside & accesses.keys()
-        )
-        if (
-            is_nested
-            and not steps_evenly
-            and _depends_on_state([block.instructions[-1] for block in exits], header, inside)
-        ):
-            return header
-    return None
-
-
-def _depends_on_state(branches: list[Instruction], header: Block, inside: set[Instruction]) -> bool:
-    """Whether they depend on a value that the loop carries, other than a counter."""
-    seen: set[Value] = set()
-    waiting: list[Value] = [*branches]
-    while waiting:
-        inst = waiting.pop()
-        if not isinstance(inst, Instruction) or inst not in inside or inst in seen:
-            continue
-        seen.add(inst)
-        if inst not in header.phis:
-            waiting += inst.operands
-        elif not (counter := as_counter(inst)) or counter.step in inside:
-            return True
-    return False

@@ -28,8 +28,6 @@ _FEWEST = Value("i64", "%fewest.lanes")
 _GIVEN, _IS_LAST = Value("i64", "%given.lanes"), Value("i1", "%is.last")
 _POSITIONS = [value for name, value in PARAMETERS.items() if name.startswith(("tid.", "ctaid.", "gid."))]
 
-#: About this many vector instructions lie between two looks, which is some five times the cost of a pause.
-_BETWEEN_LOOKS = 600
 #: A vector whose lanes were idle for half the time, over at least so many looks, has so many more dealt out.
 _FEWEST_LOOKS, _DEALT_VECTORS = 4, 64
 
@@ -38,13 +36,7 @@ def run_blocks(out: Builder, function: Function, header: Block, plan: Plan) -> i
     """Write the code that runs a range of blocks, and return the bytes that it needs for frames."""
     lanes, shapes = plan.choice.lanes, plan.shapes(function)
     is_nested = shapes.flow.depth(header) > 1
-    work = [
-        inst for block in shapes.flow.loops[header] for inst in block.instructions if shapes[inst] is None
-    ]
-    bits = sum(ir.bits(inst.type) for inst in work if inst.type[0] in "idfp") * lanes
-    look = _add_look(
-        function, header, 1 << (_BETWEEN_LOOKS * plan.isa.vector_bits // max(bits, 1)).bit_length()
-    )
+    look = _add_look(function, header, plan.choice.refill_period)
 
     blocks, _ = ir.clone_blocks(function.blocks)
     running = ir.make("call", "i64", detail=RUNNING)

@@ -14,9 +14,10 @@ from kernelfold.backends.cpu.ir import Function, Value
 from kernelfold.backends.cpu.passes import PARAMETERS
 from kernelfold.backends.cpu.vector import rewrites, versioning
 from kernelfold.backends.cpu.vector.builder import ramp
-from kernelfold.backends.cpu.vector.choices import Choice, is_short_step
+from kernelfold.backends.cpu.vector.choices import Choice
 from kernelfold.backends.cpu.vector.emit import emit, mask_parameter
 from kernelfold.backends.cpu.vector.flow import Flow
+from kernelfold.backends.cpu.vector.region_choices import is_short_step
 from kernelfold.backends.cpu.vector.shapes import Shapes
 
 #: A tile reaches from `START` up to `END` along the lanes' axis.

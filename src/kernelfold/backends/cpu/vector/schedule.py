@@ -7,7 +7,7 @@ from kernelfold.backends.cpu import grid, ir
 from kernelfold.backends.cpu.builder import TRUE, Bindings, Builder, long
 from kernelfold.backends.cpu.ir import Block, Function, Value
 from kernelfold.backends.cpu.passes import PARAMETERS
-from kernelfold.backends.cpu.vector import choices, regions, rewrites, rows
+from kernelfold.backends.cpu.vector import region_choices, regions, rewrites, rows
 from kernelfold.backends.cpu.vector.flow import Flow
 from kernelfold.backends.cpu.vector.regions import NEXT, RETURNED, Partition
 from kernelfold.backends.cpu.vector.rows import Frames, Plan
@@ -26,7 +26,7 @@ def run_blocks(out: Builder, function: Function, plan: Plan) -> int:
     released = _cut_at_barriers(function)
     flow = Flow(function)
     shapes, _ = _shapes_in_tile(function, flow, plan, [])
-    starts = released | choices.loops_round_threads(shapes)
+    starts = released | region_choices.loops_round_threads(shapes)
     if not starts:
         routine = rows.define_tile(out.helpers, function, plan, Frames())
         with _each_tile(out, plan, longest=None) as tile:
@@ -189,8 +189,8 @@ class _RegionRunner:
             partition.bytes_per_thread, {NEXT, *partition.common}, None if all_due is TRUE else number
         )
         plan = self._plan
-        is_step = not plan.row_axes and choices.is_short_step(region.function)
-        if is_step and frames.region is None and not choices.needs_whole_vectors(region.function):
+        is_step = not plan.row_axes and region_choices.is_short_step(region.function)
+        if is_step and frames.region is None and not region_choices.needs_whole_vectors(region.function):
             lanes = min(plan.choice.lanes, plan.isa.vector_bits // 32)
             plan = plan._replace(choice=plan.choice._replace(lanes=lanes, edge_lanes=lanes))
         routine = rows.define_tile(out.helpers, region.function, plan, frames)
