@@ -189,7 +189,7 @@ class Generator:
         x, y = (f"math.{name}({real}({given} / 4 + 0.25))" for given in self.random.sample(inputs, 2))
         return f"np.int64({x} * 16 + 1000.37) * 2 + np.int64({x} == {y})"
 
-    def statements(self, count, depth, together, counters, in_loop=False):
+    def statements(self, count, depth, together, counters, may_break=False):
         """`together`: all threads that have not returned come here, so that they may wait for each other."""
         kinds = ["assign"] * 4 + ["real", "store", "atomic", "local", "leave", "edge", "edge", "function"]
         kinds += ["if", "if", "for", "while"] * bool(depth) + list(self.waits) * 3 * together
@@ -197,22 +197,23 @@ class Generator:
         for _ in range(self.random.randint(max(count // 2, 1), count)):
             kind = self.pick(kinds)
             if kind in ("if", "for", "while"):
-                lines += self.compound(kind, depth - 1, together, counters, in_loop)
+                lines += self.compound(kind, depth - 1, together, counters, may_break)
             else:
-                lines += self.simple(kind, counters, in_loop and not (together and self.waits))
+                lines += self.simple(kind, counters, may_break)
         return lines
 
-    def compound(self, kind, depth, together, counters, in_loop):
+    def compound(self, kind, depth, together, counters, may_break):
         uniform = self.random.random() < 0.4
 
-        def body(counters, in_loop):
-            return [
-                f"    {line}" for line in self.statements(3, depth, together and uniform, counters, in_loop)
-            ]
+        def body(counters, may_break):
+            # A thread that broke out of a loop of barriers would wait at another one than the rest.
+            may_break = may_break and not (together and uniform and self.waits)
+            lines = self.statements(3, depth, together and uniform, counters, may_break)
+            return [f"    {line}" for line in lines]
 
         if kind == "if":
-            otherwise = ["else:", *body(counters, in_loop)] * (self.random.random() < 0.5)
-            return [f"if {self.test(1, counters, uniform)}:", *body(counters, in_loop), *otherwise]
+            otherwise = ["else:", *body(counters, may_break)] * (self.random.random() < 0.5)
+            return [f"if {self.test(1, counters, uniform)}:", *body(counters, may_break), *otherwise]
         i, count = f"i{next(self.names)}", f"{self.value(1, counters, uniform)} % 5"
         if kind == "while" and not uniform and self.random.random() < 0.5:
             start, step = f"{i} = {self.value(1, counters)} % 20", f"{i} = {i} - 1 if {i} & 1 else {i} // 2"

@@ -100,9 +100,8 @@ def tiled_sum(out, x, n):
 def test_barriers_switch_no_stacks_and_keep_only_what_is_live(tmp_path):
     metadata, assembly = compiled(tmp_path, tiled_sum, (64, 1, 1), np.zeros(1), np.zeros(1), 0)
     assert metadata["path"] == "vector" and "kf_barrier" not in assembly and "fiber" not in assembly
-    # Each of at most 2048 lanes keeps its sum, in the loop and after it. The counter is the block's, and
-    # indices are computed again.
-    assert metadata["frames"] == 2048 * 16
+    # Each of at most 2048 lanes keeps its sum. The counter is the block's, and indices are computed again.
+    assert metadata["frames"] == 2048 * 8
 
 
 def pulls_ahead(out, n):
