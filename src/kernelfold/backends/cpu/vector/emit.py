@@ -1,4 +1,4 @@
-"""The walk over the blocks that writes a warp's code, with a mask for each block.
+"""The walk over the blocks that writes one vector's code, with a mask for each block.
 
 Masks and phis travel along edges in variables, which LLVM turns back into registers.
 """
@@ -144,7 +144,7 @@ class _Emitter:
         else:
             labels = [out.new_label() for _ in branch.blocks]
             if branch.operands:
-                out.branch(branch.operands[0], *labels)  # type: ignore[arg-type]
+                out.branch(branch.operands[0], labels[0], labels[1])
             else:
                 out.jump(*labels)
             for label, successor in zip(labels, branch.blocks, strict=True):

@@ -55,8 +55,8 @@ class Partition:
     """The regions of a function, numbered as their starts are given.
 
     In `shapes`, a value is uniform only if all threads that hold it at one time agree. One that has a stride
-    `in_vector` is kept for lane 0 alone. If the threads may `scatter`
-    over several regions, each one's region is kept at the start of its vector's frame.
+    `in_vector` is kept for lane 0 alone. If the threads may `scatter` over several regions, each one's region
+    is kept at the start of its vector's frame.
     """
 
     def __init__(
@@ -134,7 +134,9 @@ class Partition:
         return [(block, after) for block, after in edges if after in self._numbers or after is self._exit]
 
     def _is_foreign(self, value: Value, region: Region) -> bool:
-        return value in self._entering or self._home.get(value, region) is not region  # type: ignore[call-overload]
+        if not isinstance(value, Instruction):
+            return False
+        return value in self._entering or self._home.get(value, region) is not region
 
     def _loaded_by(self, region: Region) -> dict[Value, None]:
         """Return the values that the region takes from their places."""
