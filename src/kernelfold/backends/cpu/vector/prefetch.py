@@ -15,13 +15,15 @@ from kernelfold.backends.cpu.vector.builder import VectorBuilder
 from kernelfold.backends.cpu.vector.flow import Counter, as_counter
 
 _CACHE_LINE = 64
+#: These are LLVM's degrees of locality.
+_FIRST_CACHE, _SECOND_CACHE = "i32 3", "i32 2"
 
 
 def prefetch(out: VectorBuilder, address: Value, start: Value, size: int) -> None:
     """`start` is the lowest of the `size` bytes that `address` covers in this vector.
 
-    A loop that strides over the next block's data, as over the whole grid, gets no prefetch. The places that
-    it visits compete for a few sets of the cache, and what was fetched would be gone before it was used.
+    A loop that strides over the next block's data, as over the whole grid, prefetches only for the next
+    vector. The places that it visits compete for a few sets of the cache, so nothing stays there for long.
     """
 
     def by_block(value: Value) -> Value | None:
@@ -34,11 +36,17 @@ def prefetch(out: VectorBuilder, address: Value, start: Value, size: int) -> Non
         counter = _counter(out, value)
         return counter and out.cast("sext", counter.step, "i64")
 
+    def fetch(distance: Value, cache: str) -> None:
+        for offset in range(0, size, _CACHE_LINE):
+            ahead = out.offset(start, out.op("add", distance, offset))
+            out.call("void", "llvm.prefetch", ahead, "i32 0", cache, "i32 1")
+
     if step := _growth(out, address, by_block):
-        with out.when(out.op("icmp ugt", step, _growth(out, address, by_turn) or long(0))):
-            for offset in range(0, size, _CACHE_LINE):
-                ahead = out.offset(start, out.op("add", step, offset))
-                out.call("void", "llvm.prefetch", ahead, "i32 0", "i32 2", "i32 1")
+        turn = _growth(out, address, by_turn) or long(0)
+        with out.when(out.op("icmp ugt", step, turn)):
+            fetch(step, _SECOND_CACHE)
+        with out.when(out.op("icmp ule", step, turn)):
+            fetch(long(size), _FIRST_CACHE)
 
 
 def _counter(out: VectorBuilder, value: Value) -> Counter | None:
