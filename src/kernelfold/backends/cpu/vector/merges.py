@@ -88,22 +88,20 @@ def _equalities(source: Block, block: Block, flow: Flow) -> list[tuple[Value, in
 
 def _evaluate(value: Value, subject: Value, equal: int) -> int | None:
     """Work out a value that depends on the subject alone. Only small numbers count, which cannot wrap."""
-    result = None
     if value is subject:
         result = equal
-    elif (
-        isinstance(value, Instruction)
-        and value.op in ("zext", "sext", *_BY_CONSTANT)
-        and value.type in ("i32", "i64")
-    ):
-        result, constant = _evaluate(value.operands[0], subject, equal), value.operands[-1].integer
-        if result is not None and value.op in _BY_CONSTANT:
-            result = (
-                None
-                if constant is None or not 0 <= constant < 1 << 20
-                else _BY_CONSTANT[value.op](result, constant)
-            )
-    return result if result is not None and 0 <= result < 1 << 30 else None
+    elif not isinstance(value, Instruction) or value.type not in ("i32", "i64"):
+        return None
+    elif value.op in ("zext", "sext"):
+        return _evaluate(value.operands[0], subject, equal)
+    elif value.op in _BY_CONSTANT:
+        left, constant = _evaluate(value.operands[0], subject, equal), value.operands[1].integer
+        if left is None or constant is None or not 0 <= constant < 1 << 20:
+            return None
+        result = _BY_CONSTANT[value.op](left, constant)
+    else:
+        return None
+    return result if 0 <= result < 1 << 30 else None
 
 
 def _again(alike: list[Value], tested: list[Value], code: list[Instruction]) -> Value:

@@ -40,14 +40,8 @@ class Piecewise:
 
         If it `tests_places`, it also takes on the tests that depend only on a thread's place in its block.
         """
-        self._least_of, is_span = least or {}, least is not None
-        self._out, self._function, self._shapes, self._leaf, self._is_span = (
-            out,
-            function,
-            shapes,
-            leaf,
-            is_span,
-        )
+        self._out, self._function, self._shapes, self._leaf = out, function, shapes, leaf
+        self._least_of, self._is_span = least or {}, least is not None
         self._users = function.users()
         self._known: dict[Value, Speculation | None] = {}
         #: These depend on nothing but constants and the thread's place in its block.

@@ -8,8 +8,7 @@ from kernelfold.backends.cpu.vector.flow import as_counter
 from kernelfold.backends.cpu.vector.locality import scattered_accesses
 from kernelfold.backends.cpu.vector.shapes import Shapes
 
-#: About this many vector instructions lie between two looks at the lanes, some five times the cost of a
-#: pause.
+#: About this many vector instructions lie between two looks at the lanes. A pause costs a fifth of that.
 _BETWEEN_LOOKS = 600
 
 
