@@ -7,8 +7,9 @@ from kernelfold.compiler import llvm
 
 #: LLVM unrolls no loop in part for these plain processors, only short ones wholly.
 _PLAIN_PROCESSORS = {"x86_64": "k8", "aarch64": "generic"}
-#: A switch of fibers does not know of the registers that these features add.
-_UNWANTED_FEATURES = {"x86_64": ",-egpr", "aarch64": ",-sve,-sve2"}
+#: A switch of fibers does not know of the registers that most of these features add. SSE4a's instructions
+#: have no VEX form, and one of them among AVX code stalls the processor.
+_UNWANTED_FEATURES = {"x86_64": ",-egpr,-sse4a", "aarch64": ",-sve,-sve2"}
 
 
 @functools.cache
