@@ -9,6 +9,7 @@ from runtime_sessions import running
 
 import kernelfold as kf
 from kernelfold import cuda
+from kernelfold.compiler.roles import NOTHING_FOLDED
 
 
 def pieces(out, x, shift, period, start):
@@ -212,3 +213,18 @@ def two_sizes(out, x):
 def test_a_local_array_that_is_not_interleaved_is_not_taken_for_aligned(tmp_path):
     for out, x in both_versions(tmp_path, two_sizes, (1, 64), lambda: (np.zeros(64), np.arange(65.0))):
         np.testing.assert_array_equal(out, x[:-1] + x[1:])
+
+
+def keeps_a_truth(out, x):
+    row, column = cuda.threadIdx.y, cuda.threadIdx.x
+    is_positive = x[row, column] > 0
+    cuda.syncthreads()
+    if is_positive:
+        out[row, column] = 1
+
+
+def test_a_part_of_a_vector_is_stored_without_sse4a(tmp_path):
+    """LLVM would insert five bytes by an instruction that stalls AVX code, on the processors that have it."""
+    x, folding = np.zeros((5, 5)), NOTHING_FOLDED._replace(block=(5, 5, 1))
+    _, assembly = compiled(tmp_path, keeps_a_truth, (5, 5, 1), x, x, folding=folding)
+    assert "insertq" not in assembly and "extrq" not in assembly
