@@ -9,6 +9,8 @@ from runtime_sessions import running
 
 import kernelfold as kf
 from kernelfold import cuda
+from kernelfold.backends.cpu import ir
+from kernelfold.backends.cpu.vector.ranges import known_factor
 from kernelfold.compiler.roles import NOTHING_FOLDED
 
 
@@ -213,6 +215,23 @@ def two_sizes(out, x):
 def test_a_local_array_that_is_not_interleaved_is_not_taken_for_aligned(tmp_path):
     for out, x in both_versions(tmp_path, two_sizes, (1, 64), lambda: (np.zeros(64), np.arange(65.0))):
         np.testing.assert_array_equal(out, x[:-1] + x[1:])
+
+
+def by_powers_of_two(out, x, levels):
+    i = cuda.grid(1)
+    mine = cuda.local.array((8, 3), np.float64)
+    for row in range(8):
+        mine[row, 1] = x[i + row]
+    for level in range(levels):
+        out[i] += mine[1 << level, 1]
+
+
+def test_a_local_array_is_interleaved_whatever_its_index_is_shifted_by(tmp_path):
+    assert known_factor(ir.make("shl", "i64", ir.Value("i64", "24"), ir.Value("i64", "%level"))) == 24
+    for out, x, _ in both_versions(
+        tmp_path, by_powers_of_two, (1, 64), lambda: (np.zeros(64), np.arange(72.0), 3)
+    ):
+        np.testing.assert_array_equal(out, x[1:65] + x[2:66] + x[4:68])
 
 
 def keeps_a_truth(out, x):

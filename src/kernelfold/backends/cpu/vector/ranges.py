@@ -12,8 +12,8 @@ def known_factor(value: Value, depth: int = 6) -> int:
         return value.integer
     if not (isinstance(value, Instruction) and depth):
         return 1
-    if value.op == "shl" and value.operands[1].integer is not None:
-        return known_factor(value.operands[0], depth - 1) << value.operands[1].integer % 64
+    if value.op == "shl":
+        return known_factor(value.operands[0], depth - 1) << (value.operands[1].integer or 0) % 64
     if value.op not in ("mul", "add", "sub", "select", "phi", "sext", "zext"):
         return 1
     factors = [known_factor(operand, depth - 1) for operand in value.operands if operand.type != "i1"]
