@@ -17,8 +17,7 @@ import numpy as np
 
 import kernelfold as kf
 from kernelfold import backends
-from kernelfold.backends.cpu import link, passes, prepare, vector
-from kernelfold.backends.cpu.vector import choices, progress, rewrites
+from kernelfold.backends.cpu import link, lowering
 from kernelfold.compiler import llvm
 from kernelfold.compiler.roles import Folding, Target
 
@@ -47,14 +46,7 @@ SHAPES = {
 #: Time inside a stage that is also inside a later one of these counts for the later.
 CPU_STAGES = {
     "link": [(link, "link")],
-    "parse": [(prepare, "parse_function")],
-    "passes": [(passes, "fuse_multiplications"), (passes, "place_shared_arrays"), (passes, "pass_registers")],
-    "flow": [(vector, "Flow"), (vector.Flow, "diverge")],
-    "shapes": [(vector.Shapes, "_sweep"), (choices, "choose"), (progress, "check")],
-    "rewrites": [
-        (rewrites, name) for name in ("spread_local_arrays", "flatten_divisions", "split_inductions")
-    ],
-    "emit": [(vector.Emitter, "body")],
+    "vectorise": [(lowering, "to_vectors")],
     "LLVM": [(llvm, "optimise")],
 }
 
@@ -73,9 +65,7 @@ class Clock:
         @functools.wraps(function, updated=())
         def timed(*arguments, **keywords):
             self._switch()
-            # LLVM's passes count for the stage that runs them, but for those after vectorising.
-            is_nested = stage == "LLVM" and self._open[-1] != "prepare"
-            self._open.append(self._open[-1] if is_nested else stage)
+            self._open.append(stage)
             try:
                 return function(*arguments, **keywords)
             finally:

@@ -11,7 +11,6 @@ its launches. `--program` adds a program with its arguments to the bundled ones.
 import argparse
 import json
 import os
-import runpy
 import shlex
 import statistics
 import subprocess
@@ -19,7 +18,7 @@ import sys
 import tempfile
 from collections import defaultdict
 
-from runtime_costs import Program, medians
+from runtime_costs import Program, bundled_programs, medians
 
 from kernelfold import backends
 from kernelfold.backends.detect import device_name
@@ -28,9 +27,9 @@ from kernelfold.compiler.roles import ANY_LAUNCH, Target
 from kernelfold.errors import UnsupportedError
 from kernelfold.runtime import session
 from kernelfold.runtime.policy import FoldingPolicy, SourcePolicy
-from kernelfold.sweep.config import default_toml, load_config
+from kernelfold.runtime.programs import run_program
 
-TOMLS = ("benchmark.toml", "rajaperf.toml")
+TOMLS = ["benchmark.toml", "rajaperf.toml"]
 THREADS = (1, 2)
 TARGETS = (Target("nvidia", "sm_90"), Target("amd", "gfx90a"))
 #: Each version of each kernel is timed for about this many seconds, in at least and at most so many rounds.
@@ -109,9 +108,7 @@ def observe_gpus(results):
 def child(check, command):
     results = []
     session.current().observers.append({"kernels": observe_kernels, "gpus": observe_gpus}[check](results))
-    sys.argv = command
-    sys.path[0] = command[0] if os.path.isdir(command[0]) else os.path.dirname(command[0])
-    runpy.run_path(command[0], run_name="__main__")
+    run_program(command)
     launches = {stats.hash: stats.launches for stats in session.current().report.binaries}
     print(json.dumps([results, launches]))
 
@@ -188,20 +185,7 @@ def main():
     parser.add_argument("--program", action="append", default=[], metavar="'SCRIPT ARGS'")
     parser.add_argument("-r", "--rounds", type=int, default=1, help="processes for each figure (default 1)")
     args = parser.parse_args()
-    benchmarks = {
-        name: one for toml in TOMLS for name, one in load_config(default_toml(toml)).benchmarks.items()
-    }
-    if unknown := set(args.bench or ()) - set(benchmarks):
-        parser.error(f"there is no benchmark {min(unknown)}")
-    programs = {}
-    for name in benchmarks if args.bench is None else args.bench:
-        benchmark = benchmarks[name]
-        env = {
-            variable: values[0]
-            for variable, values in benchmark.env["aot"].items()
-            if "PROTEUS" not in variable
-        }
-        programs[name] = [benchmark.command[1], *benchmark.inputs["default"]], env
+    programs = bundled_programs(TOMLS, args.bench)
     programs |= {os.path.basename(text): (shlex.split(text), {}) for text in args.program}
     print(device_name("cpu"))
     with tempfile.TemporaryDirectory() as folder:

@@ -4,6 +4,7 @@ Every figure is a median over rounds that take the sides in turn. folding.py has
 """
 
 import argparse
+import copy
 import json
 import os
 import statistics
@@ -14,6 +15,7 @@ import time
 from pathlib import Path
 
 from kernelfold.backends.detect import device_name
+from kernelfold.sweep.config import default_toml, load_config
 
 BENCHMARKS = Path(__file__).resolve().parent.parent / "benchmarks"
 ADAM = str(BENCHMARKS / "hecbench/adam.py")
@@ -48,6 +50,12 @@ class Program:
         self.folder, self.command, self.variables = Path(tempfile.mkdtemp(dir=folder)), command, variables
         self("aot", KERNELFOLD_BUILD="1")
 
+    def running(self, *command: str) -> "Program":
+        """Return another command that uses this one's build."""
+        other = copy.copy(self)
+        other.command = command
+        return other
+
     def __call__(self, mode: str, threads: int = 1, stored: bool = False, **variables: str) -> dict:
         env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
         env |= {
@@ -66,6 +74,23 @@ class Program:
         subprocess.run([sys.executable, *self.command], env=env, check=True, capture_output=True)
         wall = time.perf_counter() - start
         return json.loads((self.folder / "report").read_text().splitlines()[-1]) | {"wall": wall}
+
+
+def bundled_programs(
+    tomls: list[str], names: list[str] | None
+) -> dict[str, tuple[list[str], dict[str, str]]]:
+    """Return the command and the variables of each benchmark's default input, or of the named ones'."""
+    benchmarks = {
+        name: one for toml in tomls for name, one in load_config(default_toml(toml)).benchmarks.items()
+    }
+    if unknown := set(names or ()) - set(benchmarks):
+        sys.exit(f"there is no benchmark {min(unknown)}")
+    programs = {}
+    for name in benchmarks if names is None else names:
+        benchmark = benchmarks[name]
+        env = {key: values[0] for key, values in benchmark.env["aot"].items() if "PROTEUS" not in key}
+        programs[name] = [benchmark.command[1], *benchmark.inputs["default"]], env
+    return programs
 
 
 def medians(rounds: int, **sides) -> list[float]:

@@ -1,4 +1,4 @@
-"""Whether a budgeted search of softmax gets within 5% of the exhaustive best in a quarter of the time.
+"""Whether a budgeted search of softmax gets within 3% of the exhaustive best in a quarter of the time.
 
 The space is tuning.toml's, for float32, on the cpu back end's heavier workload; --full uses all the
 machine's workloads. No search is judged by its own samples: at the end all the winners are measured side by
@@ -19,20 +19,20 @@ from kernelfold.tuning.ranking.cases import load_cases
 from kernelfold.tuning.ranking.scores import rank
 
 ROOT = Path(__file__).resolve().parents[1]
-WITHIN, SHARE = 0.05, 0.25
+WITHIN, SHARE = 0.03, 0.25
 #: What the command takes to start and to write its files, which a budget does not count.
-START_SECONDS = 3
+START_SECONDS = 1.5
 
 
-def tune(folder: Path, flags: list[str], extra: str = "") -> tuple[float, dict]:
+def tune(folder: Path, flags: list[str], extra: str = "", root: Path = ROOT) -> tuple[float, dict]:
     """Wall seconds and the summary of one search. `extra` goes into softmax's `tune` table."""
     folder.mkdir()
-    text = (ROOT / "tuning.toml").read_text().replace('"benchmarks/', f'"{ROOT}/benchmarks/')
+    text = (root / "tuning.toml").read_text().replace('"benchmarks/', f'"{root}/benchmarks/')
     header = "[benchmark.softmax.tune]\n"
     (folder / "tuning.toml").write_text(text.replace(header, f"{header}{extra}\n"))
     command = [sys.executable, "-m", "kernelfold", "tune", "-b", "softmax", "-a", "DTYPE=float32", *flags]
-    start = time.perf_counter()
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    env, start = os.environ | {"PYTHONPATH": str(root / "src")}, time.perf_counter()
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     seconds = time.perf_counter() - start
     if done.returncode:
         sys.exit(done.stdout + done.stderr)
@@ -49,8 +49,14 @@ def tune(folder: Path, flags: list[str], extra: str = "") -> tuple[float, dict]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="two variants, to check that the script works")
-    parser.add_argument("--seeds", type=int, default=3, help="how many budgeted searches (default 3)")
+    parser.add_argument("--seeds", type=int, default=5, help="how many budgeted searches (default 5)")
     parser.add_argument("--full", action="store_true", help="every workload, on the default machine")
+    parser.add_argument(
+        "--against",
+        type=Path,
+        metavar="CHECKOUT",
+        help="the budget is a quarter of its exhaustive search's time",
+    )
     args = parser.parse_args()
     workloads = [] if args.full else ["-m", "cpu", "-a", "COLS=8192"]
     flags = [*workloads, "-r", "1"] if args.quick else workloads
@@ -60,6 +66,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as name:
         top = Path(name)
         whole, exhaustive = tune(top / "exhaustive", flags, extra)
+        if args.against:
+            whole, _ = tune(top / "other", flags, extra, args.against.resolve())
         budget = ["--budget", str(max(1, whole * SHARE - START_SECONDS))]
         seeds = range(1, 2 if args.quick else args.seeds + 1)
         budgeted = [

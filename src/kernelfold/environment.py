@@ -67,6 +67,9 @@ class Settings(NamedTuple):
     counters: str = ""
     sample_counts: Mapping[str, int] = MappingProxyType({})
     pairing: PairingRequest | None = None
+    explains: bool = False
+    #: Every launch runs generic code, and is noted in this folder.
+    watch: Path | None = None
 
     @property
     def measured(self) -> bool:
@@ -109,6 +112,8 @@ def read_settings(env: Mapping[str, str] = os.environ) -> Settings:
         counters=env.get(variables.COUNTERS, ""),
         sample_counts=_sample_counts(env),
         pairing=_pairing(env),
+        explains=_switch(env, variables.EXPLAIN, False),
+        watch=Path(env[variables.WATCH]) if variables.WATCH in env else None,
     )
 
 
@@ -173,6 +178,12 @@ def export(name: str, value: str) -> None:
     os.environ[name] = value
 
 
+def replace(env: Mapping[str, str]) -> None:
+    """Make this the whole environment."""
+    os.environ.clear()
+    os.environ.update(env)
+
+
 def users_variable(name: str) -> str:
     """Return a variable that is none of ours, such as a tunable's or Numba's, or "" if it is not set."""
     return os.environ.get(name, "").strip()
@@ -193,6 +204,10 @@ def named_machine() -> str | None:
         if os.environ.get(variables.MACHINE)
         else None
     )
+
+
+def names_a_mode() -> bool:
+    return bool(users_variable(variables.MODE))
 
 
 def winners_file() -> str | None:

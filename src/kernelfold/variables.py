@@ -57,6 +57,10 @@ HOLD = "KERNELFOLD_HOLD"
 SERIALIZED = "KERNELFOLD_SERIALIZED"
 
 
+#: 1 makes `auto` mode say why it does what it does.
+EXPLAIN = "KERNELFOLD_EXPLAIN"
+#: `kernelfold advise` has a program leave an account of its launches in this folder.
+WATCH = "KERNELFOLD_WATCH"
 #: This names the file of winners that `kf.parameter` loads.
 TUNED = "KERNELFOLD_TUNED"
 #: The scripts of setup/ install their tools in this folder.
@@ -73,5 +77,5 @@ SIMULATOR = "NUMBA_ENABLE_CUDASIM"
 #: The driver sets these for each run, so that no configuration or shell may.
 SET_BY_THE_DRIVER = (
     MODE, MACHINE, CACHE_DIR, BUILD, BUILD_DIR, REPORT, VERIFY, TRACE, SAMPLE_COUNTS, COUNTERS, SERIALIZED,
-    RECORDING, PAIRING,
+    RECORDING, PAIRING, WATCH,
 )  # fmt: skip

@@ -34,7 +34,11 @@ class Folder:
         """
         switches = {FOLDS[fold]: True for fold in folds.split()} | {"StoredCache": stored}
         for repeat, time in enumerate(times, fields.pop("first_repeat", 0)):
-            values = {"input": "default", "machine": "cpu", "switches": switches if mode == "jit" else {}}
+            values = {
+                "input": "default",
+                "machine": "cpu",
+                "switches": switches if mode in ("jit", "auto") else {},
+            }
             if isinstance(time, str):
                 values |= {"status": time, "reason": f"it is {time}"} | fields | {"profile": []}
             else:

@@ -198,3 +198,17 @@ def test_names_stay_text_in_markdown_and_latex(folder, capsys):
     }
     escaped = r"a\_b \& \$\textbackslash{}frac\{1\}\$ 50\% \#1 \textbar{} {[}x{]}(y)"
     assert escaped in Path("plots/cpu-table-run-time.tex").read_text()
+
+
+def test_auto_mode_has_a_sentence_for_each_variant_about_the_whole_process(folder):
+    folder.pair("adam", noisy(2), noisy(1), jit_time=0.5)
+    folder.add("adam", "auto", noisy(2), background_time=0.0, folded_time=0.0)
+    folder.add("adam", "auto", noisy(1), stored=True, jit_time=0.001, background_time=0.4, folded_time=0.9)
+    jit, cold, warm = verdicts(Results(folder.done()))
+    assert jit.startswith("adam: kernels 2.00× faster")
+    assert cold.startswith("adam, Auto: kept to generic code, and compiled nothing; whole process 1.00× (")
+    assert warm.startswith("adam, Auto+cache: whole process 2.00× faster (")
+    assert warm.endswith(
+        "folded code had 90% of the kernel time; compiling and loading held it up for 1.0 ms, and took "
+        "400 ms in the background; output verified"
+    )

@@ -117,3 +117,16 @@ def test_a_built_script_runs_no_front_end_and_repeats_its_digests(run, tmp_path)
     assert first.stdout == again.stdout != "", again.stderr
     assert disagreement(again.report["checks"], first.report["checks"], "aot") is None
     assert "the copy at script.py:22" in disagreement(spoilt.report["checks"], first.report["checks"], "aot")
+
+
+@pytest.mark.parametrize(
+    ("options", "named", "mode"),
+    [
+        ([], "", "auto"),
+        (["--specialize", "scale:factor"], "", "jit"),
+        ([], "jit", "jit"),
+        (["--mode", "auto", "--specialize", "scale:factor"], "jit", "auto"),
+    ],
+)
+def test_the_mode_is_auto_unless_something_else_is_asked_for(run, options, named, mode):
+    assert run(SCALE, *options, KERNELFOLD_MODE=named).report["mode"] == mode

@@ -10,10 +10,11 @@ import pytest
 from kernelfold.results import Record
 from kernelfold.sweep.config import load_config
 from kernelfold.sweep.plan import Request
+from kernelfold.tuning.search.costs import CostLog
 from kernelfold.tuning.search.finals import standings
 from kernelfold.tuning.search.problem import read_problems
 from kernelfold.tuning.search.strategy import Search
-from kernelfold.tuning.search.trials import CostLog, Trials
+from kernelfold.tuning.search.trials import Trials
 
 TOML = """
 [benchmark.k]

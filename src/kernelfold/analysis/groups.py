@@ -23,6 +23,7 @@ _STATUS_WORDS = {"wrong": "wrong output", "failed": "failed", "timeout": "timed 
 BUSY_LOAD = 0.25
 #: Totals are comparable only if the numbers of launches agree to within this share.
 _LAUNCHES_TOLERANCE = 0.01
+_MAY_BE_ZERO = ("jit_time", "background_time", "folded_time")
 
 
 def partition(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -80,9 +81,9 @@ class Group:
         return Conditions(self.good[0].threads if self.case.machine == "cpu" else None, self.good[0].profiler)
 
     def values(self, metric: Metric) -> list[float]:
-        """A time or count of zero was not measured; only compiling can truly take none."""
+        """A time or count of zero was not measured, but for compiling and for folded code's share."""
         values = [getattr(run, metric) for run in self.good]
-        values = [value for value in values if value or (value == 0 and metric == "jit_time")]
+        values = [value for value in values if value or (value == 0 and metric in _MAY_BE_ZERO)]
         # A build is timed once, and that time is repeated in the row of every run that used it.
         return list(dict.fromkeys(values)) if metric == "ctime" else values
 

@@ -52,7 +52,7 @@ def payback(contrast: Contrast, kernels: Pair | None = None) -> Payback | None:
     # A profiler slows the host, so the cost of compiling comes from direct runs where there are any.
     costs = (pair.group.mean("jit_time") for pair in (contrast.direct, contrast.profiled) if pair)
     compiling = next(filter(None, costs), None)
-    if gain is None or compiling is None or kernels.baseline is None:
+    if gain is None or compiling is None or kernels.baseline is None or contrast.variant.mode.adapts:
         return None
     before, after = per_launch(kernels.baseline), per_launch(kernels.group)
     if before is None or after is None:
@@ -86,15 +86,19 @@ def verdicts(results: Results) -> list[str]:
     contrasts = results.contrasts()
     names = Names((contrast.case, contrast.variant) for contrast in contrasts)
     lines = []
-    for (case, _), members in partition(
-        contrasts, lambda contrast: (contrast.case, contrast.variant.suffix)
-    ).items():
+    for members in partition(contrasts, _sentence_of).values():
         lead = max(members, key=_prominence)
-        name = names.case(case)
-        if not lead.variant.all_on or names.variant(lead.variant) != lead.variant.label:
+        name, adapts = names.case(lead.case), lead.variant.mode.adapts
+        if adapts or not lead.variant.all_on or names.variant(lead.variant) != lead.variant.label:
             name += f", {names.variant(lead.variant)}"
-        lines.append(printable(f"{name}: {'; '.join(filter(None, _clauses(lead, members)))}"))
+        clauses = _clauses_of_auto(lead.direct) if adapts and lead.direct else []
+        lines.append(printable(f"{name}: {'; '.join(filter(None, clauses or _clauses(lead, members)))}"))
     return lines
+
+
+def _sentence_of(contrast: Contrast) -> tuple:
+    """What `auto` mode does depends on its stored cache, so each of its variants has a sentence."""
+    return contrast.case, contrast.variant.suffix, contrast.variant.mode.adapts and contrast.variant
 
 
 def _prominence(contrast: Contrast) -> tuple:
@@ -127,7 +131,32 @@ def _clauses(lead: Contrast, members: list[Contrast]) -> list[str]:
         f"it made {pair.unequal_launches}" if pair.unequal_launches else "",
         f"from {counted(len(paired.good), 'paired run')}" if paired else "",
         "" if pair.interleaved else "not interleaved with its baseline",
-        _checked(pair, members),
+        "" if any(contrast.kernels.group.statuses["wrong"] for contrast in members) else _checked(pair),
+    ]
+
+
+def _clauses_of_auto(pair: Pair) -> list[str]:
+    """Say what it did, and what that did to the whole process. Return nothing if either is unknown."""
+    whole, group = pair.speedup("exe_time"), pair.group
+    metrics: tuple[Metric, ...] = ("kernel_time", "folded_time", "jit_time", "background_time")
+    kernels, folded, blocking, background = (group.mean(metric) for metric in metrics)
+    if not (whole and kernels and folded and blocking and background):
+        return []
+    if folded.value or background.value:
+        clauses = [
+            _speed("whole process", whole, _advice(whole, pair, None)),
+            f"folded code had {folded.value / kernels.value:.0%} of the kernel time",
+            f"compiling and loading held it up for {duration(blocking.value, 2)}, "
+            f"and took {duration(background.value, 2)} in the background",
+        ]
+    else:
+        clauses = [f"kept to generic code, and compiled nothing; whole process {factor(whole)}"]
+    return [
+        *clauses,
+        _slow_run(pair, "exe_time"),
+        group.problem,
+        "" if pair.interleaved else "not interleaved with its baseline",
+        _checked(pair),
     ]
 
 
@@ -249,9 +278,7 @@ def _troubles(lead: Contrast, members: list[Contrast]) -> list[str]:
     return list(dict.fromkeys(troubles))
 
 
-def _checked(pair: Pair, members: list[Contrast]) -> str:
-    if any(contrast.kernels.group.statuses["wrong"] for contrast in members):
-        return ""
+def _checked(pair: Pair) -> str:
     order = list(_CHECKS)
     # Of equal checks, the one with the most qualifications speaks for all.
     weakest = min(

@@ -1,7 +1,7 @@
 """`kf.compare`: which of several calls is fastest, by having them take turns in this process."""
 
+import functools
 import math
-import random
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -12,6 +12,7 @@ from kernelfold.analysis.stopping import until_verdict
 from kernelfold.errors import UsageError
 from kernelfold.protocol.pairing import typical
 from kernelfold.runtime import session
+from kernelfold.runtime.pairing.turns import take_turns
 from kernelfold.runtime.sampler import time_once
 from kernelfold.text import warn
 
@@ -36,7 +37,7 @@ def compare(
     import pandas
 
     _require_valid(calls, precision, budget)
-    state, order = session.current(), random.Random()
+    state = session.current()
 
     def seconds(name: str) -> float:
         taken = time_once(state, calls[name], library=not kernels_only)
@@ -53,7 +54,9 @@ def compare(
     undecided = {name: until_verdict(precision / 100) for name in others}
     deadline = time.perf_counter() + budget
     while undecided and (time.perf_counter() < deadline or len(usual_times) < FEWEST_IN_SEQUENCE):
-        times = _block([baseline, *undecided], seconds, order)
+        names = [baseline, *undecided]
+        taken = take_turns([functools.partial(seconds, name) for name in names], _BLOCK_SECONDS)
+        times = dict(zip(names, taken, strict=True))
         usual_times.append(statistics.median(times[baseline]))
         for name, rule in list(undecided.items()):
             ratios[name].append(typical(list(zip(times[baseline], times[name], strict=True))).speedup)
@@ -70,17 +73,6 @@ def compare(
         rows.append((usual / speedup.value, speedup.value, *ends, str(judge(speedup))))
     index = pandas.Index(list(calls), name="Name")
     return pandas.DataFrame(rows, index, ["Time", "Speedup", "Low", "High", "Verdict"])
-
-
-def _block(names: list[str], seconds: Callable[[str], float], order: random.Random) -> dict[str, list[float]]:
-    """Each round is followed by its mirror image, so that no call gains by its place."""
-    times: dict[str, list[float]] = {name: [] for name in names}
-    end = time.perf_counter() + _BLOCK_SECONDS
-    while time.perf_counter() < end:
-        order.shuffle(names)
-        for name in [*names, *reversed(names)]:
-            times[name].append(seconds(name))
-    return times
 
 
 def _require_valid(calls: Mapping[str, Call], precision: float, budget: float) -> None:

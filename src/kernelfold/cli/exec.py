@@ -1,7 +1,6 @@
 """`kernelfold exec`: run an unmodified Numba CUDA script on the chosen machine."""
 
 import argparse
-import os
 import sys
 import traceback
 import types
@@ -9,7 +8,8 @@ from pathlib import Path
 
 from kernelfold import environment, variables
 from kernelfold.cli import common
-from kernelfold.errors import KernelfoldError, UsageError
+from kernelfold.errors import KernelfoldError
+from kernelfold.protocol.modes import AUTO, SPELLINGS
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -25,31 +25,29 @@ def _parser() -> argparse.ArgumentParser:
         metavar="KERNEL:ARG,ARG",
         help="fold the values of these arguments into the kernel; may be repeated",
     )
+    parser.add_argument(
+        "-x", "--mode", choices=SPELLINGS, metavar="MODE", help="default: auto, or with --specialize jit"
+    )
     common.add_machine_to_run_on(parser)
-    parser.add_argument("script", nargs=argparse.REMAINDER, help="a Python file, and its own arguments")
+    common.add_script(parser)
     return parser
 
 
 def main(argv: list[str]) -> int:
     parser = _parser()
     options = parser.parse_args(argv)
-    command = options.script[1:] if options.script[:1] == ["--"] else options.script
-    if not command:
-        parser.error("name the script to run")
-    path = Path(command[0], "__main__.py") if os.path.isdir(command[0]) else Path(command[0])
-    try:
-        text = path.read_bytes()
-    except OSError as error:
-        raise UsageError(f"cannot read the script {path}: {error.strerror}") from None
+    command, path = common.script_to_run(parser, options)
     if options.machine:
         environment.export(variables.MACHINE, options.machine)
+    if options.mode or not (options.specialize or environment.names_a_mode()):
+        environment.export(variables.MODE, options.mode or AUTO.name)
 
     from kernelfold import compat
 
     choices = compat.Choices.parse(options.specialize, "--specialize")
     compat.install(choices)
     sys.argv = command
-    status = _run(text, path.absolute())
+    status = _run(path.read_bytes(), path.absolute())
     if not status:
         choices.require_all_used(command[0])
     return status

@@ -20,10 +20,12 @@ from kernelfold.sweep.resume import open_sweep
 from kernelfold.sweep.runner import Runner
 from kernelfold.text import printable
 from kernelfold.tuning.search import output, tables
+from kernelfold.tuning.search.costs import CostLog
 from kernelfold.tuning.search.problem import Problem, read_problems
+from kernelfold.tuning.search.racer import Racer
 from kernelfold.tuning.search.space import MOST_LISTED
 from kernelfold.tuning.search.strategy import Search
-from kernelfold.tuning.search.trials import CostLog, Trials
+from kernelfold.tuning.search.trials import Trials
 from kernelfold.variables import TUNED
 
 
@@ -104,12 +106,12 @@ def _tune(problems: list[Problem], args: argparse.Namespace) -> int:
     searches: dict[str, list[Search]] = {}
     written = {}
     code = 0
-    with Runner(sweep, _say, DeviceSlot(env={TUNED: ""})) as runner:
+    with Runner(sweep, _say, DeviceSlot(env={TUNED: ""})) as runner, Racer(runner) as racer:
         costs = CostLog(runner)
         for done, problem in enumerate(problems):
             name = problem.benchmark.name
             budget = max(0, (args.budget or math.inf) - costs.spent) / (len(problems) - done)
-            search = Search(Trials(problem, costs), budget, args.seed, _say)
+            search = Search(Trials(problem, costs, racer), budget, args.seed, _say)
             searches.setdefault(name, []).append(search)
             _say("", tables.heading(problem))
             try:
@@ -131,10 +133,26 @@ def _tune(problems: list[Problem], args: argparse.Namespace) -> int:
     if args.budget and costs.spent > 1.1 * args.budget:
         _say(f"warning: this took {costs.spent:.0f} s: base, one variant and the finals always run")
     for name, path in written.items():
+        has_winner = any(search.has_winner for search in searches[name])
+        _say(*_disagreements(path) if has_winner else ())
         _say("", f"samples: {path}", f"summary: {path.with_suffix('.json')}")
-        if any(search.has_winner for search in searches[name]):
+        if has_winner:
             _say(f'winners: {winners[name]}  (load with {TUNED}=FILE, or `tuned = "FILE"` in the TOML)')
     return code
+
+
+def _disagreements(samples: Path) -> list[str]:
+    from kernelfold.tuning.ranking.cases import load_cases
+    from kernelfold.tuning.ranking.scores import rank
+    from kernelfold.tuning.ranking.tables import disagreements
+
+    cases = load_cases([samples], _say)
+    return [
+        f"{case.title}: {text}"
+        for case in cases
+        if case.workloads
+        for text in disagreements(case, rank(case))
+    ]
 
 
 def _asked(problems: list[Problem], args: argparse.Namespace) -> dict[str, Any]:

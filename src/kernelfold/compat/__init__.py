@@ -9,6 +9,7 @@ import importlib
 import json
 import os
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -47,6 +48,7 @@ def install(choices: Choices) -> None:
         "PYTHONPATH", os.pathsep.join(dict.fromkeys([hook, *environment.search_path("PYTHONPATH")]))
     )
     environment.export(INHERITED_CHOICES, json.dumps([choices.specialize, choices.eager]))
+    session.current().began = time.monotonic()
 
 
 def install_as_inherited() -> None:

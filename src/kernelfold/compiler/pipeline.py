@@ -1,5 +1,6 @@
 """From a unit and a folding to a binary, by way of the build folder and the stored cache."""
 
+import operator
 import re
 import time
 from collections import Counter
@@ -27,6 +28,11 @@ class Binary(NamedTuple):
     origin: Origin
     #: Making it took this long, with the imports that it needed. The build step's products cost nothing.
     seconds: float
+
+    @property
+    def build_seconds(self) -> float:
+        """Return how long the back end took to make this generic code. Folding costs about as much."""
+        return float(self.code.metadata["build_seconds"])
 
 
 class Stores:
@@ -82,7 +88,7 @@ class Pipeline:
 
     def __init__(self, unit: Unit, unit_key: str, compiler: Compiler, stores: Stores) -> None:
         self.unit, self.compiler, self._stores = unit, compiler, stores
-        self.key = digest(unit_key, compiler.identity)
+        self.key, self.cache = digest(unit_key, compiler.identity), stores.cache
         self._prepared: dict[LaunchClass, Artifact] = {}
 
     def prepared(self, launch_class: LaunchClass) -> Artifact:
@@ -97,25 +103,42 @@ class Pipeline:
     def generic(self, launch_class: LaunchClass) -> Binary:
         """Return the code that the build step makes."""
         key, symbol = digest(self.key, launch_class), symbol_for(self.unit.name)
-        code, seconds = self._stores.built(
-            self.unit.name, f"{key}.generic", lambda: self._compile(launch_class, NOTHING_FOLDED, symbol)
-        )
+
+        def make() -> Artifact:
+            start = time.perf_counter()
+            code = self.compiler.compile(self.unit, self.prepared(launch_class), NOTHING_FOLDED, symbol)
+            # The text has one length, so that a build's size does not vary.
+            return Artifact(
+                code.data, code.metadata | {"build_seconds": f"{time.perf_counter() - start:.1e}"}
+            )
+
+        code, seconds = self._stores.built(self.unit.name, f"{key}.generic", make)
         return Binary(self.unit, code, symbol, key, "built", seconds)
 
-    def specialized(self, launch_class: LaunchClass, folding: Folding) -> Binary:
-        """Return code that is compiled at run time, even if nothing is folded, unless the cache has it."""
-        start = time.perf_counter()
-        key = digest(self.key, launch_class, folding)
-        symbol, name = symbol_for(self.unit.name, key), f"cache-jit-{key}.o"
-        code = stored = self._stores.cache.get(name)
-        if code is None:
-            code = self._compile(launch_class, folding, symbol)
-            self._stores.cache.put(name, code)
-        origin: Origin = "stored" if stored else "compiled"
-        return Binary(self.unit, code, symbol, key, origin, time.perf_counter() - start)
+    def stored(self, launch_class: LaunchClass, folding: Folding) -> Binary | None:
+        """Return folded code if the stored cache has it."""
+        start, key = time.perf_counter(), digest(self.key, launch_class, folding)
+        code, symbol = self.cache.get(_name_in_cache(key)), symbol_for(self.unit.name, key)
+        return code and Binary(self.unit, code, symbol, key, "stored", time.perf_counter() - start)
 
-    def _compile(self, launch_class: LaunchClass, folding: Folding, symbol: str) -> Artifact:
-        return self.compiler.compile(self.unit, self.prepared(launch_class), folding, symbol)
+    def specialized(
+        self, launch_class: LaunchClass, folding: Folding, call: Callable[..., Artifact] = operator.call
+    ) -> Binary:
+        """Return code that is compiled at run time, even if nothing is folded, unless the cache has it.
+
+        `call` calls the compiler, which it may do in another process.
+        """
+        start, key = time.perf_counter(), digest(self.key, launch_class, folding)
+        if binary := self.stored(launch_class, folding):
+            return binary
+        symbol = symbol_for(self.unit.name, key)
+        code = call(self.compiler.compile, self.unit, self.prepared(launch_class), folding, symbol)
+        self.cache.put(_name_in_cache(key), code)
+        return Binary(self.unit, code, symbol, key, "compiled", time.perf_counter() - start)
+
+
+def _name_in_cache(key: str) -> str:
+    return f"cache-jit-{key}.o"
 
 
 def open_pipeline(

@@ -110,6 +110,8 @@ class Compiler(ABC):
     identity: str
     #: Whether `Folding.bounds` changes anything here.
     has_launch_bounds = True
+    #: Whether folded code is sure to compute the bits that generic code does.
+    keeps_bits = False
 
     @abstractmethod
     def tool_versions(self) -> dict[str, str]:

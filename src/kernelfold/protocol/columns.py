@@ -18,6 +18,8 @@ BASELINES = "Baseline settings"
 COMPARED = "How compared"
 ARGUMENTS = "Input arguments"
 LOAD = "Other load"
+BACKGROUND = "Background JitTime"
+FOLDED = "Folded KernelTime"
 #: A row of a pairs file has these after the columns of its run.
 PAIRS = (
     "Reason", "Notes", "Threads", LOAD, "Paired against", "Stopping rule", "Name", "Kernel speedup",

@@ -21,14 +21,17 @@ class Mode(NamedTuple):
     #: Proteus's switches, the stored cache among them, apply. In any other mode they are all off.
     has_switches: bool = False
     machines: tuple[str, ...] = MACHINES
+    #: It decides what to fold as the program runs, so that a run has no one kernel speedup or payback.
+    adapts: bool = False
 
 
 AOT = Mode("aot", "AOT", "aot", "AOT", rank=0, is_baseline=True)
 JIT = Mode("jit", "JIT", "proteus", "Proteus", rank=2, has_switches=True)
 NUMBA = Mode("numba", "Numba", "jitify", "Jitify", rank=1, has_build=False, machines=("cpu", "nvidia"))
+AUTO = Mode("auto", "Auto", "auto", "Auto", rank=3, has_switches=True, adapts=True)
 
 #: The baseline comes first.
-MODES = {mode.name: mode for mode in (AOT, JIT, NUMBA)}
+MODES = {mode.name: mode for mode in (AOT, JIT, NUMBA, AUTO)}
 #: A user may call a mode by any of these names.
 SPELLINGS = MODES | {mode.upstream_name: mode for mode in MODES.values()}
 

@@ -108,6 +108,9 @@ class ProgramReport:
         self.kernel_time: float | None = None
         self.jit_time: float | None = None
         self.build_time: float | None = None
+        #: Only `auto` mode has these two: compiling that no launch waited for, and folded code's kernel time.
+        self.background_time: float | None = None
+        self.folded_time: float | None = None
         self.launches: int | None = None
         self.kernels: dict[str, KernelTotals] = {}
         self.specializations: list[Specialization] = []
@@ -139,7 +142,8 @@ class ProgramReport:
         """Count another process of the same program. Where only one answer fits, the first stays."""
         for name in ("mode", "machine", "device", "arch", "threads", "is_watched", "verified", "skipped"):
             setattr(self, name, getattr(self, name) or getattr(other, name))
-        for name in ("kernel_time", "jit_time", "build_time", "launches", "launch_digest"):
+        times = ("kernel_time", "jit_time", "build_time", "background_time", "folded_time")
+        for name in (*times, "launches", "launch_digest"):
             setattr(self, name, _sum(getattr(self, name), getattr(other, name)))
         self.specializations += other.specializations
         self.pairs += other.pairs

@@ -11,8 +11,10 @@ from kernelfold.errors import UsageError
 from kernelfold.files import parse_json
 from kernelfold.protocol.columns import (
     ARGUMENTS,
+    BACKGROUND,
     BASELINES,
     COMPARED,
+    FOLDED,
     LOAD,
     PAIRS,
     RESERVED_COLUMNS,
@@ -27,8 +29,10 @@ from kernelfold.results.sheet import SheetFile
 from kernelfold.text import warn
 from kernelfold.variables import MACHINES, SWITCH_COLUMNS
 
+#: Only a file with no column Suffix needs the one in its name, and all of `auto` mode's have the column.
+_MODES_IN_NAMES = [spelling for spelling, mode in SPELLINGS.items() if not mode.adapts]
 _FILE_NAME = re.compile(
-    rf"(?P<machine>{'|'.join(MACHINES)})-.*?(?:-(?:{'|'.join(SPELLINGS)})-(?P<suffix>.*))?"
+    rf"(?P<machine>{'|'.join(MACHINES)})-.*?(?:-(?:{'|'.join(_MODES_IN_NAMES)})-(?P<suffix>.*))?"
     r"-(?P<kind>results|caching|samples|pairs)(?P<ending>|-direct|-profiler|-profiler-metrics)\.csv",
     re.IGNORECASE,
 )
@@ -39,6 +43,8 @@ _MEASURES = {
     "ExeTime": "exe_time",
     "KernelTime": "kernel_time",
     "JitTime": "jit_time",
+    BACKGROUND: "background_time",
+    FOLDED: "folded_time",
     "Ctime": "ctime",
     "Launches": "launches",
     "CacheSizeObj": "cache_size_obj",
@@ -89,7 +95,7 @@ class _Reader:
     def __init__(self, path: Path, name: FileName) -> None:
         self.name = name
         numeric = (*_MEASURES, "ExeSize", "Duration", "Time", "Series time", "Baseline time", "Variant time")
-        known = RESERVED_COLUMNS | {BASELINES, COMPARED, ARGUMENTS, *PAIRS}
+        known = RESERVED_COLUMNS | {BASELINES, COMPARED, ARGUMENTS, BACKGROUND, FOLDED, *PAIRS}
         self.sheet = SheetFile(path, ("Benchmark", "Input"), known, numeric)
         self.at = self.sheet.columns
         self.file_time = path.stat().st_mtime_ns

@@ -11,10 +11,12 @@ from typing import Any, TextIO
 from kernelfold.files import write_atomically
 from kernelfold.protocol.columns import (
     ARGUMENTS,
+    BACKGROUND,
     BASELINES,
     CACHING,
     COLUMNS,
     COMPARED,
+    FOLDED,
     LOAD,
     PAIRS,
     PROFILE,
@@ -67,6 +69,7 @@ def result_rows(record: Record) -> Iterator[CsvRow]:
     if record.baselines is not None:
         row[BASELINES] = json.dumps(record.baselines, sort_keys=True, ensure_ascii=False)
     optional = {COMPARED: record.compared, ARGUMENTS: record.arguments, LOAD: record.other_load}
+    optional |= {BACKGROUND: record.background_time, FOLDED: record.folded_time}
     row |= {column: value for column, value in optional.items() if value not in ("", None)}
     if record.profmode == "direct":
         yield row

@@ -12,7 +12,16 @@ FOLDS = {"RCF": "RuntimeConstprop", "LB": "Bounds", "DIM": "SpecializeDims"}
 ALL_FOLDS = tuple(FOLDS)
 
 #: These are the fields of a record that can be averaged.
-Metric = Literal["exe_time", "kernel_time", "jit_time", "ctime", "launches", "cache_size_obj"]
+Metric = Literal[
+    "exe_time",
+    "kernel_time",
+    "jit_time",
+    "background_time",
+    "folded_time",
+    "ctime",
+    "launches",
+    "cache_size_obj",
+]
 #: These are the variables that a plan set besides the switches, in the order of their names.
 SettingPairs = tuple[tuple[str, str], ...]
 

@@ -105,6 +105,10 @@ class Record:
     #: Whether the number of paired processes depended on their results.
     is_sequential: bool = False
 
+    #: Only `auto` mode has these two: compiling that no launch waited for, and folded code's kernel time.
+    background_time: float | None = None
+    folded_time: float | None = None
+
     @property
     def case(self) -> Case:
         return Case(

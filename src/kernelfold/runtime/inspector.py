@@ -7,8 +7,6 @@ each specialisation and target. PROGRAM may be `-m MODULE`.
 """
 
 import json
-import os
-import runpy
 import sys
 from typing import Any
 
@@ -20,6 +18,7 @@ from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
 from kernelfold.runtime import session
 from kernelfold.runtime.binder import Arguments
 from kernelfold.runtime.policy import FoldingPolicy, Version
+from kernelfold.runtime.programs import run_program
 
 
 class Inspector:
@@ -87,13 +86,7 @@ def main(request: dict[str, Any], command: list[str]) -> None:
     session.current().observers.append(
         Inspector(targets, request["kernels"], request["show"], request["output"])
     )
-    if command[0] == "-m":
-        sys.argv = command[1:]
-        runpy.run_module(command[1], run_name="__main__", alter_sys=True)
-    else:
-        sys.argv = command
-        sys.path.insert(0, command[0] if os.path.isdir(command[0]) else os.path.dirname(command[0]))
-        runpy.run_path(command[0], run_name="__main__")
+    run_program(command)
 
 
 if __name__ == "__main__":

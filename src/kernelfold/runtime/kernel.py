@@ -194,12 +194,20 @@ class Kernel(NumbaCallable):
         return self._overloads[signature]
 
     def _new_overload(self, signature: Signature, state: session.Session) -> Overload:
-        if state.settings.pairing is None:
-            return Overload(self._frontend, signature, state)
-        # No timed run waits for this import.
-        from kernelfold.runtime.pairing.overload import PairedOverload
+        """A run waits only for the imports of its own kind of overload."""
+        if state.settings.watch:
+            from kernelfold.runtime.watching.overload import WatchedOverload
 
-        return PairedOverload(self._frontend, signature, state, state.settings.pairing)
+            return WatchedOverload(self._frontend, signature, state)
+        if state.settings.pairing:
+            from kernelfold.runtime.pairing.overload import PairedOverload
+
+            return PairedOverload(self._frontend, signature, state, state.settings.pairing)
+        if state.settings.mode.adapts:
+            from kernelfold.runtime.auto.overload import AutoOverload
+
+            return AutoOverload(self._frontend, signature, state)
+        return Overload(self._frontend, signature, state)
 
     def _forget_code(self) -> None:
         """Make the next launch start again from the source."""

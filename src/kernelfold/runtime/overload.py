@@ -4,8 +4,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from kernelfold.backends.base import Launch, Recorder
+from kernelfold.backends.base import Launch, Program, Recorder
+from kernelfold.compiler.pipeline import Binary
 from kernelfold.compiler.roles import Signature
+from kernelfold.compiler.store import Artifact
 from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
 from kernelfold.runtime.binder import Arguments, disjoint
 from kernelfold.runtime.code_cache import CodeCache, Entry
@@ -54,23 +56,35 @@ class Overload:
         return entry
 
     def _load(self, version: Version, arguments: Arguments) -> Callable[[Launch, Any], None]:
-        device, report = self._state.device, self._state.report
-        stats = BinaryStats(self.frontend.spec.name, self.policy.describe(version, arguments), report)
-        program: Callable[[Launch, Any], None]
-        if isinstance(self.policy, StockPolicy):
-            start = time.perf_counter()
-            program = foreign = self.policy.load(version, arguments, self._recorder(stats))
-            stats.symbol, stats.hash = foreign.symbol, self.policy.key(version)
-            stats.jit_time, code = time.perf_counter() - start, foreign.code
-        else:
-            binary = self.policy.build(version, arguments)
-            stats.symbol, stats.hash, stats.origin = binary.symbol, binary.key, binary.origin
-            stats.jit_time, code = binary.seconds, binary.code
-            program = device.load(binary, self._recorder(stats))
-        if self._state.settings.trace:
-            stats.metrics = device.compiler.metrics(code, stats.symbol)
-        report.binaries.append(stats)
+        folded = self.policy.describe(version, arguments)
+        if not isinstance(self.policy, StockPolicy):
+            return self.load(self.policy.build(version, arguments), folded)
+        stats = BinaryStats(self.frontend.spec.name, folded, self._state.report)
+        start = time.perf_counter()
+        program = self.policy.load(version, arguments, self._recorder(stats))
+        stats.symbol, stats.hash = program.symbol, self.policy.key(version)
+        stats.jit_time = time.perf_counter() - start
+        self._enrol(stats, program.code)
         return program
+
+    def load(
+        self,
+        binary: Binary,
+        folded: dict[str, str],
+        recorder: Callable[[BinaryStats], Recorder] | None = None,
+    ) -> Program:
+        """Load one of this overload's binaries, and open its account."""
+        stats = BinaryStats(self.frontend.spec.name, folded, self._state.report)
+        stats.symbol, stats.hash, stats.origin = binary.symbol, binary.key, binary.origin
+        stats.jit_time = binary.seconds
+        program = self._state.device.load(binary, (recorder or self._recorder)(stats))
+        self._enrol(stats, binary.code)
+        return program
+
+    def _enrol(self, stats: BinaryStats, code: Artifact) -> None:
+        if self._state.settings.trace:
+            stats.metrics = self._state.device.compiler.metrics(code, stats.symbol)
+        self._state.report.binaries.append(stats)
 
     def _recorder(self, stats: BinaryStats) -> Recorder:
         return stats.record

@@ -20,7 +20,7 @@ from kernelfold.compiler.roles import (
 from kernelfold.compiler.unit import Unit
 from kernelfold.files import digest
 from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
-from kernelfold.protocol.modes import AOT, JIT, NUMBA, Mode
+from kernelfold.protocol.modes import AOT, AUTO, JIT, NUMBA, Mode
 from kernelfold.runtime import checks
 from kernelfold.runtime.binder import Arguments, Binder, disjoint
 from kernelfold.runtime.session import Session
@@ -215,7 +215,13 @@ class StockPolicy(SourcePolicy):
         )
 
 
-_POLICIES: dict[Mode, type[Policy]] = {AOT: GenericPolicy, JIT: FoldingPolicy, NUMBA: SourcePolicy}
+#: `auto` mode starts from generic code. Its overload adds the folded versions.
+_POLICIES: dict[Mode, type[Policy]] = {
+    AOT: GenericPolicy,
+    JIT: FoldingPolicy,
+    NUMBA: SourcePolicy,
+    AUTO: GenericPolicy,
+}
 
 
 def policy_for(frontend: NumbaFrontend, signature: Signature, state: Session) -> Policy:

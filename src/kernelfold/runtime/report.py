@@ -78,8 +78,13 @@ class LiveReport(ProgramReport):
     def kernel_nanoseconds(self) -> int:
         return sum(stats.nanoseconds for stats in self.binaries)
 
-    def add_up(self, is_build_step: bool) -> None:
+    def add_up(self, is_build_step: bool, adapts: bool) -> None:
         """Fill in the totals. Compiling is JitTime, but for the build step's, which is Ctime."""
+        if adapts:
+            self.background_time = self.background_time or 0.0
+            self.folded_time = (
+                sum(stats.nanoseconds for stats in self.binaries if stats.origin != "built") / 1e9
+            )
         self.kernel_time = self.kernel_nanoseconds() / 1e9
         self.jit_time, self.build_time = (
             (0.0, self.compile_time) if is_build_step else (self.compile_time, 0.0)
@@ -101,7 +106,7 @@ class LiveReport(ProgramReport):
         """Start from nothing, once the accounts have been reported or in a child that inherited them."""
         for stats in self.binaries:
             stats.launches, stats.nanoseconds, stats.jit_time, stats.is_reported = 0, 0, 0.0, True
-        self.frontend_seconds = 0.0
+        self.frontend_seconds, self.background_time = 0.0, None
         self.work, self.kernels, self.checks, self.samples, self.wrong = {}, {}, {}, {}, []
         self.tallies, self.launch_digest = {}, None
         if self.trace:

@@ -58,6 +58,8 @@ def sample(
             f"{name} is timed by the host's clock, and kernels by the GPU's; "
             "for a library that runs on the GPU, give kf.sample its stream"
         )
+    for listener in () if library else state.before_sample:
+        listener(name, call, flush)
     for _ in range(warmup):
         call()
     fixed = None if library else state.settings.sample_counts.get(name)

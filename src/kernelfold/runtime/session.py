@@ -6,6 +6,7 @@ import functools
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 from types import TracebackType
 from typing import Any
@@ -33,6 +34,8 @@ tunables_used: dict[str, int] = {}
 class Session:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        #: The program's own work began then, after whatever kernelfold had to do first.
+        self.began = time.monotonic()
         self.report = LiveReport(settings.trace, self._say_unfinished)
         self.stores = Stores(settings)
         #: This is held while an overload is made, and while a binary is chosen, compiled and loaded.
@@ -40,6 +43,8 @@ class Session:
         self.observers: list[Observer] = []
         #: These are called last, to add to the report.
         self.before_report: list[Callable[[], None]] = []
+        #: These hear of each `kf.sample` of kernels: its name, its call and whether it flushes.
+        self.before_sample: list[Callable[[str, Callable[[], object], bool], None]] = []
         #: Whether `kf.sample` has emptied the caches since the last launch, as a replay must then do too.
         self.has_flushed = False
         self._has_said_unfinished = False
@@ -95,7 +100,7 @@ class Session:
                 device.compiler.target.arch,
             )
             report.threads, report.counter_reasons = device.threads, device.counter_reasons()
-        report.add_up(is_build_step=self.settings.building)
+        report.add_up(self.settings.building, self.settings.mode.adapts)
         report.append_to(path)
         if report.worker:
             report.clear()

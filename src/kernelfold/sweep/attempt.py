@@ -156,7 +156,7 @@ class Attempts:
         try:
             report = read_report(self._report_file)
             said = report or ProgramReport(specializations=proteus.specializations(outcome))
-            _copy_report(said, record)
+            copy_report(said, record)
             if fault := validity.fault(experiment, env, outcome, said):
                 complaint = profiler.complaint(self._profile_folder) if profiler else ""
                 validity.reject(record, fault.status, "; ".join(filter(None, (fault.reason, complaint))))
@@ -173,11 +173,12 @@ class Attempts:
         return Attempt(record, report)
 
 
-def _copy_report(report: ProgramReport, record: Record) -> None:
+def copy_report(report: ProgramReport, record: Record) -> None:
     record.device = report.device or record.device
     record.threads, record.launches, record.jit_time = report.threads, report.launches, report.jit_time
     # A program that launched nothing has no kernel time, which is not the same as a kernel time of zero.
     record.kernel_time = report.kernel_time if report.launches != 0 else None
+    record.background_time, record.folded_time = report.background_time, report.folded_time
     record.notes += dict.fromkeys(report.notes)
     record.specializations, record.kernels = report.specializations, report.kernels
     record.samples, record.parameters, record.pairs = report.samples, report.parameters, report.pairs

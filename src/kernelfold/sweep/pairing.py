@@ -38,7 +38,9 @@ Listener = Callable[[Experiment, int, Estimate], None]
 
 def pair_with_baselines(runner: Runner, comparison: Comparison, listen: Listener, seed: int) -> None:
     effort, direct = comparison.effort, [each for each in comparison.experiments if each.profmode == "direct"]
-    for variant in distinct_code(runner, [each for each in direct if not each.mode.is_baseline]):
+    # Pairing would change what `auto` mode sees, and so what it does.
+    variants = [each for each in direct if not (each.mode.is_baseline or each.mode.adapts)]
+    for variant in distinct_code(runner, variants):
         leader = variant.leader
         if leader and leader.mode.is_baseline and _is_same_program(runner, leader, variant):
             pairing = PairedRuns(runner, variant, leader, effort, seed)

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from kernelfold.protocol.closeness import close
 from kernelfold.protocol.recording import Copy, Freedom, Header, copies, tolerance
 
 _BLOCK = 1 << 18
-_SCALE_QUANTILE = 0.1
 
 IN_ANY_ORDER = "in any order where atomics decide it"
 WITH_ATOMICS_TOLERANCE = "more loosely where atomics add"
@@ -132,7 +132,7 @@ class _Comparer:
         what: str,
     ) -> str:
         for start, actual, expected in zip(itertools.count(0, _BLOCK), ours, theirs):
-            good = _close(actual, expected, allowed)
+            good = close(actual, expected, allowed)
             if not good.all():
                 first = int(np.argmin(good))
                 index = [int(at) for at in np.unravel_index(start + first, header.shape)]
@@ -146,28 +146,6 @@ def _taking(candidates: Iterator[Copy], wanted: Counter[tuple[object, ...]]) -> 
         if wanted[_identity(copy)]:
             wanted[_identity(copy)] -= 1
             yield copy
-
-
-def _close(actual: np.ndarray, expected: np.ndarray, allowed: float) -> np.ndarray:
-    if not allowed:
-        return actual.view(f"V{actual.itemsize}") == expected.view(f"V{actual.itemsize}")
-    wide = complex if expected.dtype.kind == "c" else float
-    with np.errstate(all="ignore"):
-        actual, expected = actual.astype(wide), expected.astype(wide)
-        return np.isclose(actual, expected, rtol=allowed, atol=allowed * _scale(expected), equal_nan=True)
-
-
-def _scale(values: np.ndarray) -> float:
-    """Return the magnitude whose error a value near zero may have, as it would after a cancellation.
-
-    It is a low quantile, so that a few huge values hide no others. No value counts more often than there are
-    distinct ones, so that a sentinel which fills the array hides none either.
-    """
-    magnitudes, counts = np.unique(abs(values[np.isfinite(values)]), return_counts=True)
-    if not magnitudes.size:
-        return 0.0
-    ranks = np.cumsum(np.where(magnitudes == 0, 1, np.minimum(counts, magnitudes.size)))
-    return float(magnitudes[np.searchsorted(ranks, _SCALE_QUANTILE * ranks[-1])])
 
 
 def _dtype(name: str) -> np.dtype:

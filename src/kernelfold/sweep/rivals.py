@@ -53,7 +53,8 @@ class Rivals:
         self._tests = len(self.metrics) * len(olds.keys() & news.keys())
 
         paired = set()
-        shared = [each for each in news.values() if each.id in olds and each.mode.has_build]
+        shared = [each for each in news.values() if each.id in olds]
+        shared = [each for each in shared if each.mode.has_build and not each.mode.adapts]
         for experiment in distinct_code(self.new.runner, shared) if "kernel_time" in self.metrics else ():
             if self._pair(olds[experiment.id], experiment):
                 paired.add(code_of(experiment))

@@ -10,6 +10,7 @@ from typing import Self
 
 from kernelfold import profilers, results
 from kernelfold.backends.detect import Finding
+from kernelfold.environment import Env
 from kernelfold.errors import KernelfoldError, UsageError
 from kernelfold.protocol.pairing import AGAINST_AOT, AGAINST_REVISION, PairingRequest, program_times
 from kernelfold.results import Record
@@ -52,6 +53,11 @@ class Runner:
 
     def __exit__(self, *_: object) -> None:
         self._attempts.launcher.close()
+
+    @property
+    def env(self) -> Env:
+        """Return what every run inherits."""
+        return self._attempts.env
 
     def interrupt(self) -> None:
         self._attempts.launcher.interrupt()
@@ -104,14 +110,14 @@ class Runner:
         """Make a paired process with the build of `built`. It is not saved, and none of its totals counts."""
         experiment, check = run.experiment, self.checked(run.experiment)
         against = AGAINST_REVISION if request.rival else AGAINST_AOT
-        blank = replace(self._blank(run), timed=False, paired_against=against)
+        blank = replace(self.blank(run), timed=False, paired_against=against)
         builder = builder_for(experiment, self._site)
-        own_cache = self._work / "caches" / f"{experiment.id}-paired"
+        own_cache = self.work / "caches" / f"{experiment.id}-paired"
         warm = own_cache if own_cache.is_dir() else self._warm_cache(experiment)
         extra = {PAIRING: json.dumps(request._asdict()), STORED_CACHE: "1", VERIFY: "0"}
-        attempt = self._attempts.make(blank, builder, self.built(built), _sample_counts(check), warm, extra)
+        attempt = self._attempts.make(blank, builder, self.built(built), sample_counts(check), warm, extra)
         record = attempt.record
-        self._reject_if_edited(record, builder)
+        self._reject_if_stale(record, builder)
         record.samples = {}
         if record.status != "ok":
             return attempt
@@ -133,14 +139,14 @@ class Runner:
             self.built(experiment)
 
     @cached_property
-    def _work(self) -> Path:
+    def work(self) -> Path:
         return self.sweep.work / self.place["architecture"]
 
     @cached_property
     def _site(self) -> BuildSite:
         launcher, env = self._attempts.launcher, self._attempts.env
         return BuildSite(
-            self._work / "builds",
+            self.work / "builds",
             self.sweep.machine,
             launcher,
             env,
@@ -151,10 +157,10 @@ class Runner:
 
     @cached_property
     def _outputs(self) -> OutputCheck:
-        return OutputCheck(self._work / "outputs", self._site)
+        return OutputCheck(self.work / "outputs", self._site)
 
     def _timed(self, run: PlannedRun) -> Record:
-        experiment, record = run.experiment, self._blank(run)
+        experiment, record = run.experiment, self.blank(run)
         if reason := experiment.why_skipped(self.sweep.machine):
             return reject(record, "skipped", reason)
         check = self.checked(experiment)
@@ -167,8 +173,8 @@ class Runner:
 
         builder, warm = builder_for(experiment, self._site), self._warm_cache(experiment)
         build = builder.build()
-        record, _ = self._attempts.make(record, builder, build, _sample_counts(check), warm)
-        self._reject_if_edited(record, builder)
+        record, _ = self._attempts.make(record, builder, build, sample_counts(check), warm)
+        self._reject_if_stale(record, builder)
         if record.status != "ok":
             return record
         self._outputs.judge_timed(
@@ -181,7 +187,8 @@ class Runner:
             record.notes += builder.doubts(build, check)
         if self._asks_for_idle_launch_bounds(experiment):
             record.notes.append(NO_LAUNCH_BOUNDS)
-        if warm and any(binary.get("origin") == "compiled" for binary in record.specializations):
+        has_compiled = any(binary.get("origin") == "compiled" for binary in record.specializations)
+        if warm and has_compiled and not experiment.mode.adapts:
             record.notes.append("the stored cache was warm, yet this run compiled")
         return record
 
@@ -199,7 +206,7 @@ class Runner:
             ):
                 saved = self.save(self._untimed(experiment, saved))
             self._checks[experiment.id] = saved
-            if counts := _sample_counts(saved):
+            if counts := sample_counts(saved):
                 self._counts.setdefault((experiment.leader or experiment).id, counts)
         return self._checks[experiment.id]
 
@@ -209,7 +216,7 @@ class Runner:
 
     def _untimed(self, experiment: Experiment, earlier: Record | None) -> Record:
         generic = self._generic_of(experiment)
-        blank = self._blank(PlannedRun(experiment))
+        blank = self.blank(PlannedRun(experiment))
         if reason := experiment.why_skipped(self.sweep.machine):
             return reject(blank, "skipped", reason)
         builder, run = builder_for(experiment, self._site), self._untimed_run(experiment, earlier)
@@ -218,7 +225,7 @@ class Runner:
         except UnusableBuild as error:
             return reject(replace(blank, stderr=error.log), "failed", str(error))
         record = attempt.record
-        self._reject_if_edited(record, builder)
+        self._reject_if_stale(record, builder)
         if record.status == "ok":
             self._describe_build(record, builder)
             self._warn_of_the_profiler(record, experiment)
@@ -245,10 +252,10 @@ class Runner:
 
     def _untimed_run(self, experiment: Experiment, earlier: Record | None) -> Run:
         """Return a way to make untimed runs that take as many samples as the experiment's other runs."""
-        counts = self._counts.get((experiment.leader or experiment).id) or _sample_counts(earlier)
+        counts = self._counts.get((experiment.leader or experiment).id) or sample_counts(earlier)
 
         def run(builder: Builder, build: Build | None, recording: Path | None) -> Attempt:
-            blank = self._blank(PlannedRun(builder.experiment))
+            blank = self.blank(PlannedRun(builder.experiment))
             extra = {RECORDING: str(recording)} if recording else {}
             return self._attempts.make(blank, builder, build, counts, extra=extra)
 
@@ -266,17 +273,19 @@ class Runner:
             for warning in self._attempts.profiler(experiment).warnings(record.launches):
                 self.notify(f"{record.benchmark} {record.input}: {warning}")
 
-    def _reject_if_edited(self, record: Record, builder: Builder) -> None:
+    def _reject_if_stale(self, record: Record, builder: Builder) -> None:
         """Any program may be built as late as its untimed run. After that, only some read their source."""
-        if record.timed and not builder.runs_its_source:
-            return
+        if builder.runs_its_source or not record.timed:
+            self.reject_if_edited(record)
+
+    def reject_if_edited(self, record: Record) -> None:
         if changed := sources.first_changed(self.sweep.code.get(record.benchmark, {})):
             reject(record, "failed", f"{changed} has changed since the sweep began")
 
     def _warm_cache(self, experiment: Experiment) -> Path | None:
-        return self._work / "caches" / experiment.id if experiment.all_switches[STORED_CACHE] == "1" else None
+        return self.work / "caches" / experiment.id if experiment.all_switches[STORED_CACHE] == "1" else None
 
-    def _blank(self, run: PlannedRun) -> Record:
+    def blank(self, run: PlannedRun) -> Record:
         experiment, repeat, _ = run
         provenance = host.provenance(experiment.benchmark.cwd)
         return replace(
@@ -305,6 +314,7 @@ class Runner:
         return record
 
 
-def _sample_counts(record: Record | None) -> dict[str, int]:
+def sample_counts(record: Record | None) -> dict[str, int]:
+    """Return how often a run sampled each call, which the runs that are compared with it must repeat."""
     samples = record.samples if record else {}
     return {name: len(sampled["times"]) for name, sampled in samples.items() if not sampled.get("library")}

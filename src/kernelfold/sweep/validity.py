@@ -78,5 +78,6 @@ def reject(record: Record, status: str, reason: str) -> Record:
     """Mark a run as not ok, and take away everything that could be mistaken for a measurement."""
     record.status, record.reason, record.verified, record.compared = status, reason, "", ""
     record.exe_time = record.kernel_time = record.jit_time = record.ctime = None
+    record.background_time = record.folded_time = None
     record.kernels, record.samples, record.profile, record.pairs = {}, {}, [], []
     return record

@@ -126,7 +126,7 @@ class BreakEven(Chart):
 
 def break_even(results: Results) -> BreakEven:
     contrasts = {(contrast.case, contrast.variant): contrast for contrast in results.contrasts()}
-    pairs = headline(contrast.kernels for contrast in contrasts.values())
+    pairs = headline(contrast.kernels for contrast in contrasts.values() if not contrast.variant.mode.adapts)
     names = Names((pair.case, pair.variant) for pair in pairs)
     lines = [
         CostLine(names.variant(pair.variant), pair, payback(contrasts[pair.case, pair.variant]))

@@ -65,6 +65,7 @@ def kernel(results: Results, source: str | None = None) -> BarChart:
 
 def ablation(results: Results, source: str | None = None) -> BarChart:
     every = [contrast.kernels for contrast in results.contrasts(source) if contrast.variant.mode.has_switches]
+    every = [pair for pair in every if not pair.variant.mode.adapts]
     ablated = {pair.case for pair in every if not pair.variant.all_on}
     pairs = _one_cache_setting([pair for pair in every if pair.case in ablated], stored=False)
     # A combination that was never run still gets its place, and is marked.

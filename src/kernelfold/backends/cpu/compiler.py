@@ -14,6 +14,7 @@ from kernelfold.protocol.report import CodeMetrics
 
 class CpuCompiler(Compiler):
     has_launch_bounds = False
+    keeps_bits = True
 
     def __init__(self, isa: host.Isa, path: str = "vector") -> None:
         """The path "scalar" runs every kernel a thread at a time."""

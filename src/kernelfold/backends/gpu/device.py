@@ -127,6 +127,7 @@ class GpuDevice(Device):
             self.driver.copy(destination, source, size, direction, handle)
             if direction != "on_device":
                 self.driver.wait_for_stream(handle)
+                self.timer.collect(everything=False)
 
     def adopt(self, interface: dict[str, Any], stream: Any) -> None:
         address, theirs = interface["data"][0], interface.get("stream")
@@ -153,6 +154,7 @@ class GpuDevice(Device):
         self.gate.open()
         with self.driver:
             self.driver.wait_for_stream(handle)
+            self.timer.collect(everything=False)
 
     def synchronize(self) -> None:
         self.gate.open()

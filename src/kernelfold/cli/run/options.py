@@ -44,7 +44,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
         **common.SEVERAL,
         choices=MODE_NAMES,
         metavar="MODE",
-        help="aot, jit (the default) or numba",
+        help="aot, jit (the default), auto or numba",
     )
     add(
         "-p",

@@ -1,1 +1,1 @@
-"""The inside of a paired process, where two versions of each kernel take turns on the program's launches."""
+"""Two versions of a kernel side by side: taking turns, running a launch again, and comparing the outputs."""

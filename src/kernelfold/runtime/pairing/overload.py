@@ -12,10 +12,12 @@ from kernelfold.compiler.roles import Signature
 from kernelfold.files import digest
 from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
 from kernelfold.protocol.pairing import PairingRequest
+from kernelfold.runtime.arrays import arrays_in
 from kernelfold.runtime.binder import Arguments
 from kernelfold.runtime.code_cache import Entry
 from kernelfold.runtime.overload import Overload
 from kernelfold.runtime.pairing.replay import Accesses, Snapshot, Unrepeatable
+from kernelfold.runtime.pairing.turns import Turn, recorder
 from kernelfold.runtime.policy import GenericPolicy, Policy
 from kernelfold.runtime.report import BinaryStats
 from kernelfold.runtime.session import Session
@@ -30,16 +32,6 @@ _MOST_COLD_REPLAYS, _COLD_ROUNDS = 16, 2
 _generator = functools.cache(random.Random)
 
 
-class _Turn(Launch):
-    """A launch that knows where its time is to go."""
-
-    tally: Tally
-    side: int
-    #: This is the number of its pair, or None if it is in none.
-    pair: int | None
-    is_replay: bool
-
-
 class _Bound(NamedTuple):
     entry: Entry
     passed: Any
@@ -47,14 +39,7 @@ class _Bound(NamedTuple):
 
 class _Side(Overload):
     def _recorder(self, stats: BinaryStats) -> Recorder:
-        def record(turn: Any, start: int, duration: int, counters: Any = None) -> None:
-            if turn.pair is not None:
-                turn.tally.add(turn.pair, turn.side, duration)
-            if not turn.is_replay:
-                turn.tally.nanoseconds += duration
-                stats.record(turn, start, duration, counters)
-
-        return record
+        return recorder(stats.record)
 
 
 class PairedOverload(Overload):
@@ -140,9 +125,10 @@ class PairedOverload(Overload):
 
     def _snapshot(self, launch: Launch, arguments: Arguments) -> Snapshot | None:
         """Return None if this kernel cannot be replayed."""
+        extents = [array._extent for array in arrays_in(arguments)]
         try:
             if self._can_replay:
-                return Snapshot(self._state.device, self._accesses.to_restore(arguments), launch.stream)
+                return Snapshot(self._state.device, self._accesses.to_restore(extents), launch.stream)
         except Unrepeatable as reason:
             self._can_replay = False
             self._state.report.note(f"{self._name} cannot be replayed, as {reason}")
@@ -151,7 +137,7 @@ class PairedOverload(Overload):
     @functools.cached_property
     def _accesses(self) -> Accesses:
         pipelines = {policy.pipeline for policy in self._policies if isinstance(policy, GenericPolicy)}
-        return Accesses(list(pipelines), self._state.stores.cache)
+        return Accesses(list(pipelines))
 
     def _tally(self, key: Hashable, is_replayed: bool) -> Tally:
         tallies = self._state.report.tallies
@@ -176,11 +162,9 @@ def _run(
     pair: int | None,
     is_replay: bool = False,
 ) -> None:
-    turn = _Turn(*launch)
-    turn.tally, turn.side, turn.pair, turn.is_replay = tally, side, pair, is_replay
     program: Callable[[Launch, Any], None] | None = bound[side].entry.program
     assert program
-    program(turn, bound[side].passed)
+    program(Turn.of(launch, tally, side, pair, is_replay), bound[side].passed)
 
 
 def _baseline_of(

@@ -1,15 +1,21 @@
 """What it takes to run a launch again as if for the first time."""
 
 import functools
-from typing import Any
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from kernelfold.backends.base import Device
+from kernelfold.compiler.abi import data_slots
 from kernelfold.compiler.pipeline import Pipeline
-from kernelfold.compiler.store import Artifact, Store
+from kernelfold.compiler.roles import Signature
+from kernelfold.compiler.store import Artifact
+from kernelfold.compiler.unit import Unit
 from kernelfold.errors import KernelfoldError
 from kernelfold.files import digest
-from kernelfold.runtime.arrays import arrays_in
-from kernelfold.runtime.binder import Arguments
+from kernelfold.runtime.arrays import view_at
 
 #: A launch that would need a larger copy is not replayed.
 MOST_BYTES = 1 << 30
@@ -21,39 +27,76 @@ class Unrepeatable(KernelfoldError):
     """A launch cannot be run twice without a trace. The message says why."""
 
 
+class Operand(NamedTuple):
+    """The memory of an array or a record that a launch is passed."""
+
+    #: This is None for an empty array.
+    extent: Extent | None
+    dtype: np.dtype
+
+
+def operands(signature: Signature, unit: Unit, packed: bytes) -> list[Operand]:
+    """Return a launch's arrays and records, in the order of `abi.data_slots`."""
+    values, found = struct.unpack(unit.slots, packed), []
+    for kind, at in zip(_array_types(signature), data_slots(unit.parameters), strict=True):
+        dtype, ndim = kind[1], kind[2] if kind[0] == "array" else 0
+        geometry = values[at + 1 : at + 1 + 2 * ndim]
+        view = view_at(values[at], geometry[:ndim], dtype, geometry[ndim:])
+        found.append(Operand(np.lib.array_utils.byte_bounds(view) if view.size else None, dtype))
+    return found
+
+
+def _array_types(kinds: Iterable[Any]) -> Iterator[Any]:
+    for kind in kinds:
+        if kind[0] in ("array", "record"):
+            yield kind
+        elif kind[0] == "tuple":
+            yield from _array_types(kind[2:])
+
+
+def merged(extents: Iterable[Extent | None]) -> list[Extent]:
+    """Return the same memory in pieces that do not touch."""
+    pieces: list[Extent] = []
+    for low, high in sorted(filter(None, extents)):
+        if pieces and low <= pieces[-1][1]:
+            earlier = pieces.pop()
+            low, high = earlier[0], max(high, earlier[1])
+        pieces.append((low, high))
+    return pieces
+
+
 class Accesses:
     """Which of a kernel's arrays, by their number, any of its versions may read and may write."""
 
-    def __init__(self, pipelines: list[Pipeline], cache: Store) -> None:
+    def __init__(self, pipelines: list[Pipeline]) -> None:
         self._read: set[int] = set()
-        self._written: set[int] = set()
+        #: For each array that is written, this says how two right runs may differ there.
+        self.written: dict[int, int] = {}
         for pipeline in pipelines:
-            unit = pipeline.unit
-            if unit.may_alias or any(not link.is_shim for link in unit.links):
-                raise Unrepeatable("it may write to memory that is not among its arguments")
-            if any("vprintf" in module for module in unit.modules):
-                raise Unrepeatable("it prints")
-            name = f"{digest(pipeline.key)}.accesses"
-            found = cache.get_or_make(name, functools.partial(_analyse, pipeline)).metadata
+            require_repeatable(pipeline.unit)
+            name = f"{digest(pipeline.key)}.flows"
+            found = pipeline.cache.get_or_make(name, functools.partial(_analyse, pipeline)).metadata
             self._read.update(found["read"])
-            self._written.update(found["written"])
+            self.written.update(found["written"])
 
-    def to_restore(self, arguments: Arguments) -> list[Extent]:
+    def to_restore(self, extents: Sequence[Extent | None]) -> list[Extent]:
         """Return the memory that a launch both reads and writes. What it only writes, it writes again."""
-        extents = [array._extent for array in arrays_in(arguments)]
         read, written = (
             [extent for at, extent in enumerate(extents) if extent and at in numbers]
-            for numbers in (self._read, self._written)
+            for numbers in (self._read, self.written)
         )
-        merged: list[Extent] = []
-        for low, high in sorted(written):
-            if not any(low < other_high and other_low < high for other_low, other_high in read):
-                continue
-            if merged and low <= merged[-1][1]:
-                earlier = merged.pop()
-                low, high = earlier[0], max(high, earlier[1])
-            merged.append((low, high))
-        return merged
+        return merged(
+            (low, high)
+            for low, high in written
+            if any(low < other_high and other_low < high for other_low, other_high in read)
+        )
+
+
+def require_repeatable(unit: Unit) -> None:
+    if unit.may_alias or any(not link.is_shim for link in unit.links):
+        raise Unrepeatable("it may write to memory that is not among its arguments")
+    if any("vprintf" in module for module in unit.modules):
+        raise Unrepeatable("it prints")
 
 
 def _analyse(pipeline: Pipeline) -> Artifact:
@@ -63,7 +106,8 @@ def _analyse(pipeline: Pipeline) -> Artifact:
     found = list(enumerate(flows(pipeline.unit)))
     # Where atomics decide the places, a second run may leave some of the first's values standing.
     read = [at for at, flow in found if flow.is_read or flow.freedom]
-    return Artifact(b"", {"read": read, "written": [at for at, flow in found if flow.is_written]})
+    written = [[at, int(flow.freedom)] for at, flow in found if flow.is_written]
+    return Artifact(b"", {"read": read, "written": written})
 
 
 class Snapshot:

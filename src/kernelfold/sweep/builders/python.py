@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from kernelfold import variables
@@ -32,6 +33,9 @@ class PythonBuilder(Builder):
         draft = Build(self.site.launcher.scratch / "build", is_draft=True)
         shutil.rmtree(draft.folder, ignore_errors=True)
         draft.files.mkdir(parents=True)
+        # A tuning variant need not compile the kernels that its parameters leave as they are in base.
+        if (base := self.experiment.base) and (inherited := replace(self, experiment=base).build()):
+            shutil.copytree(inherited.files, draft.files, dirs_exist_ok=True)
         record, report = building = attempt(draft)
         if record.status != "ok":
             return building

@@ -37,6 +37,8 @@ class TuningCase:
     measured: dict[str, dict[Workload, list[Series]]] = field(default_factory=dict)
     #: How many variants there are to measure, if that is known.
     space: int | None = None
+    #: For each file that `tune` wrote, these are the scores in its finals, with the winner's first.
+    finals: dict[Path, dict[str, float]] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -83,6 +85,7 @@ def load_cases(
     """`benchmarks` must match the start of a name, and each of `only` is `Axis=Value`."""
     everything: list[Series] = []
     spaces: dict[Path, dict[tuple[str, Point], int]] = {}
+    finals: dict[Path, dict[tuple[str, Point], dict[str, float]]] = {}
     for path in {path.resolve(): path for path in paths}.values():
         try:
             database = cccl_file.is_database(path)
@@ -93,6 +96,7 @@ def load_cases(
             notify(f"{path} has no measurements")
         everything += series
         spaces[path] = (cccl_file if database else csv_file).space_sizes(path)
+        finals[path] = {} if database else csv_file.finals(path)
     if not everything:
         raise UsageError("there is nothing to analyse; `kernelfold tune` writes a tuning CSV")
 
@@ -107,6 +111,8 @@ def load_cases(
         sizes = spaces[series_read.file]
         if size := sizes.get((series_read.benchmark, point)) or sizes.get((series_read.benchmark, ())):
             case.space = max(size, case.space or 0)
+        if scores := finals[series_read.file].get((series_read.benchmark, point)):
+            case.finals[series_read.file] = scores
     return sorted(cases.values(), key=lambda case: (case.benchmark, case.device, point_order(case.point)))
 
 

@@ -7,8 +7,9 @@ import re
 import unicodedata
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from kernelfold.tuning.workloads import COLUMNS, IMPORTANCE, SUMMARY_FORMAT, Poi
 
 #: The times of the rows whose other cells are alike.
 Groups = dict[tuple[str, ...], "array[float]"]
+Found = TypeVar("Found")
 
 
 def read_csv(path: Path, notify: Notify) -> Iterator[Series]:
@@ -45,12 +47,24 @@ def read_csv(path: Path, notify: Notify) -> Iterator[Series]:
 
 
 def space_sizes(path: Path) -> dict[tuple[str, Point], int]:
-    """Return how many variants each point has, from the summary that `tune` writes beside its CSV."""
+    """Return how many variants each point has."""
+    return _from_summary(path, lambda search: int(search["variants"]))
+
+
+def finals(path: Path) -> dict[tuple[str, Point], dict[str, float]]:
+    """Return the scores in each point's finals, with the winner's first."""
+    return _from_summary(
+        path, lambda search: {str(each["variant"]): float(each["score"]) for each in search["finalists"]}
+    )
+
+
+def _from_summary(path: Path, read: Callable[[Any], Found]) -> dict[tuple[str, Point], Found]:
+    """Read something of each search from the summary that `tune` writes beside its CSV, if that is there."""
     try:
         summary = parse_json(path.with_suffix(".json").read_bytes())
         searches = summary["searches"] if summary["format"] == SUMMARY_FORMAT else []
         return {
-            (summary["benchmark"], tuple(sorted(search["point"].items()))): int(search["variants"])
+            (summary["benchmark"], tuple(sorted(search["point"].items()))): read(search)
             for search in searches
         }
     except (OSError, ValueError, KeyError, TypeError, AttributeError):

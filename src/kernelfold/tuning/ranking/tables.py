@@ -1,28 +1,46 @@
 """What `kernelfold analyze` prints. It is plain text, never wrapped, so that scripts can read it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from kernelfold.tables import Table, cells, plain_lines
 from kernelfold.text import printable
 from kernelfold.tuning.ranking.cases import TuningCase
-from kernelfold.tuning.ranking.scores import coverage, rank
+from kernelfold.tuning.ranking.scores import Score, coverage, rank
 from kernelfold.tuning.workloads import BASE, value_order, variant_values
 
 _MOST_VALUES = 8
 
 
 def top(case: TuningCase, count: int, alpha: float) -> str:
+    ranking = rank(case, alpha)
     rows = [
         cells(
             [score.variant, *(f"{number:.6f}" for number in (score.score, score.min, score.mean, score.max))]
         )
-        for score in rank(case, alpha)[:count]
+        for score in ranking[:count]
     ]
     table = Table(printable(case.title), ["variant", "score", "min", "mean", "max"], rows, labels=1)
     lines = [f"{table.title}:", *plain_lines(table)]
     if partial := len(case.variants) - len(case.complete):
         lines.append(f"  ({partial} not ranked: not measured on all {len(case.workloads)} workloads)")
+    lines += [f"  ({text})" for text in disagreements(case, ranking)]
     return "\n".join(lines)
+
+
+def disagreements(case: TuningCase, ranking: Sequence[Score]) -> Iterator[str]:
+    """Say why `tune` saved another variant than the one that leads the ranking, where it did."""
+    for scores in case.finals.values() if ranking else ():
+        winner, leader = next(iter(scores)), ranking[0].variant
+        if leader == winner:
+            continue
+        if leader in scores:
+            why = f"in the finals, side by side, it scored {scores[winner]:.3f} against {scores[leader]:.3f}"
+        else:
+            why = "the latter's own rounds against base did not get it into the finals"
+        yield printable(
+            f"tune saved {winner}, where analyze ranks {leader} first: {why}. "
+            "The ranking pools samples that were taken at different times"
+        )
 
 
 def coverage_line(case: TuningCase, space: int | None) -> str:

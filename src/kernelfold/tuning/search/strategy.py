@@ -50,6 +50,8 @@ class Search:
         for skip in self.trials.measure_base():
             self.tell(f"base skips {skip.workload}: {skip.reason}")
         if BASE not in self.trials.failures:
+            if self.trials.why_not_raced:
+                self.tell(f"each measurement takes a process of its own, as {self.trials.why_not_raced}")
             for doubt in self.trials.doubts():
                 self.tell(f"warning: {doubt}")
             self._first_looks()
@@ -81,15 +83,17 @@ class Search:
     def _first_looks(self) -> None:
         trials, space = self.trials, self.trials.problem.space
         first_runs = {workload: runs[0] for workload, runs in trials.processes[BASE].items()}
-        look_cost = sum(process.cost for process in first_runs.values())
+        look_costs = [sum(process.cost for process in first_runs.values())]
         order = sorted(
             self._weights, key=lambda workload: -self._weights[workload] / first_runs[workload].cost
         )
         for count, choice in enumerate(self._draws(), 1):
+            before = self._spent
             self.tell(f"{count:>5}  {space.name(choice)}: {self._look(choice, order)}")
+            look_costs.append(self._spent - before)
             if count % _VARIANTS_BETWEEN_BASES == 0:
                 trials.rounds([BASE], 1, "")
-            if BASE in trials.failures or not self._affords(look_cost):
+            if BASE in trials.failures or not self._affords(statistics.median_high(look_costs)):
                 return
 
     def _look(self, choice: Choice, order: list[Workload]) -> str:
@@ -110,9 +114,13 @@ class Search:
                 self.dropped.append(choice)
                 return f"dropped, with a speedup of {hopes[workload]:.3f} on {workload}"
         # A leader is what others are dropped for, so one lucky process must not make it.
-        if budgeted and choice not in trials.failures and self._score(choice) > best * (1 + MARGIN):
+        if (
+            budgeted
+            and trials.failures.keys().isdisjoint([BASE, choice])
+            and self._score(choice) > best * (1 + MARGIN)
+        ):
             trials.rounds([choice], 1, "")
-        if failure := trials.failures.get(choice):
+        if failure := trials.failures.get(choice) or trials.failures.get(BASE):
             return f"{failure.status} on {failure.workload}: {failure.reason}"
         return f"score {self._score(choice):.3f}"
 
@@ -180,6 +188,8 @@ class Search:
 
     def _speedup(self, choice: Choice, workload: Workload) -> float:
         base, own = (self.trials.processes[which][workload] for which in (BASE, choice))
+        if self.trials.is_raced:
+            return statistics.median(run.speedup or 1.0 for run in own)
         return ratio_of_medians([run.median for run in base], [run.median for run in own])
 
     def _score(self, choice: Choice) -> float:

@@ -1,18 +1,18 @@
-"""The measurements of one search. Every process is made, checked and saved by the driver's runner."""
+"""The measurements of one search: by races where the program allows, and else by the driver's own runs."""
 
-import contextlib
 import statistics
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import InitVar, dataclass, field, replace
 
-from kernelfold.errors import KernelfoldError, UsageError
+from kernelfold.errors import UsageError
+from kernelfold.protocol.pairing import typical
 from kernelfold.results import Record, save_record
 from kernelfold.sweep.experiment import Experiment, PlannedRun, interleave
 from kernelfold.sweep.launcher import RunFault
-from kernelfold.sweep.runner import Runner
 from kernelfold.sweep.validity import reject
+from kernelfold.tuning.search.costs import CostLog
 from kernelfold.tuning.search.problem import Problem
+from kernelfold.tuning.search.racer import Racer, obstacle
 from kernelfold.tuning.search.space import Choice
 from kernelfold.tuning.workloads import Workload
 
@@ -31,53 +31,33 @@ class VariantFailure:
 
 @dataclass
 class Process:
+    """One variant's times from one process."""
+
     samples: list[float]
-    #: These are wall seconds: of the process alone, and with the build and check that it may have waited for.
+    #: These are wall seconds: of the timing alone, and with the build and check that it may have waited for.
     seconds: float
     cost: float
+    #: In a race, these are base's samples from the same rounds.
+    base_samples: InitVar[list[float] | None] = None
+    #: Only a race gives this.
+    speedup: float | None = field(default=None, init=False)
+    #: After a race this is base's median over the speedup, which drift between rounds does not move.
     median: float = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.median = statistics.median(self.samples)
-
-
-class CostLog:
-    """Makes runs, and keeps what each cost with the sweep: a resumed search then decides as it did before."""
-
-    def __init__(self, runner: Runner, clock: Callable[[], float] = time.monotonic) -> None:
-        self.sweep = runner.sweep
-        self.spent = 0.0
-        self._runner, self._clock = runner, clock
-        self._path = self.sweep.folder / "costs-1.txt"
-        self._costs: dict[str, float] = {}
-        with contextlib.suppress(FileNotFoundError):
-            for line in self._path.read_text(errors="replace").splitlines():
-                with contextlib.suppress(ValueError):
-                    name, seconds = line.split()
-                    self._costs[name] = float(seconds)
-
-    def run(self, run: PlannedRun) -> tuple[Record, float]:
-        start = self._clock()
-        record = self._runner.run(run)
-        here = self._runner.place["architecture"]
-        if record.provenance.get("architecture", here) != here:
-            raise UsageError(f"sweep {self.sweep.id} ran on {record.device}; resume it there, or start anew")
-        name = f"{run.experiment.id}-{run.repeat}"
-        if name not in self._costs:
-            self._costs[name] = max(self._clock() - start, record.exe_time or 0)
-            try:
-                with open(self._path, "a") as file:
-                    file.write(f"{name} {self._costs[name]!r}\n")
-            except OSError as error:
-                raise KernelfoldError(f"cannot write {self._path}: {error.strerror}") from error
-        self.spent += self._costs[name]
-        return record, self._costs[name]
+    def __post_init__(self, base_samples: list[float] | None) -> None:
+        self.median = statistics.median(base_samples or self.samples)
+        if base_samples:
+            self.speedup = typical(list(zip(base_samples, self.samples, strict=True))).speedup
+            self.median /= self.speedup
 
 
 class Trials:
-    def __init__(self, problem: Problem, costs: CostLog) -> None:
+    def __init__(self, problem: Problem, costs: CostLog, racer: Racer | None = None) -> None:
         self.problem = problem
         self.costs = costs
+        self._racer = racer
+        #: If variants cannot share a process, this says why.
+        self.why_not_raced = ""
         #: These are in the order in which they ran. A variant that has failed anywhere has none.
         self.processes: dict[Choice, dict[Workload, list[Process]]] = {}
         self.failures: dict[Choice, VariantFailure] = {}
@@ -98,14 +78,17 @@ class Trials:
 
         Returns the workloads that base skips, and that the search therefore leaves out.
         """
+        firsts = self._try_racing() or (
+            (workload, *self.costs.run(PlannedRun(self._experiment(BASE, workload), 0)))
+            for workload in self.problem.bases
+        )
         skipped = []
-        for workload in self.problem.bases:
-            record, cost = self.costs.run(PlannedRun(self._experiment(BASE, workload), 0))
+        for workload, record, cost in firsts:
             if record.status == "skipped":
                 skipped.append(VariantFailure(record.status, record.reason, workload))
                 continue
             self.references[workload] = record
-            if not self._take(BASE, workload, record, cost):
+            if not self._take(BASE, workload, record, record.exe_time or cost / 10, cost):
                 break
             allowed = max(_BUILD_ALLOWANCE * cost, _RUN_ALLOWANCE * (record.exe_time or 0), _SHORTEST_LIMIT)
             self._limits[workload] = round(allowed)
@@ -113,22 +96,67 @@ class Trials:
             self.failures[BASE] = skipped[0]
         return skipped
 
+    def _try_racing(self) -> list[tuple[Workload, Record, float]]:
+        """Return base's first runs in a resident process, or nothing if it cannot run there."""
+        firsts = []
+        names = {tunable.name for tunable in self.problem.space.parameters}
+        for workload, base in self.problem.bases.items():
+            if self._racer is None:
+                return []
+            why = obstacle(base)
+            if not why:
+                record, cost = self.costs.try_out(
+                    self._racer, PlannedRun(self._experiment(BASE, workload), 0)
+                )
+                firsts.append((workload, record, cost))
+                why = _objection(record, names)
+            if why:
+                self._racer, self.why_not_raced = None, why
+        return firsts if self._racer else []
+
+    @property
+    def is_raced(self) -> bool:
+        return self._racer is not None
+
     def measure(self, choice: Choice, workload: Workload) -> bool:
-        """Run one more process. False if the variant has failed, now or before."""
+        """Time it once more. False if the variant has failed, now or before."""
         if choice in self.failures:
             return False
-        repeat = len(self.processes.get(choice, {}).get(workload, ()))
-        return self._take(
-            choice, workload, *self.costs.run(PlannedRun(self._experiment(choice, workload), repeat))
-        )
+        if self._racer:
+            self._race([choice], workload, is_fresh=False)
+            return self.failures.keys().isdisjoint([BASE, choice])
+        record, cost = self.costs.run(self._next_run(choice, workload))
+        return self._take(choice, workload, record, record.exe_time or cost, cost)
 
     def rounds(self, choices: Sequence[Choice], count: int, seed: str) -> None:
         """In each round, each workload in turn is run by every variant, in an order of its own."""
         for number in range(count):
             for workload in self.workloads:
+                if self._racer:
+                    self._race(choices, workload, is_fresh=True)
+                    continue
                 variants = {self._experiment(choice, workload): choice for choice in choices}
                 for run in interleave(list(variants), range(1), f"{seed} {number} {workload}"):
                     self.measure(variants[run.experiment], workload)
+
+    def _race(self, choices: Sequence[Choice], workload: Workload, is_fresh: bool) -> None:
+        """Base takes part in every race."""
+        assert self._racer
+        variants = [choice for choice in choices if choice != BASE and choice not in self.failures]
+        if not variants or BASE in self.failures:
+            return
+        runs = [self._next_run(choice, workload) for choice in (BASE, *variants)]
+        given = runs, self.references[workload], self.timed_by(workload), is_fresh
+        records, seconds, cost = self.costs.race(self._racer, *given)
+        base_samples = self._samples(workload, records[0])
+        for choice, record in zip((BASE, *variants), records, strict=True):
+            own_cost = cost / len(variants) if choice != BASE else 0.0
+            self._take(choice, workload, record, seconds / len(runs), own_cost, base_samples)
+
+    def _next_run(self, choice: Choice, workload: Workload) -> PlannedRun:
+        return PlannedRun(
+            self._experiment(choice, workload), len(self.processes.get(choice, {}).get(workload, ()))
+        )
 
     def doubts(self) -> list[str]:
         """Return what base's runs show to be amiss with the program, as far as tuning it goes."""
@@ -167,18 +195,26 @@ class Trials:
             base,
             benchmark=replace(base.benchmark, timeout=min(timeout, self._limits.get(workload, timeout))),
             settings=base.settings | {name: str(value) for name, value in space.values(choice).items()},
-            labels={"variant": space.name(choice)},
+            labels={"variant": space.name(choice)} | ({"raced": "yes"} if self._racer else {}),
             base=None if choice == BASE else self._experiment(BASE, workload),
         )
 
-    def _take(self, choice: Choice, workload: Workload, record: Record, cost: float) -> bool:
+    def _take(
+        self,
+        choice: Choice,
+        workload: Workload,
+        record: Record,
+        seconds: float,
+        cost: float,
+        base_samples: list[float] | None = None,
+    ) -> bool:
         if record.status == "ok" and (fault := self._fault(workload, record)):
             save_record(self.costs.sweep.results_dir, reject(record, *fault))
         if record.status != "ok":
             self.failures[choice] = VariantFailure(record.status, record.reason, workload)
             self.processes.pop(choice, None)
             return False
-        process = Process(self._samples(workload, record), record.exe_time or cost, cost)
+        process = Process(self._samples(workload, record), seconds, cost, base_samples)
         self.processes.setdefault(choice, {}).setdefault(workload, []).append(process)
         return True
 
@@ -191,8 +227,19 @@ class Trials:
 
     def _samples(self, workload: Workload, record: Record) -> list[float]:
         name = self.timed_by(workload)
-        if name in self.references[workload].samples:
+        if name in self.references[workload].samples or name in record.samples:
             times: Sequence[float | None] = record.samples.get(name, {}).get("times", [])
         else:
             times = [record.kernel_time if name == "KernelTime" else record.exe_time]
         return [seconds for seconds in times if seconds and seconds > 0]
+
+
+def _objection(base: Record, parameters: set[str]) -> str:
+    """Return what base's run in a resident process shows against racing."""
+    if base.status == "skipped":
+        return ""
+    if base.status != "ok":
+        return base.reason
+    if unread := parameters - base.parameters.keys():
+        return f"it does not read {', '.join(sorted(unread))} with kf.parameter"
+    return "" if base.kernel_time else "it launches no kernel"

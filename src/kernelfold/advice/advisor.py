@@ -1,0 +1,213 @@
+"""From the observed launches to a finding for each kernel, within a budget."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from kernelfold.advice import replays
+from kernelfold.advice.observe import LEAST_SHARE, Kernel, Observation
+from kernelfold.advice.search import Names, shrink
+from kernelfold.analysis.statistics import FEWEST_IN_SEQUENCE, Estimate, replicated
+from kernelfold.analysis.stopping import until_verdict
+from kernelfold.compiler.pipeline import Binary
+from kernelfold.errors import KernelfoldError
+from kernelfold.helper import Helper, HelperTimeout
+from kernelfold.runtime.foldables import LAUNCH_SIZES
+from kernelfold.runtime.pairing.outputs import Agreement
+from kernelfold.runtime.watching.usage import Case
+from kernelfold.text import Notify
+
+#: The search looks at only so many of a kernel's cases. The result is measured on all.
+_SEARCHED_CASES = 2
+#: A gain counts if it is this large, and the low end of its interval is above the other.
+_LEAST_GAIN, _LEAST_LOW = 1.03, 1.01
+#: In the search, a comparison takes between so many blocks of pairs, each of so many seconds.
+_FEWEST_BLOCKS, _MOST_BLOCKS, _BLOCK_SECONDS = 4, 24, 0.04
+#: For the result, each process takes so long to start, and times a kernel for so long.
+_START_SECONDS, _PROCESS_SECONDS = 0.35, 0.2
+_PRECISION, _MOST_PROCESSES = 0.03, 15
+
+OUT_OF_TIME = "the budget ran out"
+_MINOR = f"it has under {LEAST_SHARE:.0%} of the kernel time"
+
+
+@dataclass
+class Finding:
+    kernel: Kernel
+    #: Until it has a speedup, this says why not.
+    untried: str = ""
+    #: The speedup is that of folding these arguments, and with `folds_sizes` the launch's sizes.
+    arguments: list[str] = field(default_factory=list)
+    folds_sizes: bool = False
+    speedup: Estimate | None = None
+    compile_seconds: float = 0.0
+    agreement: Agreement | None = None
+    #: Whether the search was cut short, so that fewer arguments may do.
+    may_be_reducible: bool = False
+
+    @property
+    def is_minor(self) -> bool:
+        return self.untried == _MINOR
+
+    @property
+    def pays(self) -> bool:
+        speedup = self.speedup
+        is_faster = speedup and speedup.value >= _LEAST_GAIN and (speedup.low or 0) > _LEAST_LOW
+        return bool(is_faster) and self.agreement is not Agreement.DIFFERENT
+
+    @property
+    def saved_seconds(self) -> float:
+        return self.kernel.seconds * (1 - 1 / self.speedup.value) if self.speedup and self.pays else 0.0
+
+    @property
+    def payback_launches(self) -> int | None:
+        return (
+            math.ceil(self.compile_seconds * self.kernel.launches / self.saved_seconds) if self.pays else None
+        )
+
+
+def advise(observation: Observation, findings: list[Finding], deadline: float, tell: Notify) -> None:
+    """Fill in the findings one by one, so that an interruption leaves those so far."""
+    wanted = []
+    for finding in findings:
+        kernel = finding.kernel
+        if observation.is_minor(kernel):
+            finding.untried = _MINOR
+        elif not _cases_of(kernel):
+            obstacles = (usage.obstacle for usage in kernel.usages)
+            finding.untried = next(filter(None, obstacles), "none of its costly launches was copied")
+        else:
+            wanted.append(finding)
+    for at, finding in enumerate(wanted):
+        share = finding.kernel.seconds / sum(each.kernel.seconds for each in wanted[at:])
+        left = deadline - time.monotonic()
+        try:
+            if left <= 0:
+                raise HelperTimeout
+            with Helper() as helper:
+                examination = _Examination(finding, not observation.changing_sizes, helper, deadline, tell)
+                examination.run(time.monotonic() + left * max(share, 0.5))
+        except HelperTimeout:
+            finding.untried = OUT_OF_TIME
+        except KernelfoldError as error:
+            finding.untried = f"replaying it failed, as {error}"
+
+
+def _cases_of(kernel: Kernel) -> list[Case]:
+    """Return those to be timed. Any other counts as unchanged."""
+    return [case for case in kernel.cases if case.capture and case.seconds >= LEAST_SHARE * kernel.seconds]
+
+
+class _Examination:
+    def __init__(
+        self, finding: Finding, with_sizes: bool, helper: Helper, deadline: float, tell: Notify
+    ) -> None:
+        self._finding, self._kernel, self._cases = finding, finding.kernel, _cases_of(finding.kernel)
+        self._helper, self._deadline, self._tell = helper, deadline, tell
+        known = set.intersection(*(set(usage.counts()) for usage in self._kernel.usages))
+        self._sizes = frozenset(LAUNCH_SIZES) & known if with_sizes else frozenset()
+        self._binaries: dict[tuple[int, Names], Binary] = {}
+        self._is_cold: list[bool] = []
+
+    def run(self, soft_deadline: float) -> None:
+        finding, kernel = self._finding, self._kernel
+        if not (kernel.steady or self._sizes):
+            finding.untried = "all that could be folded keeps changing"
+            return
+        self._tell(f"{kernel.name}: folding all that is steady")
+        self._is_cold = [
+            self._call(replays.is_cold, case.capture, case.seconds / case.tally.launches)
+            for case in self._cases
+        ]
+        launch_seconds = sum(case.seconds / case.tally.launches for case in self._cases)
+        a_process = _START_SECONDS + max(_PROCESS_SECONDS, 8 * launch_seconds)
+        names = self._search(soft_deadline - FEWEST_IN_SEQUENCE * a_process)
+
+        arguments = [name for name in kernel.steady if name in names]
+        self._tell(f"{kernel.name}: measuring {', '.join(arguments) or 'launch sizes'} in fresh processes")
+        binaries = [self._binary(at, names) for at in range(len(self._cases))]
+        finding.agreement = max(
+            self._call(replays.agreement, case.capture, binary)
+            for case, binary in zip(self._cases, binaries, strict=True)
+        )
+        self._helper.close()
+        finding.speedup, finding.untried = self._replicate(binaries, soft_deadline), ""
+        finding.arguments, finding.folds_sizes = arguments, bool(self._sizes)
+        versions = sum(usage.versions(names | self._sizes) for usage in kernel.usages)
+        finding.compile_seconds = versions * sum(binary.seconds for binary in binaries) / len(binaries)
+
+    def _search(self, deadline: float) -> Names:
+        """Return the smallest set that gets the gain, or all that is steady if there is no gain."""
+        steady, arrays = self._kernel.steady, self._kernel.arrays
+        shapes, numbers = ([name for name in steady if (name in arrays) == kind] for kind in (True, False))
+        if not self._beats(frozenset(steady), None, _LEAST_LOW):
+            # Folded shapes can lead the compiler astray, and hide what the numbers gain.
+            if not (shapes and numbers and self._beats(frozenset(numbers), None, _LEAST_GAIN)):
+                return frozenset(steady)
+            shapes = []
+
+        def beats(names: Names, others: Names, factor: float) -> bool:
+            if time.monotonic() > deadline:
+                self._finding.may_be_reducible = True
+                return True
+            self._tell(f"{self._kernel.name}: trying {', '.join(sorted(others)) or 'no argument'}")
+            return self._beats(names, others, factor)
+
+        return [frozenset(shapes + numbers), *shrink([shapes, numbers], beats)][-1]
+
+    def _beats(self, names: Names, others: Names | None, factor: float) -> bool:
+        """Whether folding `names` is faster by that factor than folding `others`, or than generic code."""
+        cases = range(min(_SEARCHED_CASES, len(self._cases)))
+        variants = [self._binary(at, names) for at in cases]
+        baselines = [None if others is None else self._binary(at, others) for at in cases]
+        ratios: list[float] = []
+        start = time.monotonic()
+        while len(ratios) < _MOST_BLOCKS:
+            ratios.append(self._speedup(self._helper, baselines, variants, _BLOCK_SECONDS))
+            estimate = replicated(ratios, is_sequential=False)
+            is_clear = len(ratios) >= _FEWEST_BLOCKS and not (estimate.low or 0) <= factor <= (
+                estimate.high or 0
+            )
+            if is_clear or time.monotonic() - start > 2 * _MOST_BLOCKS * _BLOCK_SECONDS:
+                break
+        return estimate.value > factor
+
+    def _replicate(self, binaries: list[Binary], soft_deadline: float) -> Estimate:
+        """The search's own timings chose this set, and would flatter it."""
+        rule, ratios = until_verdict(_PRECISION), []
+        generic: list[Binary | None] = [None] * len(binaries)
+        timed = sum(case.seconds for case in self._cases) / self._kernel.seconds
+        while True:
+            with Helper() as helper:
+                speedup = self._speedup(helper, generic, binaries, _PROCESS_SECONDS)
+            ratios.append(1 / (timed / speedup + 1 - timed))
+            estimate = replicated(ratios, is_sequential=True)
+            is_late = time.monotonic() > soft_deadline - 1 or len(ratios) >= _MOST_PROCESSES
+            if len(ratios) >= FEWEST_IN_SEQUENCE and (is_late or rule.stops_at(estimate)):
+                return estimate
+
+    def _speedup(
+        self, helper: Helper, baselines: list[Binary | None], variants: list[Binary], seconds: float
+    ) -> float:
+        """Return the speedup of the first cases together. Each counts by its time in the program."""
+        before = after = 0.0
+        for case, is_cold, *sides in zip(self._cases, self._is_cold, baselines, variants, strict=False):
+            given = case.capture, *sides, is_cold, seconds / len(variants)
+            before += case.seconds
+            after += case.seconds / helper.call(replays.speedup, *given, timeout=self._seconds_left)
+        return before / after
+
+    def _binary(self, case: int, names: Names) -> Binary:
+        if (case, names) not in self._binaries:
+            path = self._cases[case].capture
+            self._binaries[case, names] = self._call(replays.compile_folded, path, names | self._sizes)
+        return self._binaries[case, names]
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self._helper.call(function, *arguments, timeout=self._seconds_left)
+
+    @property
+    def _seconds_left(self) -> float:
+        return self._deadline - time.monotonic()

@@ -1,0 +1,128 @@
+"""Running the program once, and reading what its processes left."""
+
+import pickle
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelfold import environment, variables
+from kernelfold.analysis.groups import partition
+from kernelfold.layout import with_package_path
+from kernelfold.protocol.modes import AUTO
+from kernelfold.runtime.foldables import LAUNCH_SIZES
+from kernelfold.runtime.watching.usage import Account, Case, Usage
+from kernelfold.sweep.launcher import Outcome
+
+#: A program that is stopped gets so long to end.
+_GRACE_SECONDS = 2.0
+#: An argument with fewer launches than this for each of its values keeps changing too.
+_LAUNCHES_A_VALUE = 3
+#: A kernel is not examined with less of the kernel time than this, nor a case with less of its kernel's.
+LEAST_SHARE = 0.02
+
+
+@dataclass
+class Kernel:
+    """All launches under one name, since `--specialize` goes by the name."""
+
+    name: str
+    usages: list[Usage]
+
+    @property
+    def cases(self) -> list[Case]:
+        """Return them with the costliest first."""
+        cases = (case for usage in self.usages for case in usage.cases.values())
+        return sorted(cases, key=lambda case: -case.seconds)
+
+    @property
+    def seconds(self) -> float:
+        return sum(case.seconds for case in self.cases)
+
+    @property
+    def launches(self) -> int:
+        return sum(usage.launches for usage in self.usages)
+
+    @property
+    def changing(self) -> list[str]:
+        names = dict.fromkeys(name for usage in self.usages for name in (*usage.arguments, *LAUNCH_SIZES))
+        return [name for name in names if any(name in usage.changing for usage in self.usages)]
+
+    @property
+    def steady(self) -> list[str]:
+        """Return the arguments that every kernel of this name has, and that take few values."""
+        common = set.intersection(*(set(usage.arguments) - usage.changing for usage in self.usages))
+        return [name for name in self.usages[0].arguments if name in common]
+
+    @property
+    def arrays(self) -> set[str]:
+        return set().union(*(usage.arrays for usage in self.usages))
+
+
+@dataclass
+class Observation:
+    #: The costliest comes first.
+    kernels: list[Kernel]
+    #: This is the program's own time: without starting Python and Numba, compiling, or being watched.
+    seconds: float
+    device: str = ""
+    #: This says how the program failed, if it did.
+    failure: str = ""
+    was_stopped: bool = False
+    was_interrupted: bool = False
+
+    @property
+    def kernel_seconds(self) -> float:
+        return sum(kernel.seconds for kernel in self.kernels)
+
+    @property
+    def changing_sizes(self) -> list[str]:
+        """Return the costly kernels that `jit` mode would compile again and again if it folded launch sizes."""
+        changing = (kernel for kernel in self.kernels if set(LAUNCH_SIZES) & set(kernel.changing))
+        return [kernel.name for kernel in changing if not self.is_minor(kernel)]
+
+    def is_minor(self, kernel: Kernel) -> bool:
+        return kernel.seconds <= LEAST_SHARE * self.kernel_seconds
+
+
+def observe(command: Sequence[str], folder: Path, limit: float | None) -> Observation:
+    """The program keeps the terminal. After `limit` seconds it is stopped, as Ctrl-C would."""
+    env = with_package_path(environment.current()) | {variables.WATCH: str(folder), variables.MODE: AUTO.name}
+    observation = Observation([], 0.0)
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", "kernelfold", "exec", "--", *command], env=env
+    ) as process:
+        try:
+            fault = Outcome(process.wait(limit)).fault()
+            observation.failure = fault.reason if fault else ""
+        except subprocess.TimeoutExpired:
+            observation.was_stopped = True
+            _stop(process)
+        except KeyboardInterrupt:
+            observation.was_interrupted = True
+            # `wait` has given it a moment to act on the terminal's own signal.
+            _stop(process)
+    ended = time.monotonic()
+
+    accounts: list[Account] = [pickle.loads(path.read_bytes()) for path in folder.glob("*.account")]
+    usages = [usage for account in accounts for usage in account.usages if usage.launches]
+    for usage in usages:
+        counts, most = usage.counts(), max(usage.launches // _LAUNCHES_A_VALUE, 1)
+        usage.give_up(name for name in usage.arguments if counts.get(name, 0) > most)
+    kernels = [Kernel(name, same) for name, same in partition(usages, lambda usage: usage.kernel).items()]
+    observation.kernels = sorted(kernels, key=lambda kernel: -kernel.seconds)
+    if accounts:
+        began, overhead = min(each.began for each in accounts), max(each.overhead for each in accounts)
+        observation.seconds, observation.device = ended - began - overhead, accounts[0].device
+    return observation
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    process.send_signal(signal.SIGINT)
+    try:
+        process.wait(_GRACE_SECONDS)
+    except (subprocess.TimeoutExpired, KeyboardInterrupt):
+        process.kill()

@@ -1,0 +1,48 @@
+"""The least that must be folded for a gain, without trying every subset."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+Names = frozenset[str]
+#: This says whether folding the first names is faster than folding the second by more than a factor.
+Beats = Callable[[Names, Names, float], bool]
+
+#: A smaller set may be this much slower than the whole,
+_SLACK = 1.02
+#: and each of its members must be worth this much.
+_WORTH = 1.01
+
+
+def shrink(groups: Sequence[Sequence[str]], beats: Beats) -> Iterator[Names]:
+    """Yield ever smaller sets that are as good as all the names. Earlier groups are given up first.
+
+    It takes away rather than adds, and so keeps names that pay only together. Where a group cannot go, it
+    tries each half: about 2 k log2(n / k) sets, for k names that matter among n.
+    """
+    whole = kept = frozenset(name for group in groups for name in group)
+    too_slow: list[Names] = []
+
+    def is_enough(names: Names) -> bool:
+        if any(names <= known for known in too_slow):
+            return False
+        if beats(whole, names, _SLACK):
+            too_slow.append(names)
+            return False
+        return True
+
+    if whole and is_enough(frozenset()):
+        yield frozenset()
+        return
+    waiting = [group for group in groups if group]
+    while waiting:
+        group = waiting.pop(0)
+        if is_enough(kept.difference(group)):
+            kept = kept.difference(group)
+            yield kept
+        elif len(group) > 1:
+            waiting[:0] = [group[: len(group) // 2], group[len(group) // 2 :]]
+
+    # A name may have stayed only because others had used up the slack.
+    for name in sorted(kept) if len(kept) > 1 else ():
+        if not beats(kept, kept - {name}, _WORTH):
+            kept -= {name}
+            yield kept

@@ -1,0 +1,179 @@
+"""The findings as people read them, and as JSON."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from kernelfold import variables
+from kernelfold.advice.advisor import OUT_OF_TIME, Finding
+from kernelfold.advice.observe import Observation
+from kernelfold.analysis.groups import partition
+from kernelfold.analysis.wording import duration, factor, listed, multiple
+from kernelfold.protocol.specialize import spell_specialize
+from kernelfold.runtime.foldables import LAUNCH_SIZES
+from kernelfold.runtime.pairing.outputs import Agreement
+from kernelfold.tables import Table, cells, plain_lines
+
+FORMAT = 1
+
+_OUTPUTS = {
+    Agreement.SAME_BITS: "the same bits",
+    Agreement.WITHIN_ROUNDING: "the same, but for the rounding of atomic sums",
+    Agreement.BUT_FOR_ORDER: "the same, but for arrays whose order atomics decide, which were not compared",
+    Agreement.CLOSE: "nearly the same, but not the same bits",
+    Agreement.UNREPEATABLE: "not checked, as generic code does not repeat its own; it may have a race",
+    Agreement.DIFFERENT: "DIFFERENT from the generic code's, so do not fold",
+}
+#: With less of the program's time in kernels, that is the answer.
+_LITTLE = 0.1
+
+
+def lines(command: Sequence[str], observation: Observation, findings: list[Finding]) -> Iterator[str]:
+    script, paying = command[0], [finding for finding in findings if finding.pays]
+    if ending := _ending(observation):
+        yield f"{script} {ending}{'. These are the findings so far.' if findings else ' before any launch.'}"
+    elif not findings:
+        yield f"{script} launched no kernel, so there is nothing to fold."
+    if not findings:
+        return
+    yield (
+        f"Kernels are {_kernels_share(observation):.0%} of this program's time: "
+        f"{duration(observation.kernel_seconds, 2)} of {duration(_whole(observation), 2)} on "
+        f"{observation.device}, not counting compiling or importing Numba."
+    )
+    yield from ["", *plain_lines(_table(observation, findings)), ""]
+    yield from _remarks(findings)
+    if paying:
+        yield from _to_paste(command, observation, paying)
+        yield from ["", _effect(observation, findings)]
+    elif any(finding.speedup for finding in findings):
+        is_complete = all(finding.speedup or finding.is_minor for finding in findings)
+        yield f"Nothing {'here' if is_complete else 'that was tried'} is worth folding."
+    if _kernels_share(observation) < _LITTLE:
+        yield "No change to the kernels can gain much: the time goes elsewhere."
+
+
+def _ending(observation: Observation) -> str:
+    if observation.was_interrupted:
+        return "was interrupted"
+    if observation.was_stopped:
+        return "was stopped at half of the budget"
+    return observation.failure and f"failed ({observation.failure})"
+
+
+def _whole(observation: Observation) -> float:
+    """Streams and processes can run kernels side by side, for longer in all than the program took."""
+    return max(observation.seconds, observation.kernel_seconds, 1e-9)
+
+
+def _kernels_share(observation: Observation) -> float:
+    return observation.kernel_seconds / _whole(observation)
+
+
+def _table(observation: Observation, findings: list[Finding]) -> Table:
+    rows = []
+    for finding in findings:
+        kernel, payback = finding.kernel, finding.payback_launches
+        row = [kernel.name, f"{kernel.seconds / _whole(observation):.0%}", f"{kernel.launches:,}"]
+        row += [factor(finding.speedup) if finding.speedup else "-"]
+        if payback is None:
+            row += ["-", "-", "-", "nothing" if finding.speedup else "not tried"]
+        else:
+            row += [duration(finding.compile_seconds, 2), f"{payback:,}"]
+            row += ["yes" if kernel.launches >= payback else "no"]
+            row += [", ".join(finding.arguments) or "launch sizes alone"]
+        rows.append(cells(row))
+    header = [
+        "Kernel",
+        "Time",
+        "Launches",
+        "Speedup (95%)",
+        "Compiling",
+        "Pays back after",
+        "In this run",
+        "Fold",
+    ]
+    return Table("", header, rows, labels=1, remarks=True)
+
+
+def _remarks(findings: list[Finding]) -> Iterator[str]:
+    checked = [each for each in findings if each.pays or each.agreement is Agreement.DIFFERENT]
+    for agreement, same in partition(checked, lambda finding: finding.agreement).items():
+        assert agreement
+        yield f"Folded output of {_names(same)}: {_OUTPUTS[agreement]}."
+    for finding in findings:
+        kernel = finding.kernel
+        if kernel.changing and not finding.is_minor:
+            yield f"In {kernel.name}, these keep changing: {', '.join(kernel.changing)}."
+        if finding.pays and finding.may_be_reducible:
+            yield f"For {kernel.name}, {OUT_OF_TIME} before all smaller sets were tried."
+    for why, same in partition(
+        (each for each in findings if each.untried), lambda each: each.untried
+    ).items():
+        remedy = "; give a larger --budget" if why == OUT_OF_TIME else ""
+        yield f"Not tried: {_names(same)}, as {why}{remedy}."
+
+
+def _names(findings: list[Finding]) -> str:
+    return listed([finding.kernel.name for finding in findings])
+
+
+def _to_paste(command: Sequence[str], observation: Observation, paying: list[Finding]) -> Iterator[str]:
+    wanted = {finding.kernel.name: finding.arguments for finding in paying if finding.arguments}
+    yield ""
+    if wanted:
+        yield "For a kernel made with kf.jit:"
+    for name, arguments in wanted.items():
+        quoted = ", ".join(f'"{argument}"' for argument in arguments)
+        yield f"  specialize=({quoted}{',' if len(arguments) == 1 else ''})    # {name}"
+    options = [word for text in spell_specialize(wanted) for word in ("--specialize", text)]
+    prefix = f"{variables.DIMS}=0 " if observation.changing_sizes else ""
+    yield "For an unmodified script:"
+    yield f"  {prefix}{shlex.join(['kernelfold', 'exec', *(options or ['--mode', 'jit']), *command])}"
+    if prefix:
+        yield f"Set {prefix}either way: launch sizes keep changing in {listed(observation.changing_sizes)}."
+
+
+def _effect(observation: Observation, findings: list[Finding]) -> str:
+    whole, saved = _whole(observation), sum(finding.saved_seconds for finding in findings)
+    # `jit` mode compiles the other kernels too, once for each launch size that it folds.
+    sizes = () if observation.changing_sizes else LAUNCH_SIZES
+    others = (usage for finding in findings if not finding.pays for usage in finding.kernel.usages)
+    compiling = sum(usage.build_seconds * usage.versions(sizes) for usage in others)
+    compiling += sum(finding.compile_seconds for finding in findings if finding.pays)
+    warm, cold = (multiple(whole / (whole - saved + cost)) for cost in (0, compiling))
+    return (
+        f"The whole program would be about {warm}× as fast, and save {duration(saved, 2)} a run, with its "
+        f"code in the stored cache. The run that fills the cache compiles for about "
+        f"{duration(compiling, 2)}, and would be {cold}× as fast."
+    )
+
+
+def as_json(observation: Observation, findings: list[Finding]) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "kernels": [_entry(finding) for finding in findings],
+        "device": observation.device,
+        "program_seconds": observation.seconds,
+        "ending": _ending(observation),
+    }
+
+
+def _entry(finding: Finding) -> dict[str, Any]:
+    kernel, speedup = finding.kernel, finding.speedup
+    return {
+        "name": kernel.name,
+        "launches": kernel.launches,
+        "seconds": kernel.seconds,
+        "fold": finding.arguments if finding.pays else [],
+        "speedup": speedup and speedup.value,
+        "low": speedup and speedup.low,
+        "high": speedup and speedup.high,
+        "compile_seconds": speedup and finding.compile_seconds,
+        "payback_launches": finding.payback_launches,
+        "fold_launch_sizes": finding.pays and finding.folds_sizes,
+        "steady": kernel.steady,
+        "changing": kernel.changing,
+        "output": finding.agreement and finding.agreement.name.lower(),
+        "untried": finding.untried,
+    }

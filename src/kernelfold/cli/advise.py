@@ -1,0 +1,75 @@
+"""`kernelfold advise`: find what to fold in a script, and what that gains."""
+
+import argparse
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from kernelfold import environment, variables
+from kernelfold.cli import common
+from kernelfold.errors import UsageError
+from kernelfold.files import write_text
+from kernelfold.text import printable
+
+#: Without a budget the script runs to its end, and measuring then takes at most so long.
+_USUAL_SECONDS = 90.0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "kernelfold advise",
+        usage="%(prog)s [OPTIONS] SCRIPT [ARGS ...]",
+        description="Run a script once, and find the least to fold in each kernel, and what that gains.",
+    )
+    parser.add_argument(
+        "--budget",
+        type=common.seconds,
+        metavar="SECONDS",
+        help=f"in all; the script is stopped at half (default: its own time, and {_USUAL_SECONDS:g} s)",
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the findings there too")
+    common.add_machine_to_run_on(parser)
+    common.add_script(parser)
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    start, parser = time.monotonic(), _parser()
+    options = parser.parse_args(argv)
+    command, path = common.script_to_run(parser, options)
+    if options.json and (options.json.is_dir() or (options.json.exists() and options.json.samefile(path))):
+        raise UsageError(f"--json {options.json}: that is a folder or the script; name a file to write")
+    if options.machine:
+        environment.export(variables.MACHINE, options.machine)
+    environment.read_settings()
+
+    from kernelfold.advice import wording
+    from kernelfold.advice.advisor import Finding, advise
+    from kernelfold.advice.observe import observe
+
+    def tell(text: str) -> None:
+        print(f"[{time.monotonic() - start:3.0f} s] {printable(text)}", file=sys.stderr, flush=True)
+
+    budget = options.budget and min(options.budget, 1e6)
+    with tempfile.TemporaryDirectory(prefix="kernelfold-", ignore_cleanup_errors=True) as folder:
+        tell(f"running {command[0]}")
+        observation = observe(command, Path(folder), budget and budget / 2)
+        findings = [Finding(kernel, "the work was interrupted") for kernel in observation.kernels]
+        is_interrupted = observation.was_interrupted
+        try:
+            if not is_interrupted:
+                advise(
+                    observation,
+                    findings,
+                    start + budget if budget else time.monotonic() + _USUAL_SECONDS,
+                    tell,
+                )
+        except KeyboardInterrupt:
+            is_interrupted = True
+    print("", *map(printable, wording.lines(command, observation, findings)), sep="\n")
+    if options.json:
+        write_text(options.json, json.dumps(wording.as_json(observation, findings), indent=1) + "\n")
+    return 130 if is_interrupted else 1 if observation.failure else 0

@@ -1,0 +1,122 @@
+"""A second Python process that calls functions on request, and ends as soon as its starter does.
+
+Work goes there if it would hold the interpreter's lock, may crash or hang, or must be repeated in a new
+address space. Requests and answers are pickles.
+"""
+
+import contextlib
+import os
+import pickle
+import pkgutil
+import queue
+import select
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, BinaryIO, Self
+
+from kernelfold import environment
+from kernelfold.errors import KernelfoldError
+from kernelfold.layout import with_package_path
+
+
+class HelperFailure(KernelfoldError):
+    """The process has ended without an answer."""
+
+
+class HelperTimeout(HelperFailure):
+    """It gave no answer in time, and has been ended."""
+
+
+class Helper:
+    def __init__(self, env: environment.Env | None = None, detached: bool = False) -> None:
+        """A `detached` one is no child of this process, so that a program's `os.wait` never meets it."""
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, *["detached"] * detached],
+            env=with_package_path(environment.current() if env is None else env),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        assert self._process.stdin and self._process.stdout
+        self._requests, self._answers = self._process.stdin, self._process.stdout
+        if detached:
+            self._process.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def call(self, function: Callable[..., Any] | str, *arguments: Any, timeout: float | None = None) -> Any:
+        """Return what the function does. A text such as "module:name" spares this process the import."""
+        try:
+            pickle.dump((function, arguments), self._requests)
+            self._requests.flush()
+            if not select.select([self._answers], [], [], timeout and max(timeout, 0))[0]:
+                self.close()
+                raise HelperTimeout("its process gave no answer in time")
+            result, error = pickle.load(self._answers)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            self.close()
+            status = self._process.returncode
+            cause = signal.strsignal(-status) if status < 0 else f"exit code {status}"
+            raise HelperFailure(f"its process ended{f' ({cause})' if status else ''}") from None
+        if error:
+            raise KernelfoldError(error)
+        return result
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._requests.close()
+        self._answers.close()
+        if self._process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+
+    def disown(self) -> None:
+        """In a forked child, let go of the pipes, which would keep the parent's helper alive."""
+        # Closing the files would take their locks, which a thread of the parent's may hold.
+        with open(os.devnull, "r+b") as nowhere, contextlib.suppress(ValueError):
+            for pipe in (self._requests, self._answers):
+                os.dup2(nowhere.fileno(), pipe.fileno(), inheritable=False)
+
+
+def _serve() -> None:
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    with open(os.devnull, "r+b") as nowhere:
+        os.dup2(nowhere.fileno(), 0)
+        os.dup2(nowhere.fileno(), 1)
+    waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, waiting), daemon=True).start()
+    while True:
+        function, arguments = waiting.get()
+        try:
+            answer = (
+                (pkgutil.resolve_name(function) if isinstance(function, str) else function)(*arguments),
+                "",
+            )
+        except Exception as error:
+            answer = None, str(error) if isinstance(error, KernelfoldError) else repr(error)
+        pickle.dump(answer, answers)
+        answers.flush()
+
+
+def _listen(requests: BinaryIO, waiting: queue.SimpleQueue[Any]) -> None:
+    """The pipe closes however the starter ends, and then no work is worth finishing."""
+    try:
+        while True:
+            waiting.put(pickle.load(requests))
+    finally:
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    if "detached" in sys.argv and os.fork():
+        os._exit(0)
+    _serve()

@@ -1,0 +1,81 @@
+"""Whether two versions of a kernel make the same output from one launch's input."""
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from kernelfold.backends.base import Device
+from kernelfold.protocol.closeness import close
+from kernelfold.protocol.recording import Freedom, tolerance
+from kernelfold.runtime.pairing.replay import Accesses, Extent, Operand, Snapshot, merged
+
+
+class Agreement(enum.IntEnum):
+    """The best comes first, so that the greatest of several speaks for all."""
+
+    SAME_BITS = enum.auto()
+    #: Atomic additions round differently from run to run, and the sums are close.
+    WITHIN_ROUNDING = enum.auto()
+    #: What differs is in an order that atomic operations decide.
+    BUT_FOR_ORDER = enum.auto()
+    #: Reals differ, but by no more than the driver's output check allows.
+    CLOSE = enum.auto()
+    #: The baseline does not repeat its own output.
+    UNREPEATABLE = enum.auto()
+    DIFFERENT = enum.auto()
+
+
+def compare_outputs(
+    device: Device,
+    accesses: Accesses,
+    operands: Sequence[Operand],
+    stream: Any,
+    baseline: Callable[[], None],
+    variant: Callable[[], None],
+) -> Agreement:
+    """Run both from the memory as it is now, and leave it so."""
+    written = [
+        (extent, dtype, accesses.written[at])
+        for at, (extent, dtype) in enumerate(operands)
+        if extent and at in accesses.written
+    ]
+    snapshot = Snapshot(device, merged(extent for extent, _, _ in written), stream)
+
+    def output(run: Callable[[], None]) -> list[np.ndarray]:
+        try:
+            run()
+            return [download(device, extent, stream) for extent, _, _ in written]
+        finally:
+            snapshot.restore()
+            device.synchronize()
+
+    def agreement(run: Callable[[], None]) -> Agreement:
+        arrays = zip(output(run), expected, written, strict=True)
+        found = (_agreement(ours, theirs, dtype, freedom) for ours, theirs, (_, dtype, freedom) in arrays)
+        return max(found, default=Agreement.SAME_BITS)
+
+    expected = output(baseline)
+    result = agreement(variant)
+    if result is Agreement.DIFFERENT and agreement(baseline) is Agreement.DIFFERENT:
+        return Agreement.UNREPEATABLE
+    return result
+
+
+def download(device: Device, extent: Extent, stream: Any) -> np.ndarray:
+    low, high = extent
+    content = np.empty(high - low, np.uint8)
+    device.copy(content.ctypes.data, low, content.size, "to_host", stream)
+    return content
+
+
+def _agreement(actual: np.ndarray, expected: np.ndarray, dtype: np.dtype, freedom: int) -> Agreement:
+    if np.array_equal(actual, expected):
+        return Agreement.SAME_BITS
+    if freedom & Freedom.ORDER:
+        return Agreement.BUT_FOR_ORDER
+    allowed = tolerance(dtype.name, freedom) if actual.size % dtype.itemsize == 0 else 0
+    if allowed and close(actual.view(dtype), expected.view(dtype), allowed).all():
+        return Agreement.WITHIN_ROUNDING if freedom else Agreement.CLOSE
+    return Agreement.DIFFERENT

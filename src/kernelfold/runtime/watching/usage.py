@@ -1,0 +1,90 @@
+"""How a kernel was launched, in bounded memory."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernelfold.runtime.foldables import Combination, Values
+from kernelfold.runtime.policy import MOST_SPECIALIZATIONS
+from kernelfold.runtime.tally import Tally
+
+#: What takes more values than this keeps changing.
+MOST_VALUES = 8
+
+
+@dataclass
+class Case:
+    """The launches that agree in all that does not keep changing."""
+
+    tally: Tally = field(default_factory=lambda: Tally("", is_replayed=False))
+    #: This file has a `Capture` of one of them.
+    capture: Path | None = None
+
+    @property
+    def seconds(self) -> float:
+        return self.tally.nanoseconds / 1e9
+
+
+@dataclass
+class Usage:
+    """The launches of one overload in one launch class."""
+
+    kernel: str
+    #: These arguments can be folded, and those of them are arrays.
+    arguments: list[str]
+    arrays: set[str]
+    build_seconds: float
+    cases: dict[Combination, Case] = field(default_factory=dict)
+    changing: set[str] = field(default_factory=set)
+    #: This says why a launch was not captured, if one was not.
+    obstacle: str = ""
+
+    def combination(self, values: Values) -> Combination:
+        return tuple([item for item in values.items() if item[0] not in self.changing])
+
+    def counts(self) -> dict[str, int]:
+        """Return how many values each name has taken, but for those that keep changing."""
+        return {column[0][0]: len(set(column)) for column in zip(*self.cases, strict=True)}
+
+    def too_varied(self) -> str | None:
+        """Return the name that has the most values, if `jit` mode would compile too often for it."""
+        counts = self.counts()
+        name = max(counts, key=counts.__getitem__, default=None)
+        return (
+            name if name and (counts[name] > MOST_VALUES or len(self.cases) > MOST_SPECIALIZATIONS) else None
+        )
+
+    def give_up(self, names: Iterable[str]) -> None:
+        """Merge the cases that differ only in these. The costliest capture stands for each."""
+        self.changing.update(names)
+        earlier, self.cases = self.cases, {}
+        for combination, case in sorted(earlier.items(), key=lambda item: -item[1].seconds):
+            merged = self.cases.setdefault(self.combination(dict(combination)), case)
+            if merged is not case:
+                merged.tally.launches += case.tally.launches
+                merged.tally.nanoseconds += case.tally.nanoseconds
+                if merged.capture and case.capture:
+                    case.capture.unlink(missing_ok=True)
+                merged.capture = merged.capture or case.capture
+
+    def versions(self, names: Collection[str]) -> int:
+        """Return how many binaries it takes to fold these."""
+        if self.changing.intersection(names):
+            return MOST_SPECIALIZATIONS
+        return len({tuple(item for item in each if item[0] in names) for each in self.cases})
+
+    @property
+    def launches(self) -> int:
+        return sum(case.tally.launches for case in self.cases.values())
+
+
+@dataclass
+class Account:
+    """What one process leaves, as a pickle."""
+
+    device: str
+    #: By the system's monotonic clock, the program's own work began then.
+    began: float
+    #: It would not have spent these seconds on its own, once built: they went to compiling and to watching.
+    overhead: float = 0.0
+    usages: list[Usage] = field(default_factory=list)

@@ -1,0 +1,52 @@
+"""The search for the smallest set, on made-up times."""
+
+import math
+
+import pytest
+
+from kernelfold.advice.search import shrink
+from kernelfold.runtime.watching.usage import Case, Usage
+
+NUMBERS = [f"n{at}" for at in range(16)]
+
+
+def smallest(speedup, shapes=(), numbers=NUMBERS):
+    tried = set()
+
+    def beats(names, others, factor):
+        tried.add(others)
+        return speedup(names) > factor * speedup(others)
+
+    found = [frozenset([*shapes, *numbers]), *shrink([list(shapes), numbers], beats)][-1]
+    return sorted(found), len(tried)
+
+
+@pytest.mark.parametrize("pair", [("n0", "n15"), ("n3", "n4"), ("n7", "n8")])
+def test_a_pair_that_pays_only_together_is_found_in_few_tries(pair):
+    found, tries = smallest(lambda names: 2 if names >= set(pair) else 1)
+    assert found == sorted(pair) and tries <= 16
+
+
+def test_launch_sizes_that_do_it_all_take_one_try():
+    assert smallest(lambda names: 2) == ([], 1)
+
+
+def test_a_number_is_preferred_to_a_shape_that_would_do_as_well():
+    assert smallest(lambda names: 2 if names & {"x", "n5"} else 1, shapes=["x", "y"])[0] == ["n5"]
+
+
+def test_small_gains_are_kept_if_they_add_up_and_are_each_worth_having():
+    gains = dict.fromkeys(NUMBERS[:6], 1.015) | {"n9": 1.5, "n14": 1.008, "n15": 1.008}
+    found, _ = smallest(lambda names: math.prod(gains.get(name, 1) for name in names))
+    assert "n9" in found and len(set(found) & set(NUMBERS[:6])) == 5 == len(found) - 1
+
+
+def test_an_account_stays_small_and_loses_no_launch():
+    usage = Usage("k", ["n", "way", "step"], set(), 0.1)
+    for step in range(10_000):
+        values = {"n": (5,), "way": (step % 3,), "step": (step,)}
+        usage.cases.setdefault(usage.combination(values), Case()).tally.launches += 1
+        while name := usage.too_varied():
+            usage.give_up([name])
+    assert (usage.changing, usage.counts(), usage.launches) == ({"step"}, {"n": 1, "way": 3}, 10_000)
+    assert (usage.versions(["n"]), usage.versions(["n", "way"])) == (1, 3)

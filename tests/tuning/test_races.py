@@ -1,0 +1,101 @@
+"""`kernelfold tune` on Python programs whose variants share a process."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from kernelfold.results import load_records
+
+#: TURNS sets the work, by a module of the program's own. With 3 it is wrong, and with 4 it crashes.
+PROGRAM = """
+import math, os
+import numpy as np
+import kernelfold as kf
+from kernelfold import cuda
+from knobs import TURNS
+
+@kf.jit
+def work(out, turns):
+    total = 0.5
+    for _ in range(turns):
+        total = math.sin(total + cuda.grid(1))
+    out[cuda.grid(1)] = total
+
+with open("log", "a") as log:
+    print(os.getpid(), file=log)
+if TURNS == 4:
+    os.abort()
+out, turns = kf.device_array(2048), TURNS
+{}
+turns = 1
+kf.check("size", out.size + (TURNS == 3))
+"""
+SAMPLED = 'kf.sample("work", lambda: work[8, 256](out, turns), max_samples=3)'
+
+
+@pytest.fixture
+def tune(kernelfold):
+    def run(launches, values, *flags, knobs='kf.parameter("TURNS", 200)'):
+        Path("program.py").write_text(PROGRAM.format(launches))
+        Path("knobs.py").write_text(f"import os, sys\nimport kernelfold as kf\nTURNS = {knobs}\n")
+        Path("tuning.toml").write_text(
+            f'[benchmark.k]\nprogram = "program.py"\ntune.parameters.TURNS = {values}'
+        )
+        result = kernelfold("tune", "-m", "cpu", "-r", 2, *flags)
+        assert result.code == 0, result.out + result.err
+        (result.search,) = json.loads(next(Path("results").glob("*-tuning-*.json")).read_text())["searches"]
+        result.scores = {each["variant"]: each["score"] for each in result.search["finalists"]}
+        return result
+
+    return run
+
+
+def test_variants_race_at_their_sample_and_share_a_kernel_that_they_do_not_change(tune, kernelfold):
+    result = tune(SAMPLED, [3, 4, 10, 2000])
+    assert list(result.scores) == ["turns_10", "base", "turns_2000"]
+    assert result.scores["turns_10"] > 2 > 0.5 > result.scores["turns_2000"]
+    failed = {each["variant"]: (each["status"], each["reason"]) for each in result.search["failed"]}
+    assert failed == {
+        "turns_3": ("wrong", "size is 2049, but 2048 in base's output"),
+        "turns_4": ("failed", "its process ended (Aborted)"),
+    }
+    origins = {
+        (record.labels["variant"], binary["origin"])
+        for record in load_records(Path("results/tuning"))
+        for binary in record.specializations
+    }
+    assert {variant for variant, origin in origins if origin == "compiled"} == {"base"}
+
+    log = Path("log").read_text()
+    assert tune(SAMPLED, [3, 4, 10, 2000], "--resume").search == result.search
+    assert Path("log").read_text() == log
+
+
+def test_a_program_that_samples_nothing_races_by_whole_runs(tune):
+    result = tune("work[8, 256](out, turns)", [10])
+    assert "by the time of KernelTime" in result.out and result.scores["turns_10"] > 2
+    assert len(set(Path("log").read_text().split())) == 3
+
+
+def test_a_program_that_keeps_state_gets_a_process_for_each_run(tune):
+    knobs = 'vars(sys).get("turns") or vars(sys).setdefault("turns", kf.parameter("TURNS", 200))'
+    result = tune(SAMPLED, [10], "-r", 1, knobs=knobs)
+    assert "a process of its own, as a second run in one process differs" in result.out
+    assert result.scores["turns_10"] > 2
+
+
+def test_analyze_says_why_tune_saved_another_variant(kernelfold, write_csv):
+    path = write_csv(
+        [{"Variant": name, "Time": time} for name, time in (("base", 4), ("a_1", 1), ("a_2", 2))]
+    )
+
+    def said(**scores):
+        finalists = [{"variant": name, "score": score} for name, score in scores.items()]
+        summary = {"format": 1, "benchmark": "scan", "searches": [{"point": {}, "finalists": finalists}]}
+        path.with_suffix(".json").write_text(json.dumps(summary))
+        return kernelfold("analyze", path).out
+
+    assert "tune saved" not in said(a_1=3, a_2=2)
+    assert "tune saved a_2, where analyze ranks a_1 first: in the finals" in said(a_2=2.1, a_1=2)
+    assert "did not get it into the finals" in said(a_2=2, base=1)
