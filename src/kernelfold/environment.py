@@ -91,7 +91,7 @@ def read_settings(env: Mapping[str, str] = os.environ) -> Settings:
     return Settings(
         mode=AOT if building else mode,
         machine=_choice(env, variables.MACHINE, variables.MACHINES),
-        threads=_whole_number(env, variables.THREADS, 4096) or _usable_cores(),
+        threads=_whole_number(env, variables.THREADS, 4096) or usable_cores(),
         threads_named=variables.THREADS in env,
         fold_arguments=_switch(env, variables.ARGS, True),
         fold_dimensions=_switch(env, variables.DIMS, True),
@@ -144,7 +144,7 @@ def _whole_number(env: Mapping[str, str], name: str, most: int) -> int | None:
     return int(text)
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     """A container's quota counts: more threads than that would only be throttled."""
     cores = len(os.sched_getaffinity(0))
     try:

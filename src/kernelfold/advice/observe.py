@@ -66,7 +66,7 @@ class Kernel:
 class Observation:
     #: The costliest comes first.
     kernels: list[Kernel]
-    #: This is the program's own time: without starting Python and Numba, compiling, or being watched.
+    #: This is the program's own time: without importing Numba, compiling, or being watched.
     seconds: float
     device: str = ""
     #: This says how the program failed, if it did.
@@ -80,7 +80,7 @@ class Observation:
 
     @property
     def changing_sizes(self) -> list[str]:
-        """Return the costly kernels that `jit` mode would compile again and again if it folded launch sizes."""
+        """Return the costly kernels that `jit` mode would keep compiling if it folded launch sizes."""
         changing = (kernel for kernel in self.kernels if set(LAUNCH_SIZES) & set(kernel.changing))
         return [kernel.name for kernel in changing if not self.is_minor(kernel)]
 

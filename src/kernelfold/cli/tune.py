@@ -131,7 +131,7 @@ def _tune(problems: list[Problem], args: argparse.Namespace) -> int:
     write_views(sweep.results_dir, sweep.id)
 
     if args.budget and costs.spent > 1.1 * args.budget:
-        _say(f"warning: this took {costs.spent:.0f} s: base, one variant and the finals always run")
+        _say(f"warning: this took {costs.spent:.0f} s: base, the first variants and the finals always run")
     for name, path in written.items():
         has_winner = any(search.has_winner for search in searches[name])
         _say(*_disagreements(path) if has_winner else ())

@@ -37,6 +37,12 @@ class CostLog:
         record = saved_record(self.sweep, run) or self._runner.save(racer.try_out(run))
         return record, self._charge(run, record, start)
 
+    def check_ahead(self, racer: Racer, runs: Sequence[PlannedRun], base: Record) -> None:
+        name, start = f"{runs[0].experiment.id}-ahead", self._clock()
+        if name not in self._costs:
+            racer.check_ahead(runs, base)
+        self.spent += self._logged(name, self._clock() - start)
+
     def race(
         self, racer: Racer, runs: Sequence[PlannedRun], base: Record, timed_by: str, is_fresh: bool
     ) -> tuple[list[Record], float, float]:

@@ -83,17 +83,22 @@ class Search:
     def _first_looks(self) -> None:
         trials, space = self.trials, self.trials.problem.space
         first_runs = {workload: runs[0] for workload, runs in trials.processes[BASE].items()}
-        look_costs = [sum(process.cost for process in first_runs.values())]
+        costs = [sum(process.cost for process in first_runs.values())]
         order = sorted(
             self._weights, key=lambda workload: -self._weights[workload] / first_runs[workload].cost
         )
-        for count, choice in enumerate(self._draws(), 1):
+        draws, counter = self._draws(), itertools.count(1)
+        while batch := list(itertools.islice(draws, trials.width)):
             before = self._spent
-            self.tell(f"{count:>5}  {space.name(choice)}: {self._look(choice, order)}")
-            look_costs.append(self._spent - before)
-            if count % _VARIANTS_BETWEEN_BASES == 0:
-                trials.rounds([BASE], 1, "")
-            if BASE in trials.failures or not self._affords(statistics.median_high(look_costs)):
+            trials.check_ahead(batch, order[0])
+            for choice, count in zip(batch, counter, strict=False):
+                self.tell(f"{count:>5}  {space.name(choice)}: {self._look(choice, order)}")
+                if count % _VARIANTS_BETWEEN_BASES == 0:
+                    trials.rounds([BASE], 1, "")
+                if BASE in trials.failures:
+                    return
+            costs.append(self._spent - before)
+            if not self._affords(statistics.median_high(costs)):
                 return
 
     def _look(self, choice: Choice, order: list[Workload]) -> str:
@@ -136,20 +141,23 @@ class Search:
             yield from order
             return
         pool: dict[Choice, None] = {}
+        drawn: list[Choice] = []
         for count in itertools.count():
             known = self._known()
+            # One that waits to be built with this one is taken for average, so that the two are not alike.
+            known = dict.fromkeys(drawn, statistics.fmean(known.values() or [1])) | known
             pool = {choice: None for choice in pool if choice not in known}
             fresh = (choice for choice in order if choice not in known)
             pool |= dict.fromkeys(itertools.islice(fresh, _POOL - len(pool)))
             if not pool:
                 return
             if count < _UNIFORM_FIRST or count % _UNIFORM_EVERY == 0:
-                yield next(iter(pool))
+                drawn.append(next(iter(pool)))
             else:
                 near = space.neighbours(max(known, key=known.__getitem__))
-                yield most_promising(
-                    space, known, [*pool, *(neighbour for neighbour in near if neighbour not in known)]
-                )
+                candidates = [*pool, *(neighbour for neighbour in near if neighbour not in known)]
+                drawn.append(most_promising(space, known, candidates))
+            yield drawn[-1]
 
     def _known(self) -> dict[Choice, float]:
         """Return the scores so far.

@@ -111,12 +111,23 @@ class Trials:
                 firsts.append((workload, record, cost))
                 why = _objection(record, names)
             if why:
+                self._racer.close()
                 self._racer, self.why_not_raced = None, why
         return firsts if self._racer else []
 
     @property
     def is_raced(self) -> bool:
         return self._racer is not None
+
+    @property
+    def width(self) -> int:
+        """Return how many variants can be built at once."""
+        return self._racer.width if self._racer else 1
+
+    def check_ahead(self, choices: Sequence[Choice], workload: Workload) -> None:
+        if self._racer and len(choices) > 1:
+            runs = [self._next_run(choice, workload) for choice in choices]
+            self.costs.check_ahead(self._racer, runs, self.references[workload])
 
     def measure(self, choice: Choice, workload: Workload) -> bool:
         """Time it once more. False if the variant has failed, now or before."""
