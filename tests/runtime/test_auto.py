@@ -32,7 +32,7 @@ def add(out, n, step):
 def program(tmp_path, monkeypatch):
     """Each `with` is a run of a program, and all share one stored cache."""
     monkeypatch.setattr(chooser, "_REVIEW_SECONDS", 0)
-    monkeypatch.setattr(Binary, "build_seconds", 0.25)
+    monkeypatch.setattr(Binary, "folding_seconds", 0.25)
 
     @contextlib.contextmanager
     def run(speedup=2.0, specialize=(), call=operator.call, **variables):

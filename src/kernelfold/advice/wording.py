@@ -139,7 +139,7 @@ def _effect(observation: Observation, findings: list[Finding]) -> str:
     # `jit` mode compiles the other kernels too, once for each launch size that it folds.
     sizes = () if observation.changing_sizes else LAUNCH_SIZES
     others = (usage for finding in findings if not finding.pays for usage in finding.kernel.usages)
-    compiling = sum(usage.build_seconds * usage.versions(sizes) for usage in others)
+    compiling = sum(usage.folding_seconds * usage.versions(sizes) for usage in others)
     compiling += sum(finding.compile_seconds for finding in findings if finding.pays)
     warm, cold = (multiple(whole / (whole - saved + cost)) for cost in (0, compiling))
     return (

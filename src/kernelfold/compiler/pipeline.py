@@ -30,9 +30,9 @@ class Binary(NamedTuple):
     seconds: float
 
     @property
-    def build_seconds(self) -> float:
-        """Return how long the back end took to make this generic code. Folding costs about as much."""
-        return float(self.code.metadata["build_seconds"])
+    def folding_seconds(self) -> float:
+        """Return about how long it will take to compile a folded version of this generic code."""
+        return float(self.code.metadata["folding_seconds"])
 
 
 class Stores:
@@ -105,11 +105,9 @@ class Pipeline:
         key, symbol = digest(self.key, launch_class), symbol_for(self.unit.name)
 
         def make() -> Artifact:
-            start = time.perf_counter()
-            code = self.compiler.compile(self.unit, self.prepared(launch_class), NOTHING_FOLDED, symbol)
-            # The text has one length, so that a build's size does not vary.
-            return Artifact(
-                code.data, code.metadata | {"build_seconds": f"{time.perf_counter() - start:.1e}"}
+            prepared = self.prepared(launch_class)
+            return timed_like_folding(
+                lambda: self.compiler.compile(self.unit, prepared, NOTHING_FOLDED, symbol)
             )
 
         code, seconds = self._stores.built(self.unit.name, f"{key}.generic", make)
@@ -135,6 +133,14 @@ class Pipeline:
         code = call(self.compiler.compile, self.unit, self.prepared(launch_class), folding, symbol)
         self.cache.put(_name_in_cache(key), code)
         return Binary(self.unit, code, symbol, key, "compiled", time.perf_counter() - start)
+
+
+def timed_like_folding(stage: Callable[[], Artifact]) -> Artifact:
+    """Note a stage's time as that of folding, unless it has inherited an earlier stage's."""
+    start = time.perf_counter()
+    data, metadata = stage()
+    # The text has one length, so that a build's size does not vary.
+    return Artifact(data, {"folding_seconds": f"{time.perf_counter() - start:.1e}"} | metadata)
 
 
 def _name_in_cache(key: str) -> str:

@@ -6,6 +6,7 @@ from kernelfold.backends import cpuinfo
 from kernelfold.backends.cpu import host
 from kernelfold.compiler import versions
 from kernelfold.compiler.abi import Dim3
+from kernelfold.compiler.pipeline import timed_like_folding
 from kernelfold.compiler.roles import Compiler, Folding, LaunchClass, Target
 from kernelfold.compiler.store import Artifact
 from kernelfold.compiler.unit import Unit
@@ -40,7 +41,8 @@ class CpuCompiler(Compiler):
     def prepare(self, unit: Unit, launch_class: LaunchClass) -> Artifact:
         from kernelfold.backends.cpu.prepare import prepare
 
-        return prepare(unit, self.isa, launch_class, self.path == "vector")
+        # Folded code is vectorised anew too, and is often far smaller than the generic code.
+        return timed_like_folding(lambda: prepare(unit, self.isa, launch_class, self.path == "vector"))
 
     def compile(self, unit: Unit, prepared: Artifact, folding: Folding, symbol: str) -> Artifact:
         from kernelfold.backends.cpu.fold import compile_folded

@@ -26,7 +26,7 @@ class Chooser:
     def __init__(self, versions: Versions, named: list[str], state: Session) -> None:
         """The arguments that `specialize` has `named` are tried first."""
         self._versions, self._named, self._lock = versions, named, state.lock
-        self._cost = versions.build_seconds + _START_SECONDS
+        self._cost = versions.folding_seconds + _START_SECONDS
         self._watch = Watch(versions.foldables)
         self._remember = self._watch.latest.append
         #: These are the kernel time, in nanoseconds, at which the watch's stretch and period began.

@@ -36,7 +36,7 @@ class Versions:
         self._pipeline = pipeline = overload.policy.pipeline
         self.foldables = Foldables(overload.frontend.spec, pipeline, state.settings)
         generic = pipeline.generic(launch_class)
-        self.build_seconds = generic.build_seconds
+        self.folding_seconds = generic.folding_seconds
         self.generic = overload.load(generic, {}, functools.partial(self._recorder, None))
         #: This is the kernel time so far, of all the versions.
         self.nanoseconds = 0

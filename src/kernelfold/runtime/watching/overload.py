@@ -100,7 +100,7 @@ class WatchedOverload(Overload):
         generic = pipeline.generic(version.launch_class)
         program, ledger = self.load(generic, {}), _ledger_of(state)
         foldables = Foldables(spec, pipeline, state.settings)
-        usage = Usage(spec.name, foldables.arguments, foldables.arrays, generic.build_seconds)
+        usage = Usage(spec.name, foldables.arguments, foldables.arrays, generic.folding_seconds)
         ledger.account.usages.append(usage)
         settings = state.settings._replace(machine=state.machine, watch=None)
 

@@ -33,7 +33,7 @@ class Usage:
     #: These arguments can be folded, and those of them are arrays.
     arguments: list[str]
     arrays: set[str]
-    build_seconds: float
+    folding_seconds: float
     cases: dict[Combination, Case] = field(default_factory=dict)
     changing: set[str] = field(default_factory=set)
     #: This says why a launch was not captured, if one was not.
