@@ -54,7 +54,7 @@ def refereed(program, kernels, folded):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-b", "--bench", nargs="+", metavar="NAME", help="default: those of benchmark.toml")
-    parser.add_argument("-r", "--rounds", type=int, default=15, help="paired runs of each set (default 15)")
+    parser.add_argument("-r", "--rounds", type=int, default=30, help="paired runs of each set (default 30)")
     args = parser.parse_args()
     print(f"{device_name('cpu')}, {THREADS} threads")
     columns = "seconds", "claimed", "advised", "by hand", "steady", "of best"

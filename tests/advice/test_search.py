@@ -36,7 +36,7 @@ def test_a_number_is_preferred_to_a_shape_that_would_do_as_well():
 
 
 def test_small_gains_are_kept_if_they_add_up_and_are_each_worth_having():
-    gains = dict.fromkeys(NUMBERS[:6], 1.015) | {"n9": 1.5, "n14": 1.008, "n15": 1.008}
+    gains = dict.fromkeys(NUMBERS[:6], 1.012) | {"n9": 1.5, "n14": 1.006, "n15": 1.006}
     found, _ = smallest(lambda names: math.prod(gains.get(name, 1) for name in names))
     assert "n9" in found and len(set(found) & set(NUMBERS[:6])) == 5 == len(found) - 1
 

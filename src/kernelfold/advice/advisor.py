@@ -24,13 +24,15 @@ _SEARCHED_CASES = 2
 #: A gain counts if it is this large, and the low end of its interval is above the other.
 _LEAST_GAIN, _LEAST_LOW = 1.03, 1.01
 #: In the search, a comparison takes between so many blocks of pairs, each of so many seconds.
-_FEWEST_BLOCKS, _MOST_BLOCKS, _BLOCK_SECONDS = 4, 24, 0.04
+_FEWEST_BLOCKS, _MOST_BLOCKS, _BLOCK_SECONDS = 4, 30, 0.03
 #: For the result, each process takes so long to start, and times a kernel for so long.
-_START_SECONDS, _PROCESS_SECONDS = 0.35, 0.2
+_START_SECONDS, _PROCESS_SECONDS = 0.35, 0.15
+#: Kernels share the time that is left by their cost, but each in turn may take this much of it.
+_LEAST_SECONDS = 12.0
 _PRECISION, _MOST_PROCESSES = 0.03, 15
 
 OUT_OF_TIME = "the budget ran out"
-_MINOR = f"it has under {LEAST_SHARE:.0%} of the kernel time"
+_MINOR = f"under {LEAST_SHARE:.0%} of the kernel time goes to each"
 
 
 @dataclass
@@ -88,7 +90,7 @@ def advise(observation: Observation, findings: list[Finding], deadline: float, t
                 raise HelperTimeout
             with Helper() as helper:
                 examination = _Examination(finding, not observation.changing_sizes, helper, deadline, tell)
-                examination.run(time.monotonic() + left * max(share, 0.5))
+                examination.run(time.monotonic() + max(left * share, min(left, _LEAST_SECONDS)))
         except HelperTimeout:
             finding.untried = OUT_OF_TIME
         except KernelfoldError as error:
@@ -109,7 +111,6 @@ class _Examination:
         known = set.intersection(*(set(usage.counts()) for usage in self._kernel.usages))
         self._sizes = frozenset(LAUNCH_SIZES) & known if with_sizes else frozenset()
         self._binaries: dict[tuple[int, Names], Binary] = {}
-        self._is_cold: list[bool] = []
 
     def run(self, soft_deadline: float) -> None:
         finding, kernel = self._finding, self._kernel
@@ -117,16 +118,12 @@ class _Examination:
             finding.untried = "all that could be folded keeps changing"
             return
         self._tell(f"{kernel.name}: folding all that is steady")
-        self._is_cold = [
-            self._call(replays.is_cold, case.capture, case.seconds / case.tally.launches)
-            for case in self._cases
-        ]
         launch_seconds = sum(case.seconds / case.tally.launches for case in self._cases)
-        a_process = _START_SECONDS + max(_PROCESS_SECONDS, 8 * launch_seconds)
+        a_process = _START_SECONDS + 2 * max(_PROCESS_SECONDS, 4 * launch_seconds)
         names = self._search(soft_deadline - FEWEST_IN_SEQUENCE * a_process)
 
         arguments = [name for name in kernel.steady if name in names]
-        self._tell(f"{kernel.name}: measuring {', '.join(arguments) or 'launch sizes'} in fresh processes")
+        self._tell(f"{kernel.name}: measuring in fresh processes")
         binaries = [self._binary(at, names) for at in range(len(self._cases))]
         finding.agreement = max(
             self._call(replays.agreement, case.capture, binary)
@@ -162,10 +159,14 @@ class _Examination:
         cases = range(min(_SEARCHED_CASES, len(self._cases)))
         variants = [self._binary(at, names) for at in cases]
         baselines = [None if others is None else self._binary(at, others) for at in cases]
+        if all(
+            one and one.code.data == other.code.data for one, other in zip(baselines, variants, strict=True)
+        ):
+            return False
         ratios: list[float] = []
         start = time.monotonic()
         while len(ratios) < _MOST_BLOCKS:
-            ratios.append(self._speedup(self._helper, baselines, variants, _BLOCK_SECONDS))
+            ratios.append(self._speedup(self._helper, baselines, variants, is_final=False))
             estimate = replicated(ratios, is_sequential=False)
             is_clear = len(ratios) >= _FEWEST_BLOCKS and not (estimate.low or 0) <= factor <= (
                 estimate.high or 0
@@ -181,7 +182,7 @@ class _Examination:
         timed = sum(case.seconds for case in self._cases) / self._kernel.seconds
         while True:
             with Helper() as helper:
-                speedup = self._speedup(helper, generic, binaries, _PROCESS_SECONDS)
+                speedup = self._speedup(helper, generic, binaries, is_final=True)
             ratios.append(1 / (timed / speedup + 1 - timed))
             estimate = replicated(ratios, is_sequential=True)
             is_late = time.monotonic() > soft_deadline - 1 or len(ratios) >= _MOST_PROCESSES
@@ -189,12 +190,14 @@ class _Examination:
                 return estimate
 
     def _speedup(
-        self, helper: Helper, baselines: list[Binary | None], variants: list[Binary], seconds: float
+        self, helper: Helper, baselines: list[Binary | None], variants: list[Binary], is_final: bool
     ) -> float:
         """Return the speedup of the first cases together. Each counts by its time in the program."""
         before = after = 0.0
-        for case, is_cold, *sides in zip(self._cases, self._is_cold, baselines, variants, strict=False):
-            given = case.capture, *sides, is_cold, seconds / len(variants)
+        seconds = (_PROCESS_SECONDS if is_final else _BLOCK_SECONDS) / len(variants)
+        for case, *sides in zip(self._cases, baselines, variants, strict=False):
+            # The search only ranks sets, and warm replays do that sooner.
+            given = case.capture, *sides, seconds, case.seconds / case.tally.launches if is_final else 0.0
             before += case.seconds
             after += case.seconds / helper.call(replays.speedup, *given, timeout=self._seconds_left)
         return before / after

@@ -1,7 +1,6 @@
 """What a helper process does with captured launches. A kernel that crashes or hangs takes only it along."""
 
 import functools
-import statistics
 from collections.abc import Callable, Collection
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from kernelfold import backends
 from kernelfold.backends.base import Device, Launch
 from kernelfold.compiler.pipeline import Binary
 from kernelfold.compiler.store import Store
-from kernelfold.protocol.pairing import typical
+from kernelfold.protocol.pairing import Times, typical
 from kernelfold.runtime.pairing.outputs import Agreement, compare_outputs
 from kernelfold.runtime.pairing.replay import Accesses, Snapshot
 from kernelfold.runtime.pairing.turns import take_turns
@@ -73,22 +72,23 @@ def compile_folded(path: Path, names: Collection[str]) -> Binary:
     return found.pipeline.specialized(found.launch_class, folding)
 
 
-def is_cold(path: Path, real_seconds: float) -> bool:
-    """Whether the program's own launches took more nearly the time of a replay from flushed caches.
+def speedup(path: Path, baseline: Binary | None, variant: Binary, seconds: float, real: float) -> float:
+    """Have the two take turns, always from the same input, for about so many `seconds`.
 
-    A warm replay would leave out the wait for memory, which folding does not shorten.
+    A warm replay leaves out the wait for memory, which folding does not shorten. So if the program's own
+    launches took longer, `real` seconds each, replays from flushed caches are mixed in to match that.
     """
-    replay = _replay(path)
-    if replay.seconds(None, False) > _LONG_SECONDS:
-        return False
-    warm, cold = (statistics.median(replay.seconds(None, flush) for _ in range(7)) for flush in (False, True))
-    return cold > 1.1 * warm and real_seconds**2 > warm * cold
 
+    def times(is_cold: bool) -> Times:
+        timers = [functools.partial(_replay(path).seconds, each, is_cold) for each in (baseline, variant)]
+        return typical(list(zip(*take_turns(timers, seconds), strict=True)))
 
-def speedup(path: Path, baseline: Binary | None, variant: Binary, is_cold: bool, seconds: float) -> float:
-    """Have the two take turns, in random order and always from the same input, for about so long."""
-    timers = [functools.partial(_replay(path).seconds, binary, is_cold) for binary in (baseline, variant)]
-    return typical(list(zip(*take_turns(timers, seconds), strict=True))).speedup
+    warm = times(is_cold=False)
+    if real <= warm.baseline or warm.baseline > _LONG_SECONDS:
+        return warm.speedup
+    cold = times(is_cold=True)
+    share = 1.0 if real >= cold.baseline else (real - warm.baseline) / (cold.baseline - warm.baseline)
+    return Times(*(hot + share * (chilled - hot) for hot, chilled in zip(warm, cold, strict=True))).speedup
 
 
 def agreement(path: Path, variant: Binary) -> Agreement:

@@ -7,7 +7,7 @@ Names = frozenset[str]
 Beats = Callable[[Names, Names, float], bool]
 
 #: A smaller set may be this much slower than the whole,
-_SLACK = 1.02
+_SLACK = 1.015
 #: and each of its members must be worth this much.
 _WORTH = 1.01
 

@@ -74,7 +74,7 @@ def _table(observation: Observation, findings: list[Finding]) -> Table:
     rows = []
     for finding in findings:
         kernel, payback = finding.kernel, finding.payback_launches
-        row = [kernel.name, f"{kernel.seconds / _whole(observation):.0%}", f"{kernel.launches:,}"]
+        row = [kernel.name, f"{kernel.seconds / _whole(observation):.1%}", f"{kernel.launches:,}"]
         row += [factor(finding.speedup) if finding.speedup else "-"]
         if payback is None:
             row += ["-", "-", "-", "nothing" if finding.speedup else "not tried"]

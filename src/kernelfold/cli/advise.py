@@ -14,8 +14,8 @@ from kernelfold.errors import UsageError
 from kernelfold.files import write_text
 from kernelfold.text import printable
 
-#: Without a budget the script runs to its end, and measuring then takes at most so long.
-_USUAL_SECONDS = 90.0
+#: Without a budget the script runs to its end, and measuring gets the rest of this, but at least half.
+_USUAL_SECONDS = 110.0
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -28,7 +28,7 @@ def _parser() -> argparse.ArgumentParser:
         "--budget",
         type=common.seconds,
         metavar="SECONDS",
-        help=f"in all; the script is stopped at half (default: its own time, and {_USUAL_SECONDS:g} s)",
+        help=f"in all; the script is stopped at half (default: {_USUAL_SECONDS:g}, or more for a long script)",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the findings there too")
     common.add_machine_to_run_on(parser)
@@ -61,12 +61,8 @@ def main(argv: Sequence[str]) -> int:
         is_interrupted = observation.was_interrupted
         try:
             if not is_interrupted:
-                advise(
-                    observation,
-                    findings,
-                    start + budget if budget else time.monotonic() + _USUAL_SECONDS,
-                    tell,
-                )
+                usual = max(start + _USUAL_SECONDS, time.monotonic() + _USUAL_SECONDS / 2)
+                advise(observation, findings, start + budget if budget else usual, tell)
         except KeyboardInterrupt:
             is_interrupted = True
     print("", *map(printable, wording.lines(command, observation, findings)), sep="\n")
