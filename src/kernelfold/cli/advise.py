@@ -28,7 +28,7 @@ def _parser() -> argparse.ArgumentParser:
         "--budget",
         type=common.seconds,
         metavar="SECONDS",
-        help=f"in all; the script is stopped at half (default: {_USUAL_SECONDS:g}, or more for a long script)",
+        help=f"in all; the script is stopped at half (default: {_USUAL_SECONDS:g}, more for a long script)",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the findings there too")
     common.add_machine_to_run_on(parser)
