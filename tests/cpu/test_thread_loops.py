@@ -234,6 +234,30 @@ def test_a_local_array_is_interleaved_whatever_its_index_is_shifted_by(tmp_path)
         np.testing.assert_array_equal(out, x[1:65] + x[2:66] + x[4:68])
 
 
+def stepping(out, start, stop, step):
+    for i in range(start + cuda.grid(1), stop, step):
+        out[i] += 1
+
+
+@every_isa
+def test_a_range_may_have_any_step_at_run_time(tmp_path, isa):
+    with running(tmp_path, KERNELFOLD_CPU_ISA=isa, KERNELFOLD_BUILD=1, KERNELFOLD_THREADS=1):
+        kernel = kf.jit(stepping)
+        for start, stop, step in (
+            (0, 3000, 640),
+            (0, 500, 640),
+            (2300, 100, -640),
+            (-900, 900, 777),
+            (9, 0, 640),
+        ):
+            out, expected = np.zeros(3000), np.zeros(3000)
+            kernel[5, 128](out, start, stop, step)
+            for thread in range(640):
+                for i in range(start + thread, stop, step):
+                    expected[i] += 1
+            np.testing.assert_array_equal(out, expected)
+
+
 def keeps_a_truth(out, x):
     row, column = cuda.threadIdx.y, cuda.threadIdx.x
     is_positive = x[row, column] > 0

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from kernelfold.backends.cpu import ir
 from kernelfold.backends.cpu.host import AVX512, Isa
-from kernelfold.backends.cpu.ir import Function, Instruction
+from kernelfold.backends.cpu.ir import Function, Instruction, Value
 from kernelfold.backends.cpu.passes import PARAMETERS, shows_order
 from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable
 from kernelfold.backends.cpu.vector.locality import cost_along, jumps_about
@@ -14,6 +14,8 @@ from kernelfold.compiler.abi import Dim3
 
 WARP = 32
 _MOST_LOCAL_BYTES = 1 << 20
+#: With more live values than this, four registers to each would mostly be spilled.
+_CROWDED = 12
 
 
 class Launches(NamedTuple):
@@ -96,7 +98,8 @@ def _preferred_lanes(function: Function, shapes: Shapes, isa: Isa, native: int) 
     if function.calls("kf_barrier") and len(varying) < 600:
         # Old code counts on a warp being in step.
         return WARP
-    registers = 4 if len(varying) < 100 else 2 if len(varying) < 600 else 1
+    is_small = len(varying) < 100 and _most_live_reals(varying) <= _CROWDED
+    registers = 4 if is_small else 2 if len(varying) < 600 else 1
     innermost = [flow.loops[header] for header in flow.innermost()]
     diverges = any(body & shapes.divergent for body in innermost)
     loops = [
@@ -112,6 +115,19 @@ def _preferred_lanes(function: Function, shapes: Shapes, isa: Isa, native: int) 
         registers = 8
     # Beyond a warp, lanes idle in the smallest blocks. Only a loop's long chains make up for that.
     return min(max(native * registers, 8), 2 * WARP if flow.loops and not diverges else WARP)
+
+
+def _most_live_reals(varying: list[Instruction]) -> int:
+    """Return how many wait for a use at once, if the instructions run in this order."""
+    live: set[Value] = set()
+    most = 0
+    for inst in reversed(varying):
+        live.discard(inst)
+        live.update(
+            value for value in inst.operands if value.type in ("float", "double") and value in varying
+        )
+        most = max(most, len(live))
+    return most
 
 
 def _is_one_sum(loop: list[Instruction]) -> bool:

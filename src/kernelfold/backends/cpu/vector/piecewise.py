@@ -116,9 +116,21 @@ class Piecewise:
         if inst.op == "icmp" and inst.detail in ("eq", "ne") and not self._is_span:
             return None
         is_settled = inst.op == "select" and operands[0] and operands[0].first in (TRUE, FALSE)
-        if inst.op in ("select", "call") and not (is_settled or self._only_in_addresses(inst)):
+        if inst.op in ("select", "call") and not (
+            is_settled or self._minds_a_sign(inst) or self._only_in_addresses(inst)
+        ):
             return None
         return speculation.piece_of(self._out, inst, operands, _SHORTEST_PIECE * self._shapes.lanes, wraps)
+
+    def _minds_a_sign(self, inst: Instruction) -> bool:
+        """Whether it is a select next to a signed division, as where `range` has a step of unknown sign.
+
+        Such a division is only a piece for operands that are not negative, which settles the select too.
+        """
+        neighbours = [
+            value for value in (*inst.operands, *self._users[inst]) if isinstance(value, Instruction)
+        ]
+        return inst.op == "select" and any(value.op in ("sdiv", "srem") for value in neighbours)
 
     def _only_in_addresses(self, value: Instruction) -> bool:
         """Whether it is used for nothing but indexing, as Python's wrap-around of negative indices is."""
