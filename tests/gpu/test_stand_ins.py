@@ -139,3 +139,23 @@ def test_a_kernel_that_fails_after_the_last_wait_makes_the_run_wrong(stand_in_en
     done = python(stand_in_environment("nvidia"), STAND_IN=failing, KERNELFOLD_REPORT="report")
     assert "CUDA_ERROR_ILLEGAL_ADDRESS" in done.stderr
     assert "CUDA_ERROR_ILLEGAL_ADDRESS" in json.loads((tmp_path / "report").read_text())["wrong"][0]
+
+
+@both
+def test_auto_mode_checks_and_tries_folded_code(machine, stand_in_environment, python, tmp_path):
+    """All launches take one time here, so it loses. Only copies wait for the device."""
+    (tmp_path / "auto.py").write_text(
+        PROGRAM
+        + """
+from kernelfold.runtime.auto import chooser
+chooser._PATIENCE = chooser._REVIEW_SECONDS = 0
+fill._forget_code()
+fill[1, 128](x, 100)
+versions = fill._last[1].program.__self__._versions
+while versions.offered or not versions.candidates:
+    fill[1, 128](x, 100)
+    x.copy_to_host()
+"""
+    )
+    done = python(stand_in_environment(machine), "auto.py", KERNELFOLD_MODE="auto", KERNELFOLD_EXPLAIN="1")
+    assert "it ran 1.00× as fast in 6 pairs" in done.stderr and done.returncode == 0, done.stderr

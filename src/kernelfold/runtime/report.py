@@ -78,7 +78,7 @@ class LiveReport(ProgramReport):
     def kernel_nanoseconds(self) -> int:
         return sum(stats.nanoseconds for stats in self.binaries)
 
-    def add_up(self, is_build_step: bool, adapts: bool) -> None:
+    def add_up(self, is_build_step: bool, adapts: bool = False) -> None:
         """Fill in the totals. Compiling is JitTime, but for the build step's, which is Ctime."""
         if adapts:
             self.background_time = self.background_time or 0.0
