@@ -23,7 +23,7 @@ from kernelfold.backends.detect import device_name
 
 THREADS = len(os.sched_getaffinity(0))
 REANNOTATED = str(Path(__file__).with_name("reannotated.py"))
-#: These gain by folding by hand, and have one kernel, one with uneven threads, and five that are slow to compile.
+#: These gain by folding by hand. The last has five kernels, which are slow to compile.
 LONG = {
     "lattice-boltzmann": ["lattice_boltzmann.py", "200", "120000"],
     "feynman-kac": ["hecbench/feynman-kac.py", "650", "-n", "32", "--paths", "24"],

@@ -1,10 +1,15 @@
-"""The search for the smallest set, on made-up times."""
+"""The search for the smallest set, and what is advised, on made-up times."""
 
 import math
 
 import pytest
 
+from kernelfold.advice import wording
+from kernelfold.advice.advisor import Finding
+from kernelfold.advice.observe import Kernel, Observation
 from kernelfold.advice.search import shrink
+from kernelfold.analysis.statistics import Estimate
+from kernelfold.runtime.pairing.outputs import Agreement
 from kernelfold.runtime.watching.usage import Case, Usage
 
 NUMBERS = [f"n{at}" for at in range(16)]
@@ -50,3 +55,24 @@ def test_an_account_stays_small_and_loses_no_launch():
             usage.give_up([name])
     assert (usage.changing, usage.counts(), usage.launches) == ({"step"}, {"n": 1, "way": 3}, 10_000)
     assert (usage.versions(["n"]), usage.versions(["n", "way"])) == (1, 3)
+
+
+@pytest.mark.parametrize(
+    ("speedup", "error", "agreement", "fold", "words"),
+    [
+        (1.2, 0.01, Agreement.SAME_BITS, ["n"], "--specialize k:n"),
+        (1.02, 0.001, Agreement.SAME_BITS, [], "Nothing here is worth folding"),
+        (1.2, 0.1, Agreement.SAME_BITS, [], "No gain was shown"),
+        (1.2, 0.01, Agreement.DIFFERENT, [], "do not fold"),
+    ],
+)
+def test_only_a_clear_gain_with_the_same_output_is_advised(speedup, error, agreement, fold, words):
+    usage = Usage("k", ["n"], set(), 0.1, {(("n", (5,)),): Case()})
+    (case,) = usage.cases.values()
+    case.tally.launches, case.tally.nanoseconds = 100, 3 * 10**9
+    observation = Observation([Kernel("k", [usage])], 100.0)
+    finding = Finding(observation.kernels[0], "", ["n"], True, Estimate(speedup, error, 4), 0.6, agreement)
+    text = "\n".join(wording.lines(["script.py"], observation, [finding]))
+    assert words in text and "Kernels are 3% of this program's time" in text
+    (entry,) = wording.as_json(observation, [finding])["kernels"]
+    assert (entry["fold"], entry["payback_launches"]) == (fold, pytest.approx(120, abs=1) if fold else None)

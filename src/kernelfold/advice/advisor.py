@@ -9,7 +9,7 @@ from typing import Any
 from kernelfold.advice import replays
 from kernelfold.advice.observe import LEAST_SHARE, Kernel, Observation
 from kernelfold.advice.search import Names, shrink
-from kernelfold.analysis.statistics import FEWEST_IN_SEQUENCE, Estimate, replicated
+from kernelfold.analysis.statistics import FEWEST_IN_SEQUENCE, MARGIN, Estimate, replicated
 from kernelfold.analysis.stopping import until_verdict
 from kernelfold.compiler.pipeline import Binary
 from kernelfold.errors import KernelfoldError
@@ -58,6 +58,12 @@ class Finding:
         speedup = self.speedup
         is_faster = speedup and speedup.value >= _LEAST_GAIN and (speedup.low or 0) > _LEAST_LOW
         return bool(is_faster) and self.agreement is not Agreement.DIFFERENT
+
+    @property
+    def is_unclear(self) -> bool:
+        """Whether its interval shows no gain, and yet leaves room for a large one."""
+        is_open = self.speedup and (self.speedup.high or math.inf) > _LEAST_GAIN + MARGIN
+        return bool(is_open) and not self.pays and self.agreement is not Agreement.DIFFERENT
 
     @property
     def saved_seconds(self) -> float:
@@ -168,9 +174,8 @@ class _Examination:
         while len(ratios) < _MOST_BLOCKS:
             ratios.append(self._speedup(self._helper, baselines, variants, is_final=False))
             estimate = replicated(ratios, is_sequential=False)
-            is_clear = len(ratios) >= _FEWEST_BLOCKS and not (estimate.low or 0) <= factor <= (
-                estimate.high or 0
-            )
+            low, high = estimate.low or 0.0, estimate.high or math.inf
+            is_clear = len(ratios) >= _FEWEST_BLOCKS and not low <= factor <= high
             if is_clear or time.monotonic() - start > 2 * _MOST_BLOCKS * _BLOCK_SECONDS:
                 break
         return estimate.value > factor
@@ -181,8 +186,14 @@ class _Examination:
         generic: list[Binary | None] = [None] * len(binaries)
         timed = sum(case.seconds for case in self._cases) / self._kernel.seconds
         while True:
-            with Helper() as helper:
-                speedup = self._speedup(helper, generic, binaries, is_final=True)
+            try:
+                with Helper() as helper:
+                    speedup = self._speedup(helper, generic, binaries, is_final=True)
+            except HelperTimeout:
+                if len(ratios) < 2:
+                    raise
+                # The rule has not looked at so few, and their interval needs no widening.
+                return replicated(ratios, is_sequential=len(ratios) >= FEWEST_IN_SEQUENCE)
             ratios.append(1 / (timed / speedup + 1 - timed))
             estimate = replicated(ratios, is_sequential=True)
             is_late = time.monotonic() > soft_deadline - 1 or len(ratios) >= _MOST_PROCESSES

@@ -46,6 +46,8 @@ def lines(command: Sequence[str], observation: Observation, findings: list[Findi
     if paying:
         yield from _to_paste(command, observation, paying)
         yield from ["", _effect(observation, findings)]
+    elif any(finding.is_unclear for finding in findings):
+        yield "No gain was shown, but the times scatter widely. Try a quieter machine, or a larger --budget."
     elif any(finding.speedup for finding in findings):
         is_complete = all(finding.speedup or finding.is_minor for finding in findings)
         yield f"Nothing {'here' if is_complete else 'that was tried'} is worth folding."
@@ -77,7 +79,12 @@ def _table(observation: Observation, findings: list[Finding]) -> Table:
         row = [kernel.name, f"{kernel.seconds / _whole(observation):.1%}", f"{kernel.launches:,}"]
         row += [factor(finding.speedup) if finding.speedup else "-"]
         if payback is None:
-            row += ["-", "-", "-", "nothing" if finding.speedup else "not tried"]
+            row += [
+                "-",
+                "-",
+                "-",
+                "unclear" if finding.is_unclear else "nothing" if finding.speedup else "not tried",
+            ]
         else:
             row += [duration(finding.compile_seconds, 2), f"{payback:,}"]
             row += ["yes" if kernel.launches >= payback else "no"]
