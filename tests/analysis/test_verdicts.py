@@ -205,7 +205,7 @@ def test_auto_mode_has_a_sentence_for_each_variant_about_the_whole_process(folde
     folder.add("adam", "auto", noisy(2), background_time=0.0, folded_time=0.0)
     folder.add("adam", "auto", noisy(1), stored=True, jit_time=0.001, background_time=0.4, folded_time=0.9)
     jit, cold, warm = verdicts(Results(folder.done()))
-    assert jit.startswith("adam: kernels 2.00× faster")
+    assert jit.startswith("adam: kernels 2.00× faster") and summary(folder).count("not folded") == 1
     assert cold.startswith("adam, Auto: kept to generic code, and compiled nothing; whole process 1.00× (")
     assert warm.startswith("adam, Auto+cache: whole process 2.00× faster (")
     assert warm.endswith(

@@ -92,6 +92,11 @@ class Group:
         return statistics.mean(values) if values else None
 
     @property
+    def kept_to_generic_code(self) -> bool:
+        """Whether these are runs in `auto` mode that neither compiled nor ran anything folded."""
+        return bool(self.good) and all(run.folded_time == 0 == run.background_time for run in self.good)
+
+    @property
     def load(self) -> float:
         """Return the share of the cores that other processes took, on average."""
         loads = [run.other_load for run in self.runs if run.other_load is not None]

@@ -74,6 +74,8 @@ def _speedup_cells(contrast: Contrast, is_any_paired: bool) -> list[Cell]:
     marks = interleaving_mark(pair) + method
     whole_marks = interleaving_mark(contrast.direct) if contrast.direct else ""
     words = [str(judge(kernels))] if kernels else [f"{judge(whole)} (end to end)"] if whole else []
+    if words and pair.group.kept_to_generic_code:
+        words = ["not folded"]
     words += [source.problem for source in (pair, contrast.direct) if source and source.problem]
     return [
         _factor(kernels, marks),

@@ -142,7 +142,7 @@ def _clauses_of_auto(pair: Pair) -> list[str]:
     kernels, folded, blocking, background = (group.mean(metric) for metric in metrics)
     if not (whole and kernels and folded and blocking and background):
         return []
-    if folded.value or background.value:
+    if not group.kept_to_generic_code:
         clauses = [
             _speed("whole process", whole, _advice(whole, pair, None)),
             f"folded code had {folded.value / kernels.value:.0%} of the kernel time",
