@@ -182,7 +182,8 @@ class _Examination:
 
     def _replicate(self, binaries: list[Binary], soft_deadline: float) -> Estimate:
         """The search's own timings chose this set, and would flatter it."""
-        rule, ratios = until_verdict(_PRECISION), []
+        rule = until_verdict(_PRECISION)
+        ratios: list[float] = []
         generic: list[Binary | None] = [None] * len(binaries)
         timed = sum(case.seconds for case in self._cases) / self._kernel.seconds
         while True:
