@@ -126,9 +126,10 @@ class Pipeline:
 
         `call` calls the compiler, which it may do in another process.
         """
-        start, key = time.perf_counter(), digest(self.key, launch_class, folding)
+        start = time.perf_counter()
         if binary := self.stored(launch_class, folding):
             return binary
+        key = digest(self.key, launch_class, folding)
         symbol = symbol_for(self.unit.name, key)
         code = call(self.compiler.compile, self.unit, self.prepared(launch_class), folding, symbol)
         self.cache.put(_name_in_cache(key), code)

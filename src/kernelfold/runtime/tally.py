@@ -1,5 +1,7 @@
 """The times of one series of paired launches, in bounded memory."""
 
+from collections.abc import Callable
+
 from kernelfold.protocol.pairing import Series
 
 #: Past this many pairs, neighbours are merged.
@@ -14,11 +16,19 @@ class Tally:
         #: These count the program's own launches, and no replays.
         self.launches = self.nanoseconds = 0
         #: This side has the first launch of the current pair.
-        self.leader = 0
+        self._leader = 0
         #: For each group of pairs and each side, this has the nanoseconds and the number of launches.
         self._sums: dict[tuple[int, int], tuple[int, int]] = {}
         #: A group has 2 to this power of pairs.
         self._doublings = 0
+
+    def next_side(self, toss: Callable[[], int]) -> int:
+        """Count a launch, and return its side. Of every two, each side gets one; `toss` gives the first."""
+        is_second = self.launches % 2
+        if not is_second:
+            self._leader = toss()
+        self.launches += 1
+        return self._leader ^ is_second
 
     def add(self, pair: int, side: int, nanoseconds: int) -> None:
         while pair >> self._doublings >= _MOST_PAIRS:

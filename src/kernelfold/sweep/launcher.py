@@ -65,8 +65,12 @@ def _last_words(output: str) -> str:
     """
     _, traceback, rest = output.rpartition("Traceback (most recent call last):")
     exception = re.search(r"^\S.*(\n.+)*", rest, re.MULTILINE) if traceback else None
-    words = " ".join((exception[0] if exception else output.strip().rpartition("\n")[2]).split())
-    words = re.sub(r"\x1b\[[0-9;]*m", "", words)
+    return one_line(exception[0] if exception else output.strip().rpartition("\n")[2])
+
+
+def one_line(message: str) -> str:
+    """Return an error as a run's reason. Numba's are long, and in colour."""
+    words = re.sub(r"\x1b\[[0-9;]*m", "", " ".join(message.split()))
     return words if len(words) <= 500 else f"{words[:300]} ... {words[-200:]}"
 
 

@@ -25,13 +25,9 @@ class Trial:
         self._launches_before = 0
 
     def turn(self, launch: Launch) -> Turn:
-        tally = self._tally
-        is_second = tally.launches % 2
-        if not is_second:
-            # The program may rely on the state of Python's own generator.
-            tally.leader = os.urandom(1)[0] & 1
-        tally.launches += 1
-        return Turn.of(launch, tally, tally.leader ^ is_second, self._pair)
+        # The program may rely on the state of Python's own generator.
+        side = self._tally.next_side(lambda: os.urandom(1)[0] & 1)
+        return Turn.of(launch, self._tally, side, self._pair)
 
     def next_pair(self) -> None:
         launches = self._tally.launches

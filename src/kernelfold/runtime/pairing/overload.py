@@ -94,11 +94,8 @@ class PairedOverload(Overload):
         if len(self._shapes) < _MOST_SHAPES:
             self._shapes.add(shape)
         tally = self._tally((bound[1].entry, shape if shape in self._shapes else None), is_replayed=False)
-        pair, is_second = divmod(tally.launches, 2)
-        if not is_second:
-            tally.leader = self._order()[0]
-        tally.launches += 1
-        _run(launch, bound, tally, tally.leader ^ is_second, pair)
+        pair = tally.launches // 2
+        _run(launch, bound, tally, tally.next_side(lambda: self._order()[0]), pair)
 
     def _replay(
         self,

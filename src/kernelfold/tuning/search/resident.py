@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 
 from kernelfold import variables
 from kernelfold.errors import KernelfoldError
@@ -13,10 +12,9 @@ from kernelfold.results import Record
 from kernelfold.sweep import validity
 from kernelfold.sweep.attempt import copy_report
 from kernelfold.sweep.experiment import Experiment, PlannedRun
-from kernelfold.sweep.launcher import Outcome, RunFault
+from kernelfold.sweep.launcher import Outcome, RunFault, one_line
 from kernelfold.sweep.runner import Runner, sample_counts
 from kernelfold.sweep.validity import reject
-from kernelfold.text import shorten
 
 #: A race lasts so long for each variant in it.
 _SECONDS_EACH = 0.2
@@ -49,7 +47,7 @@ class Resident:
             report = read_report(self._report) or ProgramReport()
             copy_report(report, record)
             record.verified = "reference" if report.verified else ""
-            fault = validity.fault(experiment, entrant.env, Outcome(0, error=_one_line(failure)), report)
+            fault = validity.fault(experiment, entrant.env, Outcome(0, error=one_line(failure)), report)
         except KernelfoldError as error:
             fault = _fault(error, limit)
         if base and not (fault or record.verified) and (base.checks or record.checks):
@@ -103,9 +101,4 @@ class Resident:
 def _fault(error: KernelfoldError, limit: float) -> RunFault:
     if isinstance(error, HelperTimeout):
         return RunFault("timeout", f"still running after {limit:.1f} s")
-    return RunFault("failed", _one_line(str(error)))
-
-
-def _one_line(text: str) -> str:
-    """Numba's errors are long, and in colour."""
-    return shorten(" ".join(re.sub(r"\x1b\[[0-9;]*m", "", text).split()), 500)
+    return RunFault("failed", one_line(str(error)))
