@@ -67,7 +67,7 @@ def test_a_launch_alone_runs_every_block_and_raises_and_named_threads_always_sha
 
     recorded = []
     monkeypatch.setattr(device.Sharing, "record", record)
-    monkeypatch.setattr("kernelfold.environment._usable_cores", lambda: 2)
+    monkeypatch.setattr("kernelfold.environment.usable_cores", lambda: 2)
     with running(tmp_path, KERNELFOLD_THREADS="2" if named else ""):
 
         @kf.jit(debug=True, opt=False)
