@@ -5,7 +5,7 @@
     python perf/numba_cuda_tests.py test_sm test_sync --log sm.jsonl
 
 A test counts if it attempts a launch in its own process, or if it fails before it could. The exit status
-is 1 if under 90% of those pass, or if any test hangs or crashes.
+is 1 if under 94% of those pass, or if any test hangs or crashes.
 This file is also the plugin that watches the tests.
 """
 
@@ -24,7 +24,7 @@ from pathlib import Path
 
 import pytest
 
-TARGET = 0.9
+TARGET = 0.94
 QUICK = ("test_sync", "test_warp_ops", "test_exception", "test_constmem", "test_forall", "test_vecadd")
 SECONDS_FOR_A_TEST = 900
 FILES_IN_A_PROCESS = 6
@@ -32,8 +32,6 @@ LOG = "NUMBA_CUDA_TESTS_LOG"
 
 #: The first pattern that a failure's message matches names its kind.
 KINDS = {
-    "refused: grid-wide sync": r"grid-wide sync|max_cooperative_grid_blocks|cudadevrt",
-    "refused: counters of allocations in kernels": r"counters of allocations",
     "refused: linked CUDA C++ or PTX": r"linked CUDA C\+\+|linked code with",
     "refused: allocation in a kernel": r"allocation inside a kernel",
     "refused: IPC": r"\(IPC\)",

@@ -19,6 +19,11 @@ _MODULES = {
     "runtime.checks": ("check", "verify", "verifying", "skip", "note", "work"),
     "runtime.sampler": ("sample",),
     "api.compare": ("compare",),
+    "api.install": ("install", "load_ipython_extension"),
+    "api.driver": ("run",),
+    "api.tables": ("load",),
+    "api.figures": ("plot",),
+    "errors": ("KernelfoldError", "UsageError"),
     "runtime.tunables": ("parameter",),
     "frontends.numba_cuda.async_copy": ("async_copy", "async_commit", "async_wait"),
 }

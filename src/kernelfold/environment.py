@@ -210,6 +210,10 @@ def names_a_mode() -> bool:
     return bool(users_variable(variables.MODE))
 
 
+def is_disabled() -> bool:
+    return bool(users_variable(variables.DISABLE)) and _switch(os.environ, variables.DISABLE, False)
+
+
 def winners_file() -> str | None:
     return os.environ.get(variables.TUNED) or None
 

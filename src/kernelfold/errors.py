@@ -19,3 +19,7 @@ class UnsupportedError(KernelfoldError, NotImplementedError):
 
 class LaunchError(KernelfoldError, ValueError):
     """A launch that a GPU would refuse."""
+
+
+class KernelCrash(KernelfoldError):
+    """A kernel has used memory that is not there."""

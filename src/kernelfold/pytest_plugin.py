@@ -3,7 +3,12 @@
 pytest loads this in every run, so it imports nothing more until the option is given.
 """
 
+from typing import TYPE_CHECKING
+
 import pytest
+
+if TYPE_CHECKING:
+    from kernelfold.compat import Choices
 
 _SPECIALIZE = "--kernelfold-specialize"
 
@@ -35,7 +40,7 @@ def pytest_configure(config: pytest.Config) -> None:
     _install(config, config.option)
 
 
-_INSTALLED = pytest.StashKey[bool]()
+_INSTALLED: "pytest.StashKey[Choices]" = pytest.StashKey()
 
 
 def _install(config: pytest.Config, options: object) -> None:
@@ -45,11 +50,19 @@ def _install(config: pytest.Config, options: object) -> None:
     from kernelfold import compat
     from kernelfold.errors import KernelfoldError
 
-    config.stash[_INSTALLED] = True
     try:
-        compat.install(compat.Choices.parse(specialize, _SPECIALIZE, eager=True))
+        choices = compat.Choices.parse(specialize, _SPECIALIZE, eager=True, mode="jit")
+        config.stash[_INSTALLED] = compat.install(choices)
     except KernelfoldError as error:
         raise pytest.UsageError(str(error)) from None
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """The chosen tests need not define every kernel that is named, but those must have the arguments."""
+    if choices := session.config.stash.get(_INSTALLED, None):
+        for mistake in choices.mistakes("", with_kernels=False):
+            print(f"\n{_SPECIALIZE}: {mistake}")
+            session.exitstatus = pytest.ExitCode.USAGE_ERROR
 
 
 def pytest_report_header(config: pytest.Config) -> str | None:

@@ -59,6 +59,8 @@ SERIALIZED = "KERNELFOLD_SERIALIZED"
 
 #: 1 makes `auto` mode say why it does what it does.
 EXPLAIN = "KERNELFOLD_EXPLAIN"
+#: 1 makes `kf.install` do nothing.
+DISABLE = "KERNELFOLD_DISABLE"
 #: `kernelfold advise` has a program leave an account of its launches in this folder.
 WATCH = "KERNELFOLD_WATCH"
 #: This names the file of winners that `kf.parameter` loads.
@@ -77,5 +79,5 @@ SIMULATOR = "NUMBA_ENABLE_CUDASIM"
 #: The driver sets these for each run, so that no configuration or shell may.
 SET_BY_THE_DRIVER = (
     MODE, MACHINE, CACHE_DIR, BUILD, BUILD_DIR, REPORT, VERIFY, TRACE, SAMPLE_COUNTS, COUNTERS, SERIALIZED,
-    RECORDING, PAIRING, WATCH,
+    RECORDING, PAIRING, WATCH, INHERITED_CHOICES,
 )  # fmt: skip

@@ -9,6 +9,7 @@ from kernelfold.advice.advisor import Finding
 from kernelfold.advice.observe import Kernel, Observation
 from kernelfold.advice.search import shrink
 from kernelfold.analysis.statistics import Estimate
+from kernelfold.protocol.script import Script
 from kernelfold.runtime.pairing.outputs import Agreement
 from kernelfold.runtime.watching.usage import Case, Usage
 
@@ -47,7 +48,7 @@ def test_small_gains_are_kept_if_they_add_up_and_are_each_worth_having():
 
 
 def test_an_account_stays_small_and_loses_no_launch():
-    usage = Usage("k", ["n", "way", "step"], set(), 0.1)
+    usage = Usage(("k",), ["n", "way", "step"], set(), 0.1)
     for step in range(10_000):
         values = {"n": (5,), "way": (step % 3,), "step": (step,)}
         usage.cases.setdefault(usage.combination(values), Case()).tally.launches += 1
@@ -67,12 +68,12 @@ def test_an_account_stays_small_and_loses_no_launch():
     ],
 )
 def test_only_a_clear_gain_with_the_same_output_is_advised(speedup, error, agreement, fold, words):
-    usage = Usage("k", ["n"], set(), 0.1, {(("n", (5,)),): Case()})
+    usage = Usage(("k",), ["n"], set(), 0.1, {(("n", (5,)),): Case()})
     (case,) = usage.cases.values()
     case.tally.launches, case.tally.nanoseconds = 100, 3 * 10**9
     observation = Observation([Kernel("k", [usage])], 100.0)
     finding = Finding(observation.kernels[0], "", ["n"], True, Estimate(speedup, error, 4), 0.6, agreement)
-    text = "\n".join(wording.lines(["script.py"], observation, [finding]))
+    text = "\n".join(wording.lines(Script("script.py"), observation, [finding]))
     assert words in text and "Kernels are 3% of this program's time" in text
     (entry,) = wording.as_json(observation, [finding])["kernels"]
     assert (entry["fold"], entry["payback_launches"]) == (fold, pytest.approx(120, abs=1) if fold else None)

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 import textwrap
@@ -41,6 +42,22 @@ def test_scripts_in_the_style_of_tutorials(run):
     assert ended.returncode == 0, ended.stderr
     assert "shifting by 1 1.000000" in ended.stdout
     assert len(ended.report["kernels"]) > len(SCRIPTS) >= 12
+
+
+@pytest.mark.parametrize("name", ["cooperative.py", "device_query.py", "pipeline.py"])
+def test_kernelfolds_cuda_has_the_same_host_api(environment, name, tmp_path):
+    """Only the class of its arrays differs."""
+    text = (
+        SCRIPTS[0]
+        .with_name(name)
+        .read_text()
+        .replace("from numba import cuda", "from kernelfold import cuda")
+    )
+    (tmp_path / name).write_text(re.sub(r"isinstance\(out, .*?\)", "out.is_c_contiguous()", text))
+    ended = subprocess.run(
+        [sys.executable, name], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert ended.returncode == 0, ended.stderr
 
 
 def test_a_script_runs_as_python_would_run_it(run, tmp_path):

@@ -51,7 +51,7 @@ def waits_for_a_lane_at_the_barrier(out, split):
 
 
 @pytest.mark.parametrize(
-    ("function", "split"), [(two_barriers, 5), (two_barriers, 32), (waits_for_a_lane_at_the_barrier, 5)]
+    ("function", "split"), [(two_barriers, 5), (two_barriers, 33), (waits_for_a_lane_at_the_barrier, 5)]
 )
 def test_a_barrier_that_cannot_complete_is_an_error_and_the_next_launch_works(state, function, split):
     launch = kf.jit(function)[(2, 3), 64]

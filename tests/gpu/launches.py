@@ -4,6 +4,7 @@ import gc
 import importlib
 import os
 import struct
+import sys
 import threading
 import time
 from types import SimpleNamespace
@@ -21,7 +22,7 @@ from kernelfold.compiler.pipeline import Binary
 from kernelfold.compiler.roles import ANY_LAUNCH, Folding
 from kernelfold.environment import read_settings
 from kernelfold.errors import KernelfoldError, LaunchError
-from kernelfold.runtime import session
+from kernelfold.runtime import dlpack, session
 
 MACHINE = os.environ["KERNELFOLD_MACHINE"]
 NVIDIA = MACHINE == "nvidia"
@@ -374,15 +375,15 @@ def test_dynamic_shared_memory_above_48_kb(mode):
         stage[1, 256, 0, most + 1](x)
 
 
-def test_another_librarys_array_is_not_copied_and_the_launch_waits_for_its_stream():
+def test_another_librarys_array_is_not_copied_and_the_launch_keeps_its_streams_order():
     scale, x, stream = make_scale(), kf.device_array(64), kf.stream()
     other = stream.handle
     cases = [
         (None, 0, []),
         (1, 0, []),
         (other, other, []),
-        (other, 0, [(0, other)]),
-        (1, other, [(other, 0)]),
+        (other, 0, [(0, other), (other, 0)]),
+        (1, other, [(other, 0), (0, other)]),
     ]
     for producer, consumer, waits in cases:
         theirs, card.stream_waits = foreign(x, stream=producer), []
@@ -395,6 +396,35 @@ def test_another_librarys_array_is_not_copied_and_the_launch_waits_for_its_strea
     # A view may be used on any stream later, so here the host has to wait.
     kf.to_device(foreign(x, stream=other))
     assert card.waited_for == other
+
+
+def test_a_tensor_keeps_the_order_of_pytorchs_current_stream(monkeypatch):
+    class Tensor:
+        device = None
+
+    x, side, tensor = kf.device_array(64), kf.stream(), Tensor()
+    tensor.__cuda_array_interface__ = foreign(x).__cuda_array_interface__
+    current = SimpleNamespace(current_stream=lambda device: SimpleNamespace(cuda_stream=side.handle))
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, cuda=current))
+    card.stream_waits = []
+    make_scale()[1, 64](tensor, 2.0, 64)
+    assert card.stream_waits == [(0, side.handle), (side.handle, 0)]
+
+
+def test_an_array_that_comes_by_dlpack_is_waited_for_and_one_on_the_host_is_copied():
+    def exported(**_):
+        capsule = x._view.__dlpack__()
+        dlpack._Tensor.from_address(dlpack._content_of(capsule, b"dltensor")).device_kind = named(2, 10)
+        return capsule
+
+    scale, x, stream, host = make_scale(), kf.device_array(64), kf.stream(), np.arange(64.0)
+    card.stream_waits = []
+    scale[1, 64, stream](SimpleNamespace(__dlpack__=exported), 2.0, 64)
+    assert card.launches[-1].arguments[4] == struct.pack("q", x._address)
+    assert (card.stream_waits, card.waited_for) == ([(stream.handle, 0)], stream.handle)
+    card.calls.clear()
+    scale[1, 64](SimpleNamespace(__dlpack__=host.__dlpack__), 2.0, 64)
+    assert len([name for name in card.calls if "Memcpy" in name]) == 2
 
 
 @only_nvidia

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from kernelfold import environment, variables
 from kernelfold.analysis.groups import partition
 from kernelfold.layout import with_package_path
 from kernelfold.protocol.modes import AUTO
+from kernelfold.protocol.script import Script
 from kernelfold.runtime.foldables import LAUNCH_SIZES
 from kernelfold.runtime.watching.usage import Account, Case, Usage
 from kernelfold.sweep.launcher import Outcome
@@ -27,7 +28,7 @@ LEAST_SHARE = 0.02
 
 @dataclass
 class Kernel:
-    """All launches under one name, since `--specialize` goes by the name."""
+    """All launches that `--specialize` cannot tell apart, under the shortest name that means only them."""
 
     name: str
     usages: list[Usage]
@@ -88,12 +89,12 @@ class Observation:
         return kernel.seconds <= LEAST_SHARE * self.kernel_seconds
 
 
-def observe(command: Sequence[str], folder: Path, limit: float | None) -> Observation:
+def observe(script: Script, folder: Path, limit: float | None) -> Observation:
     """The program keeps the terminal. After `limit` seconds it is stopped, as Ctrl-C would."""
     env = with_package_path(environment.current()) | {variables.WATCH: str(folder), variables.MODE: AUTO.name}
     observation = Observation([], 0.0)
     with subprocess.Popen(
-        [sys.executable, "-P", "-m", "kernelfold", "exec", "--", *command], env=env
+        [sys.executable, "-P", "-m", "kernelfold", "exec", *script.words], env=env
     ) as process:
         try:
             fault = Outcome(process.wait(limit)).fault()
@@ -112,7 +113,9 @@ def observe(command: Sequence[str], folder: Path, limit: float | None) -> Observ
     for usage in usages:
         counts, most = usage.counts(), max(usage.launches // _LAUNCHES_A_VALUE, 1)
         usage.give_up(name for name in usage.arguments if counts.get(name, 0) > most)
-    kernels = [Kernel(name, same) for name, same in partition(usages, lambda usage: usage.kernel).items()]
+    by_names = partition(usages, lambda usage: usage.names)
+    bearers = Counter(name for names in by_names for name in names)
+    kernels = [Kernel(min(names, key=bearers.__getitem__), same) for names, same in by_names.items()]
     observation.kernels = sorted(kernels, key=lambda kernel: -kernel.seconds)
     if accounts:
         began, overhead = min(each.began for each in accounts), max(each.overhead for each in accounts)

@@ -1,7 +1,7 @@
 """The findings as people read them, and as JSON."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from kernelfold import variables
@@ -9,6 +9,7 @@ from kernelfold.advice.advisor import OUT_OF_TIME, Finding
 from kernelfold.advice.observe import Observation
 from kernelfold.analysis.groups import partition
 from kernelfold.analysis.wording import duration, factor, listed, multiple
+from kernelfold.protocol.script import Script
 from kernelfold.protocol.specialize import spell_specialize
 from kernelfold.runtime.foldables import LAUNCH_SIZES
 from kernelfold.runtime.pairing.outputs import Agreement
@@ -28,12 +29,13 @@ _OUTPUTS = {
 _LITTLE = 0.1
 
 
-def lines(command: Sequence[str], observation: Observation, findings: list[Finding]) -> Iterator[str]:
-    script, paying = command[0], [finding for finding in findings if finding.pays]
+def lines(script: Script, observation: Observation, findings: list[Finding]) -> Iterator[str]:
+    paying = [finding for finding in findings if finding.pays]
     if ending := _ending(observation):
-        yield f"{script} {ending}{'. These are the findings so far.' if findings else ' before any launch.'}"
+        rest = ". These are the findings so far." if findings else " before any launch."
+        yield f"{script.name} {ending}{rest}"
     elif not findings:
-        yield f"{script} launched no kernel, so there is nothing to fold."
+        yield f"{script.name} launched no kernel, so there is nothing to fold."
     if not findings:
         return
     yield (
@@ -44,7 +46,7 @@ def lines(command: Sequence[str], observation: Observation, findings: list[Findi
     yield from ["", *plain_lines(_table(observation, findings)), ""]
     yield from _remarks(findings)
     if paying:
-        yield from _to_paste(command, observation, paying)
+        yield from _to_paste(script, observation, paying)
         yield from ["", _effect(observation, findings)]
     elif any(finding.is_unclear for finding in findings):
         yield "No gain was shown, but the times scatter widely. Try a quieter machine, or a larger --budget."
@@ -125,7 +127,7 @@ def _names(findings: list[Finding]) -> str:
     return listed([finding.kernel.name for finding in findings])
 
 
-def _to_paste(command: Sequence[str], observation: Observation, paying: list[Finding]) -> Iterator[str]:
+def _to_paste(script: Script, observation: Observation, paying: list[Finding]) -> Iterator[str]:
     wanted = {finding.kernel.name: finding.arguments for finding in paying if finding.arguments}
     yield ""
     if wanted:
@@ -136,7 +138,7 @@ def _to_paste(command: Sequence[str], observation: Observation, paying: list[Fin
     options = [word for text in spell_specialize(wanted) for word in ("--specialize", text)]
     prefix = f"{variables.DIMS}=0 " if observation.changing_sizes else ""
     yield "For an unmodified script:"
-    yield f"  {prefix}{shlex.join(['kernelfold', 'exec', *(options or ['--mode', 'jit']), *command])}"
+    yield f"  {prefix}{shlex.join(['kernelfold', 'exec', *(options or ['--mode', 'jit']), *script.words])}"
     if prefix:
         yield f"Set {prefix}either way: launch sizes keep changing in {listed(observation.changing_sizes)}."
 

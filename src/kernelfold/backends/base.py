@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, Protocol
 
+import numpy as np
+
 from kernelfold.compiler.abi import Dim3
 from kernelfold.compiler.pipeline import Binary
 from kernelfold.compiler.roles import Compiler, ForeignKernel
@@ -75,6 +77,10 @@ class Device(ABC):
         """Return why each event that the device was asked to count has no value."""
         return {}
 
+    def allocations_in_kernels(self) -> tuple[int, int]:
+        """Return how many arrays kernels have allocated for themselves, and how many they have freed."""
+        raise UnsupportedError(f"kernelfold does not count the allocations of kernels on {self.name}")
+
     @abstractmethod
     def allocate(self, size: int) -> Memory: ...
 
@@ -82,11 +88,21 @@ class Device(ABC):
     def copy(self, destination: int, source: int, size: int, direction: Direction, stream: Any) -> None:
         """The host's memory may be used again as soon as this returns."""
 
-    @abstractmethod
-    def adopt(self, interface: dict[str, Any], stream: Any) -> None:
-        """Make ready to use the memory of a `__cuda_array_interface__`, or refuse it.
+    def download(self, low: int, high: int, stream: Any) -> np.ndarray:
+        """Return a copy of the bytes between two addresses."""
+        content = np.empty(high - low, np.uint8)
+        self.copy(content.ctypes.data, low, content.size, "to_host", stream)
+        return content
 
-        What is queued on `stream` from now on comes after its owner's work. None stands for every stream.
+    @abstractmethod
+    def require_reachable(self, address: int) -> None:
+        """Refuse another library's device memory if kernels here cannot use it."""
+
+    @abstractmethod
+    def order(self, earlier: Any, later: Any) -> None:
+        """Have what is queued on the `later` stream from now on wait for what the `earlier` has so far.
+
+        A `later` of None stands for the host, and so for every stream.
         """
 
     @abstractmethod

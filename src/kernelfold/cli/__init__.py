@@ -10,7 +10,7 @@ from kernelfold.errors import KernelfoldError, UsageError
 
 _COMMANDS = {
     "advise": ("advise", "find what to fold in a script, and what that gains"),
-    "run": ("run", "build, run and check the benchmarks of a TOML file"),
+    "run": ("run", "measure and check a script, or the benchmarks of a TOML file"),
     "exec": ("exec", "run an unmodified Numba CUDA script on the chosen machine"),
     "inspect": ("inspect", "show what folding does to each kernel; needs no GPU"),
     "import": ("import_", "turn a profiler's CSV into a row per kernel launch"),

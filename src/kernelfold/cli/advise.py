@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kernelfold import environment, variables
-from kernelfold.cli import common
+from kernelfold.cli import common, scripts
 from kernelfold.errors import UsageError
 from kernelfold.files import write_text
 from kernelfold.text import printable
@@ -32,14 +32,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the findings there too")
     common.add_machine_to_run_on(parser)
-    common.add_script(parser)
+    scripts.add_options(parser, specialize=False)
     return parser
 
 
 def main(argv: Sequence[str]) -> int:
-    start, parser = time.monotonic(), _parser()
-    options = parser.parse_args(argv)
-    command, path = common.script_to_run(parser, options)
+    start, options = time.monotonic(), scripts.parse(_parser(), argv, required=True)
+    script, path = options.script, options.script.file()
     if options.json and (options.json.is_dir() or (options.json.exists() and options.json.samefile(path))):
         raise UsageError(f"--json {options.json}: that is a folder or the script; name a file to write")
     if options.machine:
@@ -55,8 +54,8 @@ def main(argv: Sequence[str]) -> int:
 
     budget = options.budget and min(options.budget, 1e6)
     with tempfile.TemporaryDirectory(prefix="kernelfold-", ignore_cleanup_errors=True) as folder:
-        tell(f"running {command[0]}")
-        observation = observe(command, Path(folder), budget and budget / 2)
+        tell(f"running {script.name}")
+        observation = observe(script, Path(folder), budget and budget / 2)
         findings = [Finding(kernel, "the work was interrupted") for kernel in observation.kernels]
         is_interrupted = observation.was_interrupted
         try:
@@ -65,7 +64,7 @@ def main(argv: Sequence[str]) -> int:
                 advise(observation, findings, start + budget if budget else usual, tell)
         except KeyboardInterrupt:
             is_interrupted = True
-    print("", *map(printable, wording.lines(command, observation, findings)), sep="\n")
+    print("", *map(printable, wording.lines(script, observation, findings)), sep="\n")
     if options.json:
         write_text(options.json, json.dumps(wording.as_json(observation, findings), indent=1) + "\n")
     return 130 if is_interrupted else 1 if observation.failure else 0

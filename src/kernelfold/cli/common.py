@@ -2,14 +2,12 @@
 
 import argparse
 import math
-import os
 import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kernelfold.errors import UsageError
 from kernelfold.variables import MACHINES
 
 if TYPE_CHECKING:
@@ -36,23 +34,6 @@ def add_results_to_read(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sweep", help="only this sweep: a part of its name, or `latest` (default: each variant's latest)"
     )
-
-
-def add_script(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("script", nargs=argparse.REMAINDER, help="a Python file, and its own arguments")
-
-
-def script_to_run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> tuple[list[str], Path]:
-    """Return the script's name with its arguments, and its file, which can be read."""
-    command = options.script[1:] if options.script[:1] == ["--"] else options.script
-    if not command:
-        parser.error("name the script to run")
-    path = Path(command[0], "__main__.py") if os.path.isdir(command[0]) else Path(command[0])
-    try:
-        path.open("rb").close()
-    except OSError as error:
-        raise UsageError(f"cannot read the script {path}: {error.strerror}") from None
-    return command, path
 
 
 def count(text: str) -> int:

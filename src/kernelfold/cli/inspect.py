@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from kernelfold import backends, variables
-from kernelfold.cli import common
+from kernelfold.cli import common, scripts
 from kernelfold.compiler.roles import Target
 from kernelfold.errors import KernelfoldError, UsageError
 from kernelfold.protocol.modes import JIT
 from kernelfold.sweep import host
-from kernelfold.sweep.config import default_toml, load_config
 from kernelfold.sweep.experiment import Experiment
 from kernelfold.sweep.plan import Plan, Request
 from kernelfold.tables import Table, cells, plain_lines
@@ -36,8 +35,10 @@ _SIDES = ("generic", "specialised")
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="kernelfold inspect",
-        description="Run benchmarks on the CPU, compile each launch for other architectures too, and show "
-        "the generic code beside the specialised. Needs no GPU. The PROTEUS_SPECIALIZE_* variables apply.",
+        usage="%(prog)s [OPTIONS] [SCRIPT [ARGS ...]]",
+        description="Run a script or benchmarks on the CPU, compile each launch for other architectures too, "
+        "and show the generic code beside the specialised. Needs no GPU. The PROTEUS_SPECIALIZE_* variables "
+        "apply.",
     )
     add = parser.add_argument
     add("-t", "--toml", type=Path, metavar="FILE", help="default: benchmark.toml here, else the bundled one")
@@ -52,11 +53,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--show", choices=("ptx", "sass", "asm"), help="print the code too; asm is SASS on NVIDIA")
     add("--json", action="store_true", help="a line of JSON for each specialisation")
+    scripts.add_options(parser)
     return parser
 
 
 def main(argv: Sequence[str]) -> int:
-    given = _parser().parse_args(argv)
+    given = scripts.parse(_parser(), argv)
     targets = list(dict.fromkeys(map(_target, given.arch or ["sm_90"])))
     if given.show in ("ptx", "sass") and any(target.machine != "nvidia" for target in targets):
         raise UsageError(f"--show {given.show} is NVIDIA's; for other architectures use --show asm")
@@ -97,7 +99,7 @@ def _target(arch: str) -> Target:
 
 def _experiments(given: argparse.Namespace) -> list[Experiment]:
     """Return one for each input and setting. The switches are the user's own, from the environment."""
-    config = load_config(given.toml or default_toml())
+    config = scripts.configuration(given)
     names = given.bench or [name for name, benchmark in config.benchmarks.items() if benchmark.is_python]
     for benchmark in map(config.benchmarks.get, names or config.benchmarks):
         if benchmark and not benchmark.is_python:

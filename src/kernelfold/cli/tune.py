@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from kernelfold import environment
-from kernelfold.cli import common
+from kernelfold.cli import common, scripts
 from kernelfold.errors import UsageError
 from kernelfold.protocol.modes import JIT, SPELLINGS
 from kernelfold.results import write_views
 from kernelfold.sweep.attempt import DeviceSlot
-from kernelfold.sweep.config import default_toml, load_config
+from kernelfold.sweep.config import direct
 from kernelfold.sweep.plan import Request
 from kernelfold.sweep.resume import open_sweep
 from kernelfold.sweep.runner import Runner
@@ -31,7 +31,9 @@ from kernelfold.variables import TUNED
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="kernelfold tune", description="Search a kernel's compile-time parameters, and save the winner."
+        prog="kernelfold tune",
+        usage="%(prog)s [OPTIONS] [SCRIPT [ARGS ...]]",
+        description="Search a kernel's compile-time parameters, and save the winner.",
     )
     add = parser.add_argument
     add("-t", "--toml", type=Path, metavar="FILE", help="default: tuning.toml here, else the bundled one")
@@ -63,16 +65,25 @@ def _parser() -> argparse.ArgumentParser:
     add("--timeout", type=float, metavar="S", help="the longest that one process may take")
     add("--results-dir", type=Path, default=Path("results"), metavar="DIR", help="default: results")
     add("--resume", **common.A_SWEEP, help="go on with a stopped search")
+    add(
+        "--parameter",
+        action="append",
+        default=[],
+        metavar="NAME=VALUES",
+        help="for a script: values such as 32:256:32 or 1,4,16, which it gets as a variable and for {NAME} "
+        "in ARGS; repeatable (default: each kf.parameter, from an eighth to eight times its default)",
+    )
+    scripts.add_options(parser)
     return parser
 
 
 def main(argv: Sequence[str]) -> int:
-    args = _parser().parse_args(argv)
+    args = scripts.parse(_parser(), argv)
     for name in ("reps", "budget", "timeout"):
         value = getattr(args, name)
         if value is not None and not 0 < value < math.inf:
             raise UsageError(f"--{name} {value}: give a number above 0")
-    config = load_config(args.toml or default_toml("tuning.toml"))
+    config = scripts.configuration(args, "tuning.toml", _space(args))
     args.machine = args.machine or environment.named_machine() or common.machine_for(config, quiet=args.list)
     mode = SPELLINGS[args.exemode or (JIT.name if JIT.name in config.modes else config.modes[0])].name
     request = Request(
@@ -90,6 +101,26 @@ def main(argv: Sequence[str]) -> int:
                 "measure them all; give --budget SECONDS, or narrow the ranges"
             )
     return _tune(problems, args)
+
+
+def _space(args: argparse.Namespace) -> dict[str, Any]:
+    """Return what a TOML file's `tune` table would say of a script."""
+    if not args.script:
+        if args.parameter:
+            raise UsageError("--parameter goes with a script; a TOML file has its own `tune.parameters`")
+        return {}
+    parameters: dict[str, list[Any]] = {}
+    for text in args.parameter:
+        name, _, values = text.partition("=")
+        if not values:
+            raise UsageError(f"--parameter {text}: write it as NAME=32:256:32 or NAME=1,4,16")
+        parameters[name] = values.split(",")
+    if not (parameters := parameters or direct.declared_parameters(args.script)):
+        raise UsageError(
+            f'{args.script.name} has nothing to tune; call kf.parameter("THREADS", 256) in it, or write '
+            "--parameter THREADS=32:256:32 before its name and {THREADS} among its arguments"
+        )
+    return {"parameters": parameters}
 
 
 def _tune(problems: list[Problem], args: argparse.Namespace) -> int:

@@ -16,44 +16,76 @@ from typing import Any
 from kernelfold import environment
 from kernelfold.compat.choices import Choices
 from kernelfold.frontends.numba_cuda import simulator
-from kernelfold.runtime import checks, session
+from kernelfold.runtime import checks, kernel, session
 from kernelfold.variables import INHERITED_CHOICES
 
+#: These are in force in this process, once `install` has been called.
+_choices: Choices | None = None
 
-def install(choices: Choices) -> None:
-    """Take over `numba.cuda` for the rest of this process, and in the Python processes that it starts."""
+
+def install(choices: Choices) -> Choices:
+    """Take over `numba.cuda` for the rest of this process, and in the Python processes that it starts.
+
+    A later call adds to the choices, also for the kernels that exist by then. Return those now in force.
+    """
+    global _choices
     # Bad settings are refused before the program starts.
-    session.current()
-    simulator.turn_off(checks.note)
-    # This mends Numba for newer releases of NumPy and Python, and so comes first.
-    importlib.import_module("kernelfold.frontends.numba_cuda.internals.dispatchers")
-    from numba import cuda
-    from numba.cuda import api
+    state = session.current()
+    if _choices:
+        _choices.add(choices)
+    else:
+        _choices = choices
+        _begin(choices)
+    is_other_mode = not environment.names_a_mode() and state.change_mode(_choices.mode)
+    for each in list(kernel.defined):
+        _choices.apply(each)
+        if is_other_mode:
+            each._forget_code()
+    inherited = _choices.specialize, _choices.eager, _choices.named_mode
+    environment.export(INHERITED_CHOICES, json.dumps(inherited))
+    return _choices
 
-    from kernelfold.compat import dispatcher, driver, passing
+
+def install_as_inherited() -> None:
+    if inherited := environment.inherited_choices():
+        install(Choices(*json.loads(inherited)))
+
+
+def _begin(choices: Choices) -> None:
+    take_over_numba()
+    from kernelfold.compat import dispatcher
     from kernelfold.compat.output import watcher
 
-    driver.install_on_first_use()
-    passing.silence_advice()
-    cuda.jit = dispatcher.decorator(choices)
-    for name in ("numba.core.config", "numba.cuda.core.config"):
-        reloader = sys.modules[name]._env_reloader
-        reloader.update = functools.partial(_reload_settings, reloader.update)
-    # Numba's would destroy the context, and with it the kernels that the runtime has loaded.
-    cuda.close = api.close = session.synchronize
+    dispatcher.is_eager = choices.eager
+    kernel.on_definition.append(choices.apply)
     if not choices.eager:
         watcher.start_if_measured()
     hook = os.path.join(os.path.dirname(__file__), "children")
     environment.export(
         "PYTHONPATH", os.pathsep.join(dict.fromkeys([hook, *environment.search_path("PYTHONPATH")]))
     )
-    environment.export(INHERITED_CHOICES, json.dumps([choices.specialize, choices.eager]))
     session.current().began = time.monotonic()
 
 
-def install_as_inherited() -> None:
-    if inherited := environment.inherited_choices():
-        install(Choices(*json.loads(inherited)))
+@functools.cache
+def take_over_numba() -> None:
+    simulator.turn_off(checks.note)
+    # This mends Numba for newer releases of NumPy and Python, and so comes first.
+    importlib.import_module("kernelfold.frontends.numba_cuda.internals.dispatchers")
+    from numba import cuda
+    from numba.cuda import api
+
+    from kernelfold.compat import dispatcher, driver, passing, tensors
+
+    driver.install_on_first_use()
+    passing.silence_advice()
+    tensors.install()
+    cuda.jit = dispatcher.jit
+    for name in ("numba.core.config", "numba.cuda.core.config"):
+        reloader = sys.modules[name]._env_reloader
+        reloader.update = functools.partial(_reload_settings, reloader.update)
+    # Numba's would destroy the context, and with it the kernels that the runtime has loaded.
+    cuda.close = api.close = session.synchronize
 
 
 def _reload_settings(usual: Callable[..., None], *arguments: Any, **keywords: Any) -> None:

@@ -1,11 +1,17 @@
 """What the user asks of a program that knows nothing of kernelfold."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from kernelfold.errors import UsageError
+from kernelfold.frontends.numba_cuda.libraries import is_users, names_of
+from kernelfold.protocol.modes import AUTO, JIT, SPELLINGS, Mode
 from kernelfold.protocol.specialize import Specialize, parse_specialize
+from kernelfold.runtime.kernel import Kernel
+from kernelfold.text import nearest, warn
+
+_MOST_SUGGESTED = 10
 
 
 @dataclass
@@ -13,19 +19,55 @@ class Choices:
     specialize: Specialize = field(default_factory=dict)
     #: Whether a signature is compiled where it is declared, as in Numba. A measured run must not do that.
     eager: bool = False
-    #: The names of the kernels that the program has defined so far.
-    defined: set[str] = field(default_factory=set)
+    named_mode: str | None = None
+    #: Under each of its names, this has the arguments of each kernel that the program has defined so far.
+    defined: dict[str, set[str]] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, texts: Iterable[str], option: str, eager: bool = False) -> "Choices":
+    def parse(
+        cls, texts: Iterable[str], option: str, eager: bool = False, mode: str | None = None
+    ) -> "Choices":
         try:
-            return cls(parse_specialize(texts), eager)
+            return cls(parse_specialize(texts), eager, mode)
         except ValueError as error:
             raise UsageError(f"{option} {error}") from None
 
-    def require_all_used(self, program: str) -> None:
+    @property
+    def mode(self) -> Mode:
+        """Return the mode to run in, unless the environment names one."""
+        return SPELLINGS[self.named_mode] if self.named_mode else JIT if self.specialize else AUTO
+
+    def add(self, later: "Choices") -> None:
+        for name, arguments in later.specialize.items():
+            self.specialize[name] = list(dict.fromkeys([*self.specialize.get(name, []), *arguments]))
+        self.named_mode = later.named_mode or self.named_mode
+
+    def apply(self, kernel: Kernel) -> None:
+        """Of the arguments that are named for it, fold those that it has: other kernels may have its name."""
+        spec = kernel._spec
+        if spec.options.get("device") or not is_users(kernel.py_func):
+            return
+        for name in names_of(kernel.py_func):
+            wanted, is_first = self.specialize.get(name, []), name not in self.defined
+            self.defined.setdefault(name, set()).update(spec.argument_names)
+            kernel._fold_too(wanted)
+            # A long run should not end before its user hears of a typo.
+            for argument in set(wanted).difference(spec.argument_names) if is_first else ():
+                if meant := nearest(argument, spec.argument_names):
+                    warn(f"{name} has no argument {argument!r} to specialize; did you mean {meant!r}?")
+
+    def mistakes(self, program: str, with_kernels: bool = True) -> Iterator[str]:
         """A misspelt name would leave a run that folds nothing looking like one that gains nothing."""
-        for name in sorted(self.specialize.keys() - self.defined):
-            nearest = difflib.get_close_matches(name, self.defined, 10, 0)
-            remedy = f"choose from {', '.join(nearest)}" if nearest else "it defined none with cuda.jit"
-            raise UsageError(f"{program} has no kernel {name!r} to specialize; {remedy}")
+        for name, arguments in self.specialize.items():
+            if name in self.defined:
+                for argument in (each for each in arguments if each not in self.defined[name]):
+                    remedy = _remedy(argument, self.defined[name])
+                    yield f"{name} has no argument {argument!r} to specialize; {remedy}"
+            elif with_kernels:
+                alike = [each for each in self.defined if ("." in each) == ("." in name)]
+                yield f"{program} has no kernel {name!r} to specialize; {_remedy(name, alike)}"
+
+
+def _remedy(name: str, valid: Iterable[str]) -> str:
+    closest = difflib.get_close_matches(name, list(valid), _MOST_SUGGESTED, cutoff=0)
+    return f"choose from {', '.join(closest)}" if closest else "there are none to choose from"

@@ -14,9 +14,7 @@ from numba.cuda.core import config, sigutils
 from numba.cuda.errors import missing_launch_config_msg, normalize_kernel_dimensions
 
 from kernelfold.compat import driver, passing
-from kernelfold.compat.choices import Choices
 from kernelfold.compat.introspection import IntrospectableKernel
-from kernelfold.compat.output import watcher
 from kernelfold.errors import LaunchError
 from kernelfold.frontends.numba_cuda.bytecode import references
 from kernelfold.frontends.numba_cuda.internals import signatures
@@ -25,29 +23,27 @@ from kernelfold.frontends.numba_cuda.libraries import is_users
 _OPTIONS_IN_ORDER = ("device", "inline", "forceinline", "link", "debug", "opt", "lineinfo", "cache")
 _SMALLEST_FULL_GRID = 128
 
-
-def decorator(choices: Choices) -> Callable[..., Any]:
-    @functools.wraps(decorators.jit)
-    def jit(func_or_sig: Any = None, *positional: Any, **options: Any) -> Any:
-        options |= zip(_OPTIONS_IN_ORDER, positional, strict=False)
-        # Without a function, Numba's only checks the options.
-        decorators.jit(None, **options)
-        for name, default in (("debug", config.CUDA_DEBUGINFO_DEFAULT), ("opt", config.OPT != 0)):
-            if options.get(name) is None:
-                options[name] = default
-        if isinstance(func_or_sig, list):
-            return functools.partial(_define, choices, options, func_or_sig, False)
-        if sigutils.is_signature(func_or_sig):
-            return functools.partial(_define, choices, options, [func_or_sig], True)
-        define = functools.partial(_define, choices, options, [], False)
-        return define if func_or_sig is None else define(func_or_sig)
-
-    return jit
+#: Whether a signature is compiled where it is declared.
+is_eager = False
 
 
-def _define(
-    choices: Choices, options: dict[str, Any], declared: list[Any], specialized: bool, function: Any
-) -> "Dispatcher":
+@functools.wraps(decorators.jit)
+def jit(func_or_sig: Any = None, *positional: Any, **options: Any) -> Any:
+    options |= zip(_OPTIONS_IN_ORDER, positional, strict=False)
+    # Without a function, Numba's only checks the options.
+    decorators.jit(None, **options)
+    for name, default in (("debug", config.CUDA_DEBUGINFO_DEFAULT), ("opt", config.OPT != 0)):
+        if options.get(name) is None:
+            options[name] = default
+    if isinstance(func_or_sig, list):
+        return functools.partial(_define, options, func_or_sig, False)
+    if sigutils.is_signature(func_or_sig):
+        return functools.partial(_define, options, [func_or_sig], True)
+    define = functools.partial(_define, options, [], False)
+    return define if func_or_sig is None else define(func_or_sig)
+
+
+def _define(options: dict[str, Any], declared: list[Any], specialized: bool, function: Any) -> "Dispatcher":
     # Numba's own helpers jit the user's jitted functions again.
     function = getattr(function, "py_func", function)
     if not isinstance(function, types.FunctionType):
@@ -57,17 +53,13 @@ def _define(
         sigutils.normalize_signature(s)[1] not in (None, numba_types.void) for s in declared
     ):
         raise TypeError("CUDA kernel must have void return type.")
-    is_users_kernel = is_kernel and is_users(function)
-    if is_users_kernel:
-        choices.defined.add(name)
-    folded = choices.specialize.get(name, []) if is_users_kernel else []
     options = options | {"extensions": list(options.get("extensions") or ())}
-    kernel = Dispatcher(_frozen(function) if declared else function, declared, folded, options)
+    kernel = Dispatcher(_frozen(function) if declared else function, declared, (), options)
     kernel.specialized, kernel._as_written = specialized, function
     if name == "kernel" and not is_users(function):
         # Keep the time of a transpose, or of an assignment to an array, apart from the user's `kernel`.
         kernel.__name__ = function.__qualname__.partition(".")[0].strip("_")
-    if choices.eager:
+    if is_eager:
         kernel.compile_declared()
     return kernel
 
@@ -199,7 +191,5 @@ class Configured:
             )
         converted = passing.converted(kernel, arguments, launch.stream, afterwards)
         kernel._launch(launch, *converted)
-        if watcher.current:
-            watcher.current.launched(kernel, converted)
         for copy_back in afterwards:
             copy_back()

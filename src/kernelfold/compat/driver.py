@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import logging
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -14,6 +15,8 @@ import numpy as np
 from numba.cuda.cudadrv import driver as numba_driver
 
 from kernelfold.backends.base import Device, Direction
+from kernelfold.compat import heap
+from kernelfold.compat.attributes import attribute
 from kernelfold.compiler import abi
 from kernelfold.errors import UnsupportedError
 from kernelfold.frontends.numba_cuda.internals.targeting import DEFAULT_CAPABILITY
@@ -21,33 +24,18 @@ from kernelfold.runtime import session
 
 _binding = numba_driver.binding
 _HOST_ALIGNMENT = 256
-#: The limits that launches are held to, which are an H100's, and plain answers to the other usual questions.
-_ATTRIBUTES = {
-    "MAX_THREADS_PER_BLOCK": abi.MOST_THREADS,
-    **{f"MAX_BLOCK_DIM_{axis}": size for axis, size in zip("XYZ", abi.LARGEST_BLOCK, strict=True)},
-    **{f"MAX_GRID_DIM_{axis}": size for axis, size in zip("XYZ", abi.LARGEST_GRID, strict=True)},
-    "MAX_SHARED_MEMORY_PER_BLOCK": abi.MOST_STATIC_SHARED,
-    "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": abi.MOST_SHARED,
-    "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": 228 << 10,
-    "WARP_SIZE": 32,
-    "MAX_THREADS_PER_MULTIPROCESSOR": 2048,
-    "MAX_BLOCKS_PER_MULTIPROCESSOR": 32,
-    "MAX_REGISTERS_PER_BLOCK": 65536,
-    "MAX_REGISTERS_PER_MULTIPROCESSOR": 65536,
-    "TOTAL_CONSTANT_MEMORY": 64 << 10,
-    "MAX_PITCH": 2**31 - 1,
-    "COMPUTE_CAPABILITY_MAJOR": DEFAULT_CAPABILITY[0],
-    "COMPUTE_CAPABILITY_MINOR": DEFAULT_CAPABILITY[1],
-    "MANAGED_MEMORY": 1,
-    "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": 2,
-}
 _COPIES: dict[str, Direction] = {"HtoD": "to_device", "DtoH": "to_host", "DtoD": "on_device"}
-_ON_THE_HOST = ("CAN_MAP_HOST_MEMORY", "UNIFIED_ADDRESSING", "CONCURRENT_MANAGED_ACCESS", "INTEGRATED")
-#: Programs size their grids by this, so that it must not vary with the host. A GPU's is unknown here.
-_MULTIPROCESSORS = 16
 _WITHOUT_EFFECT = ("cuMemHostRegister", "cuMemHostUnregister", "cuProfilerStart", "cuProfilerStop")
 #: Recording an event waits for the device, so that each has happened by the time it is asked about.
 _WITHOUT_EFFECT += ("cuEventQuery", "cuEventSynchronize", "cuStreamWaitEvent")  # type: ignore[assignment]
+#: For a part of a call's name, this says what the program has asked for.
+_REFUSED = {
+    "Ipc": "sharing memory between processes (IPC)",
+    "GetAddressRange": "asking for an allocation's extent, as for sharing it between processes (IPC),",
+    "Peer": "access to another GPU's memory",
+    "Graph": "a CUDA graph",
+    "Occupancy": "this query of occupancy",
+}
 
 #: The device's streams, by the handles that Numba knows them by. Any other handle means the default stream.
 _streams: dict[int, Any] = {}
@@ -93,10 +81,19 @@ class _Calls:
         return 1
 
     def cuDeviceGetAttribute(self, code: Any, number: int) -> int:
-        name = code.name.removeprefix("CU_DEVICE_ATTRIBUTE_")
-        if name in _ON_THE_HOST:
-            return int(_device().host_memory)
-        return _MULTIPROCESSORS if name == "MULTIPROCESSOR_COUNT" else _ATTRIBUTES.get(name, 0)
+        return attribute(code.name.removeprefix("CU_DEVICE_ATTRIBUTE_"), _device().host_memory)
+
+    def cuDeviceCanAccessPeer(self, number: int, peer: int) -> int:
+        return 0
+
+    def cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        self, function: Any, threads: int, dynamic_shared: int, flags: int = 0
+    ) -> int:
+        """`function` is an `introspection.Function`."""
+        regs, shared, _, _, most_threads = function.attrs
+        return abi.resident_blocks(threads, shared + dynamic_shared, regs) if threads <= most_threads else 0
+
+    cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags = cuOccupancyMaxActiveBlocksPerMultiprocessor
 
     def cuCtxGetCurrent(self) -> Any:
         return _Card.context.handle
@@ -152,8 +149,10 @@ class _Calls:
     cuMemsetD8Async = cuMemsetD8
 
     def cuStreamCreate(self, flags: int) -> Any:
-        handle = next(self._handles)
-        _streams[handle] = _device().stream()
+        stream = _device().stream()
+        # A GPU's stream keeps its own handle, by which `kf.jit` kernels and other libraries know it too.
+        handle = getattr(stream, "handle", None) or next(self._handles)
+        _streams[handle] = stream
         return _binding.CUstream(handle)
 
     def cuStreamDestroy(self, handle: Any) -> None:
@@ -199,15 +198,18 @@ def _add_callback(stream: Any, callback: Callable[..., object], arg: Any = None)
 def _refuse(driver: Any, name: str) -> Any:
     if not name.startswith("cu"):
         raise AttributeError(name)
-    is_ipc = "Ipc" in name or name == "cuMemGetAddressRange"
-    what = "sharing memory between processes (IPC)" if is_ipc else "this call of NVIDIA's driver"
+    what = next((what for part, what in _REFUSED.items() if part in name), "this call of NVIDIA's driver")
     raise UnsupportedError(f"{name}: {what} is not available on the {session.current().machine} machine")
 
 
 def _refuse_module(*arguments: Any) -> None:
-    raise UnsupportedError(
-        "loading a CUDA module, as Numba's counters of allocations in kernels do, needs an NVIDIA GPU"
-    )
+    caller = sys._getframe(1)
+    if caller.f_code.co_name == "get_cufunc":
+        raise UnsupportedError(
+            f"the kernel {caller.f_locals['self'].name} was made by stock Numba's cuda.jit, before "
+            "kernelfold took that over, and so needs an NVIDIA GPU; call kf.install() before it is defined"
+        )
+    raise UnsupportedError("loading a module of PTX or a cubin needs an NVIDIA GPU")
 
 
 def _limit_pending_frees(manager: Any) -> None:
@@ -223,10 +225,10 @@ def install_on_first_use() -> None:
     usual = {name: vars(numba_driver.Driver)[name] for name in ("__getattr__", "ensure_initialized")}
     lock = threading.Lock()
 
-    def settle() -> None:
+    def settle() -> bool:
         with lock:
             if not usual:
-                return
+                return installed
             if session.current().machine == "nvidia":
                 # Kernels run on the first GPU, and so arrays must be there.
                 numba_driver.driver.cuDeviceGetCount = lambda: 1
@@ -235,6 +237,7 @@ def install_on_first_use() -> None:
                 _install()
             numba_driver.Driver.ensure_initialized = usual["ensure_initialized"]
             usual.clear()
+            return installed
 
     def get_attribute(driver: Any, name: str) -> Any:
         if not name.startswith("cu"):
@@ -248,6 +251,7 @@ def install_on_first_use() -> None:
 
     numba_driver.Driver.__getattr__ = get_attribute
     numba_driver.Driver.ensure_initialized = ensure_initialized
+    heap.install(settle)
 
 
 def _install() -> None:

@@ -8,16 +8,16 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 from cuda import pathfinder
 from numba.cuda import dispatcher as stock
 from numba.cuda import types
 from numba.cuda.core import sigutils
+from numba.cuda.cudadrv.driver import CUDA_CORE_GE_1_0, FuncAttr
 
-from kernelfold.backends.nvidia.cubin import RESERVED_SHARED
-from kernelfold.compat import driver
-from kernelfold.errors import UnsupportedError
+from kernelfold.compiler.abi import RESERVED_SHARED
 from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
 from kernelfold.frontends.numba_cuda.internals import dispatchers, signatures, targeting
 from kernelfold.runtime import session
@@ -53,7 +53,10 @@ class Compiled:
         dispatcher = dispatchers.new_dispatcher(spec.function, spec.options)
         if spec.options.get("device"):
             return self._frontend.dispatcher().compile_device(self.argument_types, self._result)
-        return stock._Kernel(spec.function, self.argument_types, **dispatcher.targetoptions)
+        kernel = stock._Kernel(spec.function, self.argument_types, **dispatcher.targetoptions)
+        if session.current().machine != "nvidia":
+            kernel.library.get_cufunc = functools.cache(lambda: Function(self))
+        return kernel
 
     @functools.cached_property
     def _usage(self) -> dict[str, str]:
@@ -71,15 +74,31 @@ class Compiled:
     def __getattr__(self, name: str) -> Any:
         if name in ("_stock", "_usage") or name.startswith("__"):
             raise AttributeError(name)
-        if driver.installed:
+        if session.current().machine != "nvidia":
             if name in _RESOURCES:
                 used = int(self._usage.get(_RESOURCES[name], 0))
                 return max(used - RESERVED_SHARED, 0) if name == "shared_mem_per_block" else used
             if name == "max_threads_per_block":
                 return self._frontend.spec.most_threads
-            if name == "max_cooperative_grid_blocks":
-                raise UnsupportedError(f"{self._frontend.spec.name}: grid-wide sync needs an NVIDIA GPU")
         return getattr(self._stock, name)
+
+
+class Function:
+    """Stands for the driver's function, in queries of attributes and occupancy. It is its own handle."""
+
+    def __init__(self, compiled: Compiled) -> None:
+        self.name, self.handle = compiled.entry_name, self
+        used = (compiled.regs_per_thread, compiled.shared_mem_per_block, compiled.local_mem_per_thread)
+        most = compiled.max_threads_per_block
+        self.attrs = FuncAttr(*used, compiled.const_mem_size, most)
+        attributes = SimpleNamespace(max_threads_per_block=most if CUDA_CORE_GE_1_0 else lambda: most)
+        self.kernel = SimpleNamespace(attributes=attributes)
+
+    def cache_config(self, *preferences: bool, **named: bool) -> None:
+        """Only NVIDIA's cards divide one memory between the cache and shared arrays."""
+
+    def set_shared_memory_carveout(self, carveout: int) -> None:
+        """Likewise."""
 
 
 def _resource(name: str) -> Callable[..., Any]:

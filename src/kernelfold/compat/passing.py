@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from kernelfold.compat.output import watcher
 from kernelfold.errors import UnsupportedError
 from kernelfold.frontends.numba_cuda.internals.signatures import typeof
 from kernelfold.frontends.numba_cuda.libraries import users_frame
-from kernelfold.runtime import arrays, session
+from kernelfold.runtime import arrays, loans, session
 
 _VIEW = "_kernelfold_view"
 _NUMBERS = (int, float)
@@ -40,7 +39,7 @@ def advise(setting: str, message: str) -> None:
 
 
 def converted(kernel: Any, arguments: Any, stream: Any, afterwards: list[Callable[[], object]]) -> list[Any]:
-    """Adds to `afterwards` what copies host arrays back."""
+    """Adds to `afterwards` what copies host arrays back, and what hands other libraries' arrays back."""
     return [
         value if type(value) in _NUMBERS else _convert(value, (kernel.__name__, at), stream, afterwards)
         for at, value in enumerate(arguments)
@@ -59,14 +58,22 @@ def extended(kernel: Any, value: Any, stream: Any, afterwards: list[Callable[[],
 
 def _convert(value: Any, place: tuple[Any, ...], stream: Any, afterwards: list[Callable[[], object]]) -> Any:
     if isinstance(value, devicearray.DeviceNDArrayBase) and not isinstance(value, np.ndarray):
-        return vars(value)[_VIEW] if _VIEW in vars(value) else _view(value)
+        view = vars(value)[_VIEW] if _VIEW in vars(value) else _view(value)
+        if getattr(value.stream, "keeps_order", False):
+            _lent(loans.Loan(view._view, False, int(value.stream)), stream, afterwards)
+        return view
     if isinstance(value, tuple):
         members = [_convert(member, (*place, at), stream, afterwards) for at, member in enumerate(value)]
         return type(value)(*members) if hasattr(value, "_fields") else tuple(members)
     hint, value = (type(value), value.value) if isinstance(value, hints.ArgHint) else (hints.InOut, value)
+    if isinstance(value, arrays.DeviceArray):
+        return value
+    if loans.is_offered(value):
+        loan = loans.borrow(value)
+        if watcher.current and loan.is_on_host:
+            watcher.current.mapped(loan.view, place)
+        return _lent(loan, stream, afterwards)
     if not isinstance(value, np.ndarray | np.void):
-        if interface := getattr(value, "__cuda_array_interface__", None):
-            return _foreign(value, interface, stream)
         return value if hint is hints.InOut else _convert(value, place, stream, afterwards)
     host = np.asarray(value)
     if isinstance(value, devicearray.DeviceNDArrayBase):
@@ -89,26 +96,24 @@ def _convert(value: Any, place: tuple[Any, ...], stream: Any, afterwards: list[C
 
 
 def _copy_back(array: arrays.DeviceArray, host: np.ndarray, place: watcher.Place, stream: Any) -> None:
-    array.copy_to_host(host, stream)
     if watcher.current:
-        watcher.current.copied_back(array, host, place)
+        watcher.current.copy_back(array, host, place, stream)
+    else:
+        array.copy_to_host(host, stream)
 
 
-def _foreign(owner: Any, interface: dict[str, Any], stream: Any) -> arrays.DeviceArray:
-    theirs = interface.get("stream") if config.CUDA_ARRAY_INTERFACE_SYNC else None
-    if theirs is not None and session.current().machine != "nvidia":
+def _lent(loan: loans.Loan, stream: Any, afterwards: list[Callable[[], object]]) -> arrays.DeviceArray:
+    if not config.CUDA_ARRAY_INTERFACE_SYNC:
+        loan = loan._replace(stream=None)
+    elif loan.stream and session.current().machine != "nvidia":
         # The stream may be one of Numba's, which this device does not know by that handle.
-        cuda.external_stream(theirs).synchronize()
-        theirs = None
-    attributes = {
-        "__cuda_array_interface__": interface | {"stream": theirs},
-        "dtype": getattr(owner, "dtype", None),
-    }
-    return arrays.as_device_array(SimpleNamespace(**attributes, owner=owner), stream)
+        cuda.external_stream(loan.stream).synchronize()
+        loan = loan._replace(stream=0, is_next_stream_unknown=True)
+    return arrays.lent(loan, stream, afterwards)
 
 
 def _view(array: Any) -> arrays.DeviceArray:
     kind = arrays.DeviceRecord if isinstance(array, devicearray.DeviceRecord) else arrays.DeviceArray
-    memory = arrays.view_at(array.device_ctypes_pointer.value or 0, array.shape, array.dtype, array.strides)
+    memory = loans.view_at(array.device_ctypes_pointer.value or 0, array.shape, array.dtype, array.strides)
     view = vars(array)[_VIEW] = kind(memory, array.gpu_data)
     return view

@@ -17,9 +17,15 @@ LARGEST_BLOCK = (1024, 1024, 64)
 MOST_THREADS = 1024
 MOST_STATIC_SHARED = 48 << 10
 MOST_SHARED = 227 << 10
+MULTIPROCESSORS = 132
+#: Each multiprocessor holds so much at a time.
+MOST_RESIDENT_BLOCKS, MOST_RESIDENT_THREADS, REGISTERS = 32, 2048, 65536
+SHARED_OF_MULTIPROCESSOR = 228 << 10
+#: From sm_90 on, a block's shared memory starts with this much that is the driver's.
+RESERVED_SHARED = 1024
 
 #: A kernel returns a status. The positive ones are Python's exceptions, and these are the back ends' own.
-DEADLOCK, DIVERGENT_BARRIER, TRAP = -100, -101, -102
+DEADLOCK, DIVERGENT_BARRIER, TRAP, CRASH, DESERTED_GRID = -100, -101, -102, -103, -104
 #: The first error of a launch is recorded as its status, its thread's x, y and z, and then its block's.
 FAULT_RECORD = struct.Struct("7i")
 
@@ -69,6 +75,15 @@ class Parameter(NamedTuple):
     def holds_pointer(self) -> bool:
         """Whether it is, or has inside it, a bare address, whose extent nobody knows."""
         return self.kind == "pointer" or any(member.holds_pointer for member in self.members)
+
+
+def resident_blocks(threads: int, shared_bytes: int, registers: int = 1) -> int:
+    """Return how many blocks a multiprocessor holds at once. Each thread takes so many `registers`."""
+    warps = -(-threads // 32)
+    # Each of its four schedulers has a quarter of the registers, and gives a thread eight at a time.
+    by_registers = 4 * (REGISTERS // 4 // (32 * (registers + -registers % 8)))
+    by_shared = SHARED_OF_MULTIPROCESSOR // (shared_bytes + -shared_bytes % 128 + RESERVED_SHARED)
+    return min(MOST_RESIDENT_BLOCKS, min(MOST_RESIDENT_THREADS // 32, by_registers) // warps, by_shared)
 
 
 def slots_of(parameters: Iterable[Parameter]) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-#: For each kernel's name, the names of the arguments to fold.
+#: For each kernel's name, which may have its module's before it, the names of the arguments to fold.
 Specialize = dict[str, list[str]]
 
 
@@ -10,11 +10,15 @@ def parse_specialize(texts: Iterable[str]) -> Specialize:
     """Raise ValueError, with a message that the caller puts the option's or key's name before."""
     wanted: Specialize = {}
     for text in texts:
-        kernel, _, listed = text.partition(":")
-        kernel, *arguments = (name.strip() for name in (kernel, *listed.split(",")))
-        if not all(name.isidentifier() for name in (kernel, *arguments)):
-            raise ValueError(f"{text!r} is not valid; write it as KERNEL:ARGUMENT,ARGUMENT")
-        wanted.setdefault(kernel, []).extend(arguments)
+        *outer, listed = text.split(":")
+        # A script's name need not be an identifier.
+        *places, kernel = (name.strip() for name in ".".join(outer).split("."))
+        arguments = [name.strip() for name in listed.split(",")]
+        if not all(places) or not all(name.isidentifier() for name in (kernel, *arguments)):
+            raise ValueError(
+                f"{text!r} is not valid; write it as KERNEL:ARGUMENT,ARGUMENT or MODULE.KERNEL:ARGUMENT"
+            )
+        wanted.setdefault(".".join([*places, kernel]), []).extend(arguments)
     return wanted
 
 

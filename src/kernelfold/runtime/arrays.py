@@ -4,14 +4,21 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from kernelfold import cuda
 from kernelfold.backends.base import Direction
 from kernelfold.compiler.roles import ArgumentType
-from kernelfold.runtime import session
+from kernelfold.runtime import loans, session
+from kernelfold.runtime.loans import Loan, view_at
+
+#: Numba's device arrays have these too.
+_OF_NUMBAS = (
+    "is_c_contiguous", "is_f_contiguous", "flags", "alloc_size", "gpu_data", "device_ctypes_pointer", "split",
+    "squeeze", "transpose", "bind", "stream", "getitem", "setitem", "get_ipc_handle",
+)  # fmt: skip
 
 
 class DeviceArray:
@@ -37,6 +44,11 @@ class DeviceArray:
         # The consumer may use any stream, and cannot know on which ones work is still pending.
         session.current().device.synchronize()
         return {**interface, "data": (self._address if self.size else 0, False), "stream": None, "version": 3}
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _OF_NUMBAS:
+            raise AttributeError(f"a device array has no attribute {name!r}")
+        return cuda._host_api().of_array(self, name)
 
     def __repr__(self) -> str:
         return f"<DeviceArray {self.dtype}{list(self.shape)}>"
@@ -97,8 +109,13 @@ class DeviceArray:
         return ary
 
     def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
-        if hasattr(type(ary), "__cuda_array_interface__"):
-            ary = as_device_array(ary, stream)
+        if not isinstance(ary, DeviceArray) and loans.is_offered(ary):
+            loan = loans.borrow(ary)
+            afterwards: list[Callable[[], object]] = []
+            self.copy_to_device(loan.view if loan.is_on_host else lent(loan, stream, afterwards), stream)
+            for hand_back in afterwards:
+                hand_back()
+            return
         on_device = isinstance(ary, DeviceArray)
         source = ary._view if on_device else np.asarray(ary)
         self._require_like(source)
@@ -126,10 +143,8 @@ class DeviceArray:
     def _download(self, stream: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return all the bytes from this array's first to its last, and this array within them."""
         assert self._extent
-        low, high = self._extent
-        span = np.empty(high - low, np.uint8)
-        session.current().device.copy(span.ctypes.data, low, span.size, "to_host", stream)
-        return span, np.ndarray(self.shape, self.dtype, span, self._address - low, self.strides)
+        span = session.current().device.download(*self._extent, stream)
+        return span, np.ndarray(self.shape, self.dtype, span, self._address - self._extent[0], self.strides)
 
 
 class DeviceRecord(DeviceArray):
@@ -140,25 +155,21 @@ class DeviceRecord(DeviceArray):
         self._argument_type = ("record", view.dtype)
 
 
-def view_at(address: int, shape: tuple[int, ...], dtype: np.dtype, strides: Any = None) -> np.ndarray:
-    """Return a NumPy array over memory that it neither owns nor touches."""
-    raw = {
-        "data": (address or 1, False),
-        "shape": shape,
-        "strides": strides,
-        "typestr": f"|V{dtype.itemsize}",
-        "descr": [("", f"|V{dtype.itemsize}")],  # Optional, but NumPy 2.1.0 crashes without it.
-    }
-    return np.asarray(SimpleNamespace(__array_interface__={**raw, "version": 3})).view(dtype)
-
-
-def device_array(shape: Any, dtype: Any = np.float64, *, order: str = "C", stream: Any = 0) -> DeviceArray:
+def device_array(
+    shape: Any, dtype: Any = np.float64, strides: Any = None, order: str = "C", stream: Any = 0
+) -> DeviceArray:
     """Return an array on the device, like `numpy.empty`."""
     shape = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
     dtype = np.dtype(dtype)
     if dtype.hasobject or min(shape, default=0) < 0:
         raise ValueError(f"a device array cannot have the shape {shape} and the dtype {dtype}")
-    memory = session.current().device.allocate(math.prod(shape) * dtype.itemsize)
+    allocate = session.current().device.allocate
+    if strides is not None:
+        strides = tuple(strides if np.iterable(strides) else (strides,))
+        low, high = np.lib.array_utils.byte_bounds(view_at(1, shape, dtype, strides))
+        memory = allocate(high - low)
+        return DeviceArray(view_at(memory.address + 1 - low, shape, dtype, strides), memory)
+    memory = allocate(math.prod(shape) * dtype.itemsize)
     if order == "F":
         return DeviceArray(view_at(memory.address, shape[::-1], dtype).T, memory)
     return DeviceArray(view_at(memory.address, shape, dtype), memory)
@@ -166,43 +177,57 @@ def device_array(shape: Any, dtype: Any = np.float64, *, order: str = "C", strea
 
 def device_array_like(ary: Any, stream: Any = 0) -> DeviceArray:
     """Return an array on the device with the shape, dtype and order of another."""
-    flags = (ary._view if isinstance(ary, DeviceArray) else ary).flags
-    return device_array(ary.shape, ary.dtype, order="F" if flags.fnc else "C")
+    view = (
+        ary._view
+        if isinstance(ary, DeviceArray)
+        else loans.borrow(ary).view
+        if loans.is_offered(ary)
+        else ary
+    )
+    return device_array(view.shape, view.dtype, order="F" if view.flags.fnc else "C")
 
 
-def to_device(obj: Any, stream: Any = 0) -> DeviceArray:
-    """Return a copy of a host array on the device. An array that is there already is not copied."""
-    if isinstance(obj, DeviceArray) or hasattr(obj, "__cuda_array_interface__"):
-        return as_device_array(obj)
+def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Any = None) -> DeviceArray:
+    """Return a copy of a host array on the device, in a new array unless one is given to copy `to`.
+
+    An array that is there already is not copied. Without `copy`, the result's elements are not set.
+    """
+    if to is not None:
+        if copy:
+            to.copy_to_device(obj, stream)
+        return to
+    if isinstance(obj, DeviceArray):
+        return obj
+    if loans.is_offered(obj):
+        loan = loans.borrow(obj)
+        if not loan.is_on_host:
+            return lent(loan, None, [])
+        obj = loan.view
     host = np.asarray(obj)
     array = device_array_like(host)
-    array.copy_to_device(host, stream)
+    if copy:
+        array.copy_to_device(host, stream)
     return DeviceRecord(array._view, array._owner) if isinstance(obj, np.void) else array
 
 
-def as_device_array(obj: Any, stream: Any = None) -> DeviceArray:
-    """Return a view of another library's device array, for use on one stream or, without one, on any."""
-    if isinstance(obj, DeviceArray):
-        return obj
-    interface = obj.__cuda_array_interface__
-    if interface.get("mask") is not None:
-        raise NotImplementedError("masked arrays are not supported")
-    session.current().device.adopt(interface, stream)
-    dtype = getattr(obj, "dtype", None)
-    if not isinstance(dtype, np.dtype):
-        dtype = _foreign_dtype(str(dtype), interface["typestr"])
-    return DeviceArray(
-        view_at(interface["data"][0], tuple(interface["shape"]), dtype, interface.get("strides")), obj
-    )
+def lent(loan: Loan, stream: Any, afterwards: list[Callable[[], object]]) -> DeviceArray:
+    """Return another library's array for use on one stream or, with None, on any.
 
-
-@functools.cache
-def _foreign_dtype(name: str, typestr: str) -> np.dtype:
-    if name.endswith("bfloat16"):
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
-    return np.dtype(typestr)
+    Adds to `afterwards` what hands it back. Only host memory that kernels cannot reach is copied.
+    """
+    device = session.current().device
+    if loan.is_on_host and not device.host_memory:
+        return on_device(loan.view, stream, afterwards)
+    array = DeviceArray(loan.view, None)
+    if array.size and not loan.is_on_host:
+        device.require_reachable(array._address)
+    if not loan.view.flags.writeable:
+        array._argument_type += ("readonly",)
+    if loan.stream is not None:
+        device.order(loan.stream, stream)
+        following = None if loan.is_next_stream_unknown else loan.stream
+        afterwards.append(functools.partial(device.order, stream, following))
+    return array
 
 
 def arrays_in(arguments: Iterable[Any]) -> Iterator[DeviceArray]:
@@ -217,13 +242,15 @@ def arrays_in(arguments: Iterable[Any]) -> Iterator[DeviceArray]:
 def on_device(value: Any, stream: Any, afterwards: list[Callable[[], object]]) -> Any:
     """Return an argument with its host arrays copied to the device.
 
-    Adds to `afterwards` what copies them back.
+    Adds to `afterwards` what copies them back, and what hands other libraries' arrays back.
     """
     if isinstance(value, tuple):
         members = [on_device(member, stream, afterwards) for member in value]
         return type(value)(*members) if hasattr(value, "_fields") else tuple(members)
-    if isinstance(value, DeviceArray) or hasattr(value, "__cuda_array_interface__"):
-        return as_device_array(value, stream)
+    if loans.is_hinted(value):
+        return on_device(value.value, stream, [] if type(value).__name__ == "In" else afterwards)
+    if not isinstance(value, DeviceArray) and loans.is_offered(value):
+        return lent(loans.borrow(value), stream, afterwards)
     if not isinstance(value, np.ndarray | np.void):
         return value
     array = to_device(value, stream)

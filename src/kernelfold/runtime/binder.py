@@ -11,6 +11,7 @@ from kernelfold.compiler.abi import Parameter, slot_ranges, slots_of
 from kernelfold.compiler.roles import ArgumentType, KernelSpec
 from kernelfold.errors import UsageError
 from kernelfold.frontends.numba_cuda.adapter import type_of_other
+from kernelfold.runtime import loans
 from kernelfold.runtime.checks import note
 
 Arguments = tuple[Any, ...]
@@ -35,7 +36,7 @@ def type_of(value: Any) -> ArgumentType:
     found = _PLAIN_TYPES.get(kind) or getattr(value, "_argument_type", None)
     if found:
         return found
-    if isinstance(value, np.ndarray | np.void) or hasattr(value, "__cuda_array_interface__"):
+    if isinstance(value, np.ndarray | np.void) or loans.is_offered(value) or loans.is_hinted(value):
         raise HostValue
     if isinstance(value, tuple):
         return ("tuple", kind, *map(type_of, value))

@@ -8,16 +8,22 @@ import numpy as np
 from kernelfold.runtime import session
 
 
+def _checking() -> session.Session:
+    state = session.current()
+    state.checks_itself = True
+    return state
+
+
 def verifying() -> bool:
     """Whether to compare with a costly reference: true when run alone and in the driver's untimed run."""
-    return session.current().settings.verify
+    return _checking().settings.verify
 
 
 def check(name: str, value: Any, rtol: float = 1e-9, atol: float = 0.0) -> None:
     """Print and report a cheap summary of the output. Timed runs must agree on it with the verified run."""
     if not isinstance(value, str):
         value = int(value) if isinstance(value, int | np.integer) else float(value)
-    checks = session.current().report.checks
+    checks = _checking().report.checks
     key, count = name, 1
     while key in checks:
         count += 1
@@ -31,7 +37,7 @@ def verify(name: str, actual: Any, expected: Any, rtol: float = 1e-7, atol: floa
 
     Shapes must be equal, unless `expected` is one number. NaN matches only NaN, and integers match exactly.
     """
-    report = session.current().report
+    report = _checking().report
     fault = _mismatch(np.asarray(actual), np.asarray(expected), rtol, atol)
     if fault:
         report.wrong.append(f"{name}: {fault}")

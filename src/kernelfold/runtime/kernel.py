@@ -4,15 +4,18 @@ import functools
 import inspect
 import math
 import operator
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
 from typing import Any
 
+from kernelfold import cuda
 from kernelfold.backends.base import Launch
 from kernelfold.compiler.abi import LARGEST_BLOCK, LARGEST_GRID, Dim3
 from kernelfold.compiler.roles import KernelSpec, Signature
-from kernelfold.errors import LaunchError, UsageError
+from kernelfold.errors import KernelCrash, LaunchError, UsageError
 from kernelfold.frontends.numba_cuda.adapter import NumbaCallable, NumbaFrontend
+from kernelfold.frontends.numba_cuda.libraries import users_frame
 from kernelfold.runtime import arrays, checks, session
 from kernelfold.runtime.binder import Arguments, HostValue, type_of
 from kernelfold.runtime.code_cache import Entry
@@ -24,6 +27,16 @@ _OPTIONS = (
     "max_registers", "launch_bounds", "shared_memory_carveout", "extensions", "boundscheck", "nopython",
 )  # fmt: skip
 _MOST_LAUNCHERS = 256
+#: Numba's dispatchers have these too.
+_OF_NUMBAS = (
+    "overloads", "signatures", "nopython_signatures", "inspect_types", "inspect_llvm", "inspect_asm",
+    "inspect_sass", "get_regs_per_thread", "get_const_mem_size", "get_shared_mem_per_block",
+    "get_max_threads_per_block", "get_local_mem_per_thread",
+)  # fmt: skip
+
+defined: "weakref.WeakSet[Kernel]" = weakref.WeakSet()
+#: These hear of each new kernel or device function.
+on_definition: "list[Callable[[Kernel], None]]" = []
 
 
 def jit(signature: Any = None, /, *, specialize: str | Iterable[str] = (), **options: Any) -> Any:
@@ -83,6 +96,14 @@ class Kernel(NumbaCallable):
         self._launchers: dict[Any, Callable[..., None]] = {}
         #: These are the immutable objects of the last launch, and what they were bound to.
         self._last: tuple[list[object], Entry, bytes | Arguments] = [], Entry(), b""
+        defined.add(self)
+        for observer in on_definition:
+            observer(self)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _OF_NUMBAS or type(self) is not Kernel:
+            raise AttributeError(f"a kernel has no attribute {name!r}")
+        return cuda._host_api().of_kernel(self, name)
 
     @property
     def _spec(self) -> KernelSpec:
@@ -157,25 +178,34 @@ class Kernel(NumbaCallable):
         objects = [launch, *[getattr(argument, "_slots", argument) for argument in arguments]]
         last_objects, entry, passed = self._last
         is_repeat = len(objects) == len(last_objects) and all(map(operator.is_, objects, last_objects))
-        if is_repeat and (program := entry.program):
-            program(launch, passed)
-            return
+        program = entry.program if is_repeat else None
+        if program is None:
+            try:
+                signature = tuple(map(type_of, arguments))
+            except HostValue:
+                signature = None
+            if signature is None:
+                self._launch_with_copies(launch, arguments)
+                return
+            overload = self._overloads.get(signature) or self._overload(signature)
+            # Another thread may drop the entry as soon as it is filled.
+            while program is None:
+                entry, passed = overload.bind(launch, arguments)
+                program = entry.program
+            if overload.can_repeat:
+                self._last = objects, entry, passed
         try:
-            signature = tuple(map(type_of, arguments))
-        except HostValue:
-            signature = None
-        if signature is None:
-            self._launch_with_copies(launch, arguments)
-            return
-        overload = self._overloads.get(signature) or self._overload(signature)
-        program = None
-        # Another thread may drop the entry as soon as it is filled.
-        while program is None:
-            entry, passed = overload.bind(launch, arguments)
-            program = entry.program
-        if overload.can_repeat:
-            self._last = objects, entry, passed
-        program(launch, passed)
+            program(launch, passed)
+        except KernelCrash as signal:
+            raise KernelCrash(self._describe_crash(str(signal))) from None
+
+    def _describe_crash(self, signal: str) -> str:
+        frame, _ = users_frame()
+        return (
+            f"the kernel {self.__name__} crashed ({signal}) in the launch at {frame.f_code.co_filename}:"
+            f"{frame.f_lineno}. The usual cause is an index out of bounds: make the kernel with debug=True "
+            "to find it. Any device array may have been overwritten"
+        )
 
     def _launch_with_copies(self, launch: Launch, arguments: Arguments) -> None:
         afterwards: list[Callable[[], object]] = []
@@ -208,6 +238,14 @@ class Kernel(NumbaCallable):
 
             return AutoOverload(self._frontend, signature, state)
         return Overload(self._frontend, signature, state)
+
+    def _fold_too(self, names: Sequence[str]) -> None:
+        """Add those of these that are its arguments to what it folds."""
+        spec = self._spec
+        positions = {at for at, name in enumerate(spec.argument_names) if name in names}
+        if not positions.issubset(spec.specialized):
+            self._frontend.spec = spec._replace(specialized=tuple(sorted(positions.union(spec.specialized))))
+            self._forget_code()
 
     def _forget_code(self) -> None:
         """Make the next launch start again from the source."""

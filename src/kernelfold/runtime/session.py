@@ -20,6 +20,7 @@ from kernelfold.environment import Settings, read_settings
 from kernelfold.errors import KernelfoldError
 from kernelfold.frontends.numba_cuda import async_copy
 from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
+from kernelfold.protocol.modes import Mode
 from kernelfold.protocol.report import ProgramReport
 from kernelfold.runtime import workers
 from kernelfold.runtime.report import LiveReport
@@ -47,6 +48,8 @@ class Session:
         self.before_sample: list[Callable[[str, Callable[[], object], bool], None]] = []
         #: Whether `kf.sample` has emptied the caches since the last launch, as a replay must then do too.
         self.has_flushed = False
+        #: Whether the program has used `kf.check`, `kf.verifying` or `kf.verify`.
+        self.checks_itself = False
         self._has_said_unfinished = False
         #: No GPU's driver can be used on both sides of a fork.
         self._has_parents_device = False
@@ -72,6 +75,14 @@ class Session:
             raise
         device.notify = self.report.note
         return device
+
+    def change_mode(self, mode: Mode) -> bool:
+        """Return whether that is a change. Overloads that exist keep theirs, and a build step keeps `aot`."""
+        if self.settings.building or mode is self.settings.mode:
+            return False
+        self.settings = self.settings._replace(mode=mode)
+        self.stores = Stores(self.settings)
+        return True
 
     def finish(self) -> None:
         """Wait for the device, and report all that has happened since the last report."""

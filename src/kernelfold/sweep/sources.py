@@ -1,6 +1,5 @@
 """Which files are a benchmark's code, so that runs from before and after an edit are never mixed."""
 
-import ast
 import functools
 import hashlib
 import os
@@ -12,6 +11,7 @@ from pathlib import Path
 from kernelfold import environment
 from kernelfold.layout import PACKAGE
 from kernelfold.protocol.modes import MODES
+from kernelfold.sweep import imports
 from kernelfold.sweep.config.model import Benchmark
 
 _SOURCE_SUFFIXES = {
@@ -20,6 +20,7 @@ _SOURCE_SUFFIXES = {
 }  # fmt: skip
 #: No program imports these parts of kernelfold, so an edit of them changes no run.
 _ONLY_FOR_THE_DRIVER = (
+    "advice",
     "analysis",
     "doctor",
     "profilers",
@@ -46,7 +47,7 @@ def of_benchmark(benchmark: Benchmark, machine: str) -> dict[str, str]:
     files = {file for path in set(named) for file in _files_in(Path(path).absolute())}
     roots = [benchmark.cwd, *map(Path, environment.search_path("PYTHONPATH"))]
     if not benchmark.has_recipes:
-        files = _with_imports(files, roots)
+        files = imports.followed(files, roots)
     return {str(file): _file_digest(str(file)) for file in sorted(files)}
 
 
@@ -89,36 +90,6 @@ def _files_in(path: Path) -> Iterator[Path]:
         folders[:] = [] if generated else [name for name in folders if name[0] != "."]
         if not generated:
             yield from (Path(folder, name) for name in files if _is_source(name))
-
-
-def _with_imports(files: set[Path], roots: list[Path]) -> set[Path]:
-    """Follow imports that lead to files beside the importer, one folder up, or in `roots`."""
-    waiting = [file for file in files if file.suffix == ".py"]
-    while waiting:
-        file = waiting.pop()
-        for module in _imports(file):
-            for root in (file.parent, file.parent.parent, *roots):
-                base = os.path.abspath(os.path.join(root, *module))
-                for found in map(Path, (f"{base}.py", f"{base}/__init__.py")):
-                    if found not in files and os.path.isfile(found) and PACKAGE not in found.parents:
-                        files.add(found)
-                        waiting.append(found)
-    return files
-
-
-def _imports(file: Path) -> set[tuple[str, ...]]:
-    try:
-        tree = ast.parse(file.read_bytes())
-    except (OSError, SyntaxError, ValueError):
-        return set()
-    names = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            names += [f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names]
-    modules = [tuple(name.split(".")) for name in names]
-    return {module[:length] for module in modules for length in range(1, len(module) + 1)}
 
 
 def _file_digest(path: str) -> str:

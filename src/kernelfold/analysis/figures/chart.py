@@ -17,7 +17,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
-from kernelfold.analysis.figures.style import FONT, GREY, PALETTE, SMALL, render, style
+from kernelfold.analysis.figures.style import FONT, GREY, PALETTE, SMALL, ColumnFigure, render, style
 from kernelfold.analysis.statistics import Estimate
 from kernelfold.errors import KernelfoldError
 from kernelfold.files import write_bytes
@@ -164,7 +164,7 @@ class Page:
         heading = MARGIN + title_height + len(place) * FONT * LEADING + 3
         self._top = heading + legend_lines * FONT * 1.4 + 3
         self._height = self._top + body + len(footer) * SMALL * LEADING + 2 * MARGIN
-        self.figure = Figure(figsize=(WIDTH / 72, self._height / 72))
+        self.figure = ColumnFigure(figsize=(WIDTH / 72, self._height / 72))
         self._lines(title, MARGIN, FONT + 1, weight="bold")
         self._lines(place, MARGIN + title_height, FONT)
         self._lines(footer, self._top + body + MARGIN, SMALL, colour="#444444")

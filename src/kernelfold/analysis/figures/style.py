@@ -4,8 +4,10 @@ import contextlib
 import io
 import warnings
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import matplotlib.style
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 
 #: These sizes are in points, and suit one column of a paper.
@@ -39,6 +41,7 @@ FOR_A_COLUMN = {
 }
 #: The tuning figures have many panels, and keep Matplotlib's larger sizes.
 FOR_A_SCREEN = {"savefig.dpi": 130}
+_PIXELS_AN_INCH = 150
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
@@ -50,6 +53,22 @@ def style(sizes: Mapping[str, float] = FOR_A_COLUMN) -> Iterator[None]:
             "ignore", "Glyph .* missing from|Matplotlib currently does not support|More than .* figures"
         )
         yield
+
+
+class ColumnFigure(Figure):
+    """It keeps its look wherever it is shown or saved, since Matplotlib settles some of that only then."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        with style():
+            super().draw(renderer)
+
+    def savefig(self, *arguments: Any, **keywords: Any) -> None:
+        with style():
+            super().savefig(*arguments, **keywords)
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        """A notebook shows this, even if pyplot has never been used."""
+        return render(self, "png"), {"width": round(self.get_figwidth() * _PIXELS_AN_INCH)}
 
 
 def render(figure: Figure, ending: str) -> bytes:

@@ -5,7 +5,6 @@ import ctypes
 import functools
 import glob
 import math
-import os
 import sys
 import threading
 import time
@@ -17,7 +16,7 @@ import numpy as np
 
 from kernelfold.backends import cpuinfo
 from kernelfold.backends.base import Device, Direction, Launch, Program, Recorder
-from kernelfold.backends.cpu import loader, native, worker
+from kernelfold.backends.cpu import loader, memory, native, worker
 from kernelfold.backends.cpu.compiler import CpuCompiler
 from kernelfold.backends.cpu.contention import Contention, Sharing
 from kernelfold.backends.cpu.pool import Pool
@@ -26,29 +25,15 @@ from kernelfold.compiler.pipeline import Binary
 from kernelfold.compiler.store import Store
 from kernelfold.compiler.unit import Unit
 from kernelfold.environment import Settings
-from kernelfold.errors import KernelfoldError, LaunchError
+from kernelfold.errors import KernelCrash, KernelfoldError, LaunchError
 from kernelfold.files import digest
-
-#: As on a GPU, where a kernel that reads a little too far gets away with it.
-_ALIGNMENT = 256
-_PAGE = 4096
 
 _FAULTS = {
     abi.DEADLOCK: "threads wait at a barrier or a warp operation for others that will never come",
-    abi.DIVERGENT_BARRIER: "threads of one block wait at different barriers, so that none can complete",
+    abi.DIVERGENT_BARRIER: "threads of one warp wait at different barriers, so that none can complete",
+    abi.DESERTED_GRID: "it has returned, while other blocks wait for it at the grid's sync",
     abi.TRAP: "a thread reached a trap",
 }
-
-
-class HostAllocation:
-    def __init__(self, size: int, number: int) -> None:
-        # Large arrays would all start at one offset in a page, and so compete for the same sets of the cache.
-        period = _PAGE if size >= 16 * _PAGE else _ALIGNMENT
-        self._bytes = np.empty(size + period + 2 * _ALIGNMENT, np.uint8)
-        start = self._bytes.ctypes.data + _ALIGNMENT
-        self.address = start + (number * 5 * _ALIGNMENT - start) % period
-        # A GPU's memory is there once allocated. Page faults are no part of a kernel's time.
-        self._bytes.fill(0)
 
 
 class CpuStream:
@@ -65,7 +50,7 @@ class CpuDevice(Device):
         self.compiler = compiler
         self._settings = settings
         self.threads = settings.threads
-        self._allocations = 0
+        self._heap = memory.Heap()
         self._counters = None
         self._contention = Contention()
         if settings.counters:
@@ -77,16 +62,21 @@ class CpuDevice(Device):
     def counter_reasons(self) -> dict[str, str]:
         return self._counters.reasons if self._counters else {}
 
-    def allocate(self, size: int) -> HostAllocation:
-        self._allocations += 1
-        return HostAllocation(size, self._allocations)
+    def allocate(self, size: int) -> memory.Allocation:
+        return self._heap.allocate(size)
+
+    def allocations_in_kernels(self) -> tuple[int, int]:
+        return _shared_pool(self._support, self._settings.threads).heap_counts()
 
     def copy(self, destination: int, source: int, size: int, direction: Direction, stream: Any) -> None:
         ctypes.memmove(destination, source, size)
 
-    def adopt(self, interface: dict[str, Any], stream: Any) -> None:
-        if all(interface["shape"]) and not _is_readable(interface["data"][0]):
+    def require_reachable(self, address: int) -> None:
+        if not memory.is_readable(address):
             raise LaunchError("an argument is in a GPU's memory, but the machine is cpu; copy it to the host")
+
+    def order(self, earlier: Any, later: Any) -> None:
+        pass
 
     def synchronize(self) -> None:
         pass
@@ -111,12 +101,11 @@ class CpuDevice(Device):
         unit, (code, metadata) = binary.unit, binary.code
         pool = _shared_pool(self._support, self._settings.threads)
         entry = loader.load(code, pool.functions)[worker.ENTRY]
-        run_shared = functools.partial(pool.launch, pool.address, entry)
-        run_alone = functools.partial(pool.launch_alone, pool.address, entry)
+        run_shared, run_alone = (pool.runner(entry, is_alone, unit.cooperative) for is_alone in (False, True))
         threads = self._settings.threads
         sharing = Sharing(self._contention, threads, adapts=threads > 1 and not self._settings.threads_named)
         room = abi.MOST_SHARED - metadata["shared"]
-        prepare = _preparation(pool, metadata)
+        prepare = _preparation(pool, unit, metadata)
         header, clock, counters = worker.HEADER.pack, time.perf_counter_ns, self._counters
 
         def program(launch: Launch, slots: bytes) -> None:
@@ -158,31 +147,36 @@ _shared_pool = functools.cache(Pool)
 _launching = threading.Lock()
 
 
-def _preparation(pool: Pool, metadata: dict[str, Any]) -> Callable[[Launch], None] | None:
+def _preparation(pool: Pool, unit: Unit, metadata: dict[str, Any]) -> Callable[[Launch], None] | None:
     """Return what a kernel needs done before each launch, if anything."""
 
     def prepare(launch: Launch) -> None:
         if metadata["prints"]:
             sys.stdout.flush()
-        pool.need_stacks(frames + stack * math.prod(launch.block))
+        threads, blocks = math.prod(launch.block), math.prod(launch.grid)
+        if not unit.cooperative:
+            pool.need_stacks(frames + stack * threads)
+            return
+        shared = metadata["declared_shared"] + launch.shared_bytes
+        if blocks > (most := abi.MULTIPROCESSORS * abi.resident_blocks(threads, shared)):
+            raise LaunchError(
+                f"{unit.name}: the blocks of a cooperative grid must all fit on a GPU at once, and an H100 "
+                f"holds {most} such blocks, not {blocks} (CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE); "
+                "launch at most max_cooperative_grid_blocks"
+            )
+        pool.need_residents(blocks, frames + stack * threads)
 
     frames, stack = metadata.get("frames", 0), metadata.get("stack", 0)
-    return prepare if frames or stack or metadata["prints"] else None
+    return prepare if frames or stack or metadata["prints"] or unit.cooperative else None
 
 
 def _error(unit: Unit, launch: Launch, status: int, thread: list[int], block: list[int]) -> Exception:
+    if status == abi.CRASH:
+        import signal
+
+        return KernelCrash(signal.strsignal(thread[0]))
     if status not in _FAULTS:
         return unit.exception(status, thread, block)
     if status != abi.TRAP:
         block = [int(index) for index in np.unravel_index(block[0], launch.grid, order="F")]
     return KernelfoldError(f"{unit.name}, block {tuple(block)}: {_FAULTS[status]}")
-
-
-def _is_readable(address: int) -> bool:
-    """The kernel refuses to write from a bad address, where a read of our own would crash."""
-    reading, writing = os.pipe()
-    try:
-        return ctypes.CDLL(None).write(writing, ctypes.c_void_p(address), ctypes.c_size_t(1)) == 1
-    finally:
-        os.close(reading)
-        os.close(writing)

@@ -20,6 +20,7 @@ _SUPPORT = """
 declare void @kf_fail(ptr, i32, i32, i32, i32, i32, i32, i32) nounwind cold
 declare i32 @kf_barrier(ptr, i32, i32) nounwind
 declare i32 @kf_exchange(ptr, i32, i64, i64, i8) nounwind
+declare void @kf_wait_for_grid(ptr) nounwind
 declare void @kf_end_block(ptr) nounwind
 declare void @kf_about_fiber(ptr, ptr) nounwind
 declare void @kf_run_fibers(ptr, ptr, i32, i64, i32, ptr, i64, i64) nounwind

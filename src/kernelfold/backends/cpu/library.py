@@ -44,7 +44,7 @@ def module(definitions: list[str]) -> str:
 
 
 def is_provided(name: str) -> bool:
-    return name.startswith(("llvm.", "kf.", "kf_")) or name in arrays.ALLOCATOR or is_c_math(name)
+    return name.startswith(("llvm.", "kf.", "kf_")) or is_c_math(name)
 
 
 def describe(name: str, unit: Unit) -> str:

@@ -17,7 +17,6 @@ _LOCAL_ARRAY = re.compile(r'^ *%"(_cudapy_lmem[^"]*)" = alloca (.*), align (\d+)
 
 def link(unit: Unit, isa: host.Isa, disjoint: bool) -> str:
     """Return an optimised module whose `KERNEL` takes the slots, with all but recursive callees inlined."""
-    _refuse_outright(unit)
     machine, context = codegen.machine(isa), llvm.new_context()
     module = llvm.parse(_kernel(unit, disjoint), machine, context)
     for text in unit.modules:
@@ -63,13 +62,6 @@ def optimise_scalar(module: llvm.Module, isa: host.Isa) -> llvm.Module:
         module, machine, "lower_switch", "loop_simplify", "lcssa", "instruction_namer", "strip_dead_prototype"
     )
     return module
-
-
-def _refuse_outright(unit: Unit) -> None:
-    if unit.cooperative:
-        raise UnsupportedError(
-            f"{unit.name}: the cpu back end cannot run grid-wide sync (a cooperative launch)"
-        )
 
 
 def _definition(function: llvm.ValueRef, unit: Unit) -> str | None:

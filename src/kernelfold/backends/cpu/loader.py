@@ -10,35 +10,13 @@ import os
 import struct
 from collections.abc import Callable, Mapping
 
-from kernelfold.backends.cpu import host
+from kernelfold.backends.cpu import host, memory
 from kernelfold.compiler import elf
 from kernelfold.errors import KernelfoldError, UnsupportedError
 
 _ABSOLUTE, _RELATIVE, _THROUGH_TABLE = (1,), (2, 4), (9, 41, 42)
 #: `jmp *2(%rip)` and padding, followed by the address, which doubles as the symbol's entry in the table.
 _STUB = b"\xff\x25\x02\x00\x00\x00\xcc\xcc"
-_NO_RESERVE = 0x4000
-
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.mmap.restype = ctypes.c_void_p
-_libc.mmap.argtypes = [
-    ctypes.c_void_p,
-    ctypes.c_size_t,
-    ctypes.c_int,
-    ctypes.c_int,
-    ctypes.c_int,
-    ctypes.c_long,
-]
-_libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
-
-
-def reserve(size: int) -> int:
-    """Return the address of zeroed memory that is never freed, and costs nothing until it is touched."""
-    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE
-    address = _libc.mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
-    if address == ctypes.c_void_p(-1).value:
-        raise KernelfoldError(f"cannot map {size} bytes: {os.strerror(ctypes.get_errno())}")
-    return address
 
 
 def load(code: bytes, known: Mapping[str, int]) -> dict[str, int]:
@@ -67,7 +45,7 @@ def _load_x86_64(code: bytes, resolve: Callable[[str], int]) -> dict[str, int]:
                 size += section.size
         size += -size % mmap.PAGESIZE
         executable = executable or size
-    base, image = reserve(size), bytearray(size)
+    base, image = memory.reserve(size), bytearray(size)
     for index, offset in offsets.items():
         if sections[index].kind != elf.NO_BITS:
             image[offset : offset + sections[index].size] = sections[index].data
@@ -96,8 +74,7 @@ def _load_x86_64(code: bytes, resolve: Callable[[str], int]) -> dict[str, int]:
                 raise KernelfoldError(f"cannot load a kernel with a relocation of type {kind}")
 
     ctypes.memmove(base, bytes(image), size)
-    if _libc.mprotect(base, executable, mmap.PROT_READ | mmap.PROT_EXEC):
-        raise KernelfoldError(f"this system forbids running compiled code: {os.strerror(ctypes.get_errno())}")
+    memory.make_executable(base, executable)
     return {
         symbol.name: address for symbol, address in zip(symbols, addresses, strict=True) if symbol.section
     }

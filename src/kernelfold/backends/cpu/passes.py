@@ -52,6 +52,8 @@ def pass_registers(function: Function) -> None:
     for call in function.calls("kf.fail"):
         place = [PARAMETERS[f"{register}.{axis}"] for register in ("tid", "ctaid") for axis in "xyz"]
         call.detail, call.operands = "kf_fail", [PARAMETERS["worker"], *call.operands, *place]
+    for call in function.calls("kf.grid.wait"):
+        call.detail, call.operands = "kf_wait_for_grid", [PARAMETERS["worker"]]
     for site, call in enumerate(function.calls("kf.barrier")):
         call.detail = "kf_barrier"
         call.operands[:0] = PARAMETERS["fiber"], Value("i32", str(site))

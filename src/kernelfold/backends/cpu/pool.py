@@ -1,55 +1,99 @@
 """The host threads that run blocks, and their private memory."""
 
 import ctypes
+import functools
 import os
+from collections.abc import Callable
 
-from kernelfold.backends.cpu import loader
-from kernelfold.backends.cpu.worker import STACKS_OFFSET, WORKER_BYTES
+from kernelfold.backends.cpu import loader, memory
+from kernelfold.backends.cpu.worker import OWN_STACK_OFFSET, STACKS_OFFSET, WORKER_BYTES
 from kernelfold.compiler import abi
 from kernelfold.errors import KernelfoldError
 
 _POINTER = ctypes.c_void_p
+#: A resident needs less stack, since a kernel with barriers keeps its local arrays elsewhere.
+_STACK, _RESIDENTS_STACK = 8 << 20, 1 << 20
+#: A local array may be overrun by this much without a crash.
+_ABOVE_STACK = 64 << 10
+
+#: This takes the packed launch and the number of blocks, and says whether a thread failed.
+Run = Callable[[bytes, int], int]
+
+
+class _Worker:
+    def __init__(self, stack: int) -> None:
+        self.address, self._stack_bytes = memory.reserve(WORKER_BYTES), 0
+        top = memory.reserve(stack + _ABOVE_STACK) + stack
+        _POINTER.from_address(self.address + OWN_STACK_OFFSET).value = top
+
+    def need_stacks(self, size: int) -> None:
+        if size > self._stack_bytes:
+            larger = max(size, 2 * self._stack_bytes)
+            _POINTER.from_address(self.address + STACKS_OFFSET).value = memory.reserve(larger)
+            self._stack_bytes = larger
 
 
 class Pool:
     def __init__(self, support: bytes, threads: int) -> None:
         #: What kernels may call.
         self.functions = loader.load(support, {})
+        ctypes.CFUNCTYPE(None)(self.functions["kf_catch_crashes"])()
         self._bytes = 4096 + 8 * threads
-        self.address = loader.reserve(self._bytes)
-        self._workers = [loader.reserve(WORKER_BYTES) for _ in range(threads)]
+        self._address = memory.reserve(self._bytes)
+        self._workers = [_Worker(_STACK) for _ in range(threads)]
         self._stack_bytes = 0
-        prototype = ctypes.CFUNCTYPE(ctypes.c_int, _POINTER, _POINTER, ctypes.c_char_p, ctypes.c_int64)
-        #: These take the pool, the entry, the packed launch and the blocks, and say if a thread failed.
-        self.launch = prototype(self.functions["kf_launch"])
-        self.launch_alone = prototype(self.functions["kf_launch_alone"])
+        #: Each block of a cooperative grid has one of these, and the table has their addresses.
+        self._residents: list[_Worker] = []
+        self._table = (_POINTER * (abi.MULTIPROCESSORS * abi.MOST_RESIDENT_BLOCKS))()
         self._start_threads()
         os.register_at_fork(after_in_child=self._start_threads)
 
     def _start_threads(self) -> None:
         """A forked child has the pool's memory, and none of its threads."""
-        ctypes.memset(self.address, 0, self._bytes)
+        ctypes.memset(self._address, 0, self._bytes)
         add_worker = ctypes.CFUNCTYPE(ctypes.c_int, _POINTER, _POINTER)(self.functions["kf_add_worker"])
         for worker in self._workers:
-            if error := add_worker(self.address, worker):
+            if error := add_worker(self._address, worker.address):
                 raise KernelfoldError(
                     f"cannot start {len(self._workers)} threads: {os.strerror(error)}; "
                     "set KERNELFOLD_THREADS lower"
                 )
 
+    def runner(self, entry: int, is_alone: bool, is_cooperative: bool) -> Run:
+        """Return what launches a kernel: on the calling thread alone, or on all."""
+        function = self.functions["kf_launch_alone" if is_alone else "kf_launch"]
+        given = [self._address, entry]
+        if is_cooperative:
+            given[:0] = function, ctypes.addressof(self._table)
+            function = self.functions["kf_launch_together"]
+        prototype = ctypes.CFUNCTYPE(ctypes.c_int, *[_POINTER] * len(given), ctypes.c_char_p, ctypes.c_int64)
+        return functools.partial(prototype(function), *given)
+
     def need_stacks(self, size: int) -> None:
         """Give each worker at least this much for its fibers' stacks, or its vectors' frames."""
         if size > self._stack_bytes:
-            self._stack_bytes = max(size, 2 * self._stack_bytes)
             for worker in self._workers:
-                _POINTER.from_address(worker + STACKS_OFFSET).value = loader.reserve(self._stack_bytes)
+                worker.need_stacks(size)
+            self._stack_bytes = size
+
+    def need_residents(self, blocks: int, size: int) -> None:
+        """Give each of so many blocks a worker of its own, with that much for stacks or frames."""
+        for block in range(len(self._residents), blocks):
+            self._residents.append(_Worker(_RESIDENTS_STACK))
+            self._table[block] = self._residents[block].address
+        for resident in self._residents[:blocks]:
+            resident.need_stacks(size)
 
     def take_failure(self) -> tuple[int, list[int], list[int]]:
         """Return the status, thread and block of the failure in the lowest block."""
         failures = []
-        for worker in self._workers:
-            status, *place = abi.FAULT_RECORD.unpack(ctypes.string_at(worker, abi.FAULT_RECORD.size))
-            ctypes.memset(worker, 0, abi.FAULT_RECORD.size)
+        for worker in (*self._workers, *self._residents):
+            status, *place = abi.FAULT_RECORD.unpack(ctypes.string_at(worker.address, abi.FAULT_RECORD.size))
+            ctypes.memset(worker.address, 0, abi.FAULT_RECORD.size)
             if status:
                 failures.append((status, place[:3], place[3:]))
         return min(failures, key=lambda failure: failure[2][::-1])
+
+    def heap_counts(self) -> tuple[int, int]:
+        allocated, freed = (ctypes.c_int64 * 2).from_address(self.functions["kf_heap_counts"])
+        return allocated, freed

@@ -1,7 +1,8 @@
 """How Python, the native support code and a compiled kernel meet.
 
 A kernel's object defines `void kf_entry(launch, worker, first block, end block)`. `launch` points at the
-header below and then the packed slots. `worker` is the private memory of one host thread.
+header below and then the packed slots. `worker` is the private memory of one host thread,
+or in a cooperative grid of one block.
 """
 
 import struct
@@ -12,6 +13,8 @@ HEADER = struct.Struct("7I4x")
 
 #: A worker's memory starts with the record of its first fault. The address of its stacks or frames follows.
 STACKS_OFFSET = 32
+#: This holds the top of the stack on which it runs blocks.
+OWN_STACK_OFFSET = 56
 #: The block's shared memory comes after the structures of native/*.ll.
 SHARED_OFFSET = 192 << 10
 WORKER_BYTES = 448 << 10

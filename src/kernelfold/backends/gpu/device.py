@@ -129,22 +129,20 @@ class GpuDevice(Device):
                 self.driver.wait_for_stream(handle)
                 self.timer.collect(everything=False)
 
-    def adopt(self, interface: dict[str, Any], stream: Any) -> None:
-        address, theirs = interface["data"][0], interface.get("stream")
-        if 0 not in interface["shape"]:
-            with self.driver:
-                why = self.driver.unreachable(address)
-            if why:
-                raise LaunchError(f"kernels on {self.name} cannot use the array at {address:#x}: {why}")
-        if theirs is None:
-            return
-        producer = _canonical(theirs)
-        if stream is None:
-            self.wait_for_stream(producer)
-        elif producer != (consumer := _canonical(stream_handle(stream))):
+    def require_reachable(self, address: int) -> None:
+        with self.driver:
+            why = self.driver.unreachable(address)
+        if why:
+            raise LaunchError(f"kernels on {self.name} cannot use the array at {address:#x}: {why}")
+
+    def order(self, earlier: Any, later: Any) -> None:
+        first = _canonical(stream_handle(earlier))
+        if later is None:
+            self.wait_for_stream(first)
+        elif first != (second := _canonical(stream_handle(later))):
             with self._ordering, self.driver:
-                self.driver.record(self._ordering_event, producer)
-                self.driver.queue_wait(consumer, self._ordering_event)
+                self.driver.record(self._ordering_event, first)
+                self.driver.queue_wait(second, self._ordering_event)
 
     @functools.cached_property
     def _ordering_event(self) -> Any:

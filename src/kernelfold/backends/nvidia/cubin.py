@@ -5,12 +5,11 @@ import struct
 from collections.abc import Iterator
 
 from kernelfold.compiler import elf
+from kernelfold.compiler.abi import RESERVED_SHARED
 from kernelfold.protocol.report import CodeMetrics
 
 #: In `.nv.info`: the form of an entry that gives its own length, and the attribute EIATTR_REGCOUNT.
 _SIZED, _REGISTERS = 4, 0x2F
-#: From sm_90 on, a kernel's shared memory starts with this much that is the driver's.
-RESERVED_SHARED = 1024
 #: From sm_70 on, an instruction has 16 bytes. Each function ends on a branch to itself, and then these.
 _INSTRUCTION_BYTES, _NOP = 16, b"\x18\x79"
 

@@ -3,10 +3,11 @@
 import argparse
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from kernelfold import environment
-from kernelfold.cli import common
+from kernelfold.cli import common, scripts
 from kernelfold.errors import UsageError
 from kernelfold.layout import bundled
 from kernelfold.protocol.modes import PROFMODES, SPELLINGS
@@ -20,12 +21,18 @@ from kernelfold.sweep.plan import Request
 _OVERTIME = 40.0
 
 
-def parse(argv: list[str]) -> argparse.Namespace:
+def parse(argv: list[str], complain: Callable[[str], None] | None = None) -> argparse.Namespace:
+    """Bad usage ends the process, unless there is a function to `complain` to."""
     parser = argparse.ArgumentParser(
         prog="kernelfold run",
-        description="Build, run and check the benchmarks of a TOML file, and say what folding gains.",
+        usage="%(prog)s [OPTIONS] [SCRIPT [ARGS ...]]",
+        description="Build, run and check a script, or a TOML file's benchmarks, and say what folding gains.",
+        add_help=not complain,
         epilog="Exit codes: 0 fine; 1 a run failed; 2 bad usage, configuration or input file.",
     )
+    if complain:
+        parser.error = complain  # type: ignore[assignment]
+    scripts.add_options(parser)
 
     what = parser.add_argument_group("what to run")
     add = what.add_argument
@@ -113,7 +120,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="only part I of N, counted from 1")
     add("--devices", type=_devices, metavar="0,1", help="one comparison at a time on each of these GPUs")
 
-    args = parser.parse_args(argv)
+    args = scripts.parse(parser, argv)
     if args.detach and args.scheduler != "slurm":
         parser.error("--detach goes with --scheduler slurm")
     if args.devices and args.scheduler == "slurm":

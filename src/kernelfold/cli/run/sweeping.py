@@ -16,6 +16,7 @@ from rich.console import Console
 from kernelfold import results
 from kernelfold.analysis.statistics import Estimate
 from kernelfold.analysis.wording import factor
+from kernelfold.cli.run.ending import Ending
 from kernelfold.cli.run.listing import headline
 from kernelfold.cli.run.progress import Display
 from kernelfold.errors import KernelfoldError, UsageError
@@ -40,11 +41,11 @@ class _Signalled(BaseException):
     pass
 
 
-def run(plan: Plan, args: argparse.Namespace, argv: list[str]) -> int:
+def run(plan: Plan, args: argparse.Namespace, argv: list[str]) -> Ending:
     total = sum(plan.runs.values())
     if total == 0 and args.shard[1] > 1:
         print(f"Nothing to do: there are fewer than {args.shard[0]} comparisons.")
-        return 0
+        return Ending()
     if total == 0:
         raise UsageError(f"{plan.config.path}: `exclude` leaves nothing to run; --list shows the rules")
     slots = devices.slots(plan.machine, args.devices) if args.devices else None
@@ -57,7 +58,7 @@ def run(plan: Plan, args: argparse.Namespace, argv: list[str]) -> int:
     sweep = open_sweep(
         args.results_dir, plan.machine, plan.benchmarks, plan.asked(), kind, args.resume, args.suffix
     )
-    console = Console(highlight=False)
+    console = Console(highlight=False, force_jupyter=False)
     with workspace.locked(sweep.folder, wait=False) as free:
         if not free or slurm.in_queue(sweep) != []:
             raise UsageError(f"sweep {sweep.id} is still running; wait for it, or stop it first")
@@ -78,15 +79,15 @@ def run(plan: Plan, args: argparse.Namespace, argv: list[str]) -> int:
                         local.prepare(runner, plan.comparisons(), build=False)
                         local.make(runner, plan.comparisons(), _Narrator(sweep, display), args.seed)
         except (KeyboardInterrupt, _Signalled, KernelfoldError, OSError) as error:
-            return _stopped(sweep, error)
-    return 0 if args.detach else _close(sweep, console)
+            return Ending(_stopped(sweep, error))
+    return Ending() if args.detach else _close(sweep, console)
 
 
-def collect(args: argparse.Namespace) -> int:
+def collect(args: argparse.Namespace) -> Ending:
     sweeps = [sweep for sweep in find_sweeps(args.results_dir, args.collect) if sweep.runs]
     if not sweeps:
         raise UsageError(f"--collect: {args.results_dir} has no sweep; name its folder with --results-dir")
-    console = Console(highlight=False)
+    console = Console(highlight=False, force_jupyter=False)
     with Display(console, sweeps[0].runs) as display:
         _wait_for_jobs(sweeps[0], display)
     # Other sweeps may have been detached or killed too, or copied here from shards that ran elsewhere.
@@ -201,7 +202,7 @@ def _stopped(sweep: Sweep, error: BaseException) -> int:
     return 128 + (error.args[0] if isinstance(error, _Signalled) else signal.SIGINT)
 
 
-def _close(sweep: Sweep, console: Console) -> int:
+def _close(sweep: Sweep, console: Console) -> Ending:
     results.write_views(sweep.results_dir, sweep.id)
     statuses: Counter[str] = Counter()
     problems: dict[tuple[str, str], str] = {}
@@ -221,8 +222,9 @@ def _close(sweep: Sweep, console: Console) -> int:
 
     counts = ", ".join(f"{statuses[status]} {status}" for status in results.STATUSES if statuses[status])
     print(f"{counts or 'No runs'}; results are in {sweep.results_dir}")
-    for (name, status), reason in list(problems.items())[:_MOST_PROBLEMS_SHOWN]:
-        print(f"  {printable(name)}: {status}: {reason}")
+    lines = [f"  {printable(name)}: {status}: {reason}" for (name, status), reason in problems.items()]
+    for line in lines[:_MOST_PROBLEMS_SHOWN]:
+        print(line)
     if len(problems) > _MOST_PROBLEMS_SHOWN:
         print(f"  and {len(problems) - _MOST_PROBLEMS_SHOWN} more; see the Reason column")
     if statuses["ok"]:
@@ -230,9 +232,12 @@ def _close(sweep: Sweep, console: Console) -> int:
 
         print_summary(sweep.results_dir, sweep.id, console)
     if missing > 0:
-        again = shlex.join([word for word in sweep.argv if word not in ("--resume", sweep.id)])
+        again = shlex.join(
+            [word for word in sweep.argv if word not in ("--resume", sweep.id, f"--resume={sweep.id}")]
+        )
         for line in slurm.errors(sweep)[:_MOST_PROBLEMS_SHOWN]:
             print(printable(line), file=sys.stderr)
         print(f"kernelfold: {counted(missing, 'run')} missing; to make them:", file=sys.stderr)
-        print(f"  kernelfold run {again} --resume {sweep.id}", file=sys.stderr)
-    return int(missing > 0 or any(statuses[status] for status in FAILURES))
+        print(f"  kernelfold run --resume={sweep.id} {again}", file=sys.stderr)
+    has_failed = missing > 0 or any(statuses[status] for status in FAILURES)
+    return Ending(int(has_failed), sweep.id, tuple(lines[:_MOST_PROBLEMS_SHOWN]))

@@ -27,6 +27,7 @@ def fix() -> None:
     _seed_pythons_and_numbas(first)
     random.Random.seed = _seeding(random.Random.seed)  # type: ignore[method-assign]
     random.seed = random._inst.seed  # type: ignore[attr-defined]
+    _seed_pytorch(first)
     os.register_at_fork(after_in_parent=_forks.__next__, after_in_child=_after_fork)
 
 
@@ -34,6 +35,21 @@ def _seed_pythons_and_numbas(seed: int) -> None:
     random.seed(seed)
     for state in (_helperlib.rnd_get_np_state_ptr(), _helperlib.rnd_get_py_state_ptr()):
         _helperlib.rnd_seed(state, seed)
+
+
+def _seed_pytorch(seed: int) -> None:
+    """Seed it now if it has been imported, and otherwise once it is."""
+
+    class Finder:
+        def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+            # PyTorch imports this when its generator exists, and before it is used.
+            if name == "torch.random":
+                sys.modules["torch._C"].default_generator.manual_seed(seed)
+
+    if "torch" in sys.modules:
+        Finder().find_spec("torch.random")
+    else:
+        sys.meta_path.insert(0, Finder())
 
 
 def _after_fork() -> None:

@@ -3,6 +3,7 @@
 Every run that the driver measures keeps digests of them. An untimed run also records them whole.
 """
 
+import contextlib
 import functools
 import os
 import threading
@@ -19,14 +20,15 @@ from kernelfold.compat.output.reach import Extent, Reach, host_extent
 from kernelfold.compat.output.recorder import Recorder
 from kernelfold.frontends.numba_cuda.libraries import users_frame
 from kernelfold.protocol.recording import Freedom
-from kernelfold.runtime import arrays, session
-from kernelfold.runtime.binder import type_of
+from kernelfold.runtime import arrays, loans, session
+from kernelfold.runtime.binder import HostValue, type_of
 from kernelfold.runtime.kernel import Kernel
 
 #: A kernel's name, and the position of an argument, which may be inside tuples.
 Place = tuple[Any, ...]
 
 _MOST_MAPPED = 64
+_copy_unwatched = arrays.DeviceArray.copy_to_host
 
 
 class Watcher:
@@ -36,6 +38,8 @@ class Watcher:
         self._recorder = Recorder(folder) if folder else None
         #: Only a recording run follows atomics. The driver applies what that finds to the timed runs.
         self._reach = Reach()
+        #: A `kf.jit` program that checks itself may make these copies only while it is verifying.
+        self._of_our_arrays: set[str] = set()
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -48,32 +52,35 @@ class Watcher:
         base, array = devicearray.DeviceNDArrayBase, devicearray.DeviceNDArray
         base.copy_to_host = self._watching(base.copy_to_host)
         array._do_getitem = self._watching(array._do_getitem)
+        ours: Any = arrays.DeviceArray
+        ours.copy_to_host = self._watching(_copy_unwatched)
         if self._recorder:
             base.copy_to_device = self._following(base.copy_to_device)
+            ours.copy_to_device = self._following(ours.copy_to_device)
+            Kernel._launch = self._following_launches(Kernel._launch)  # type: ignore[method-assign]
         manager = numba_driver.NumbaCUDAMemoryManager
         manager.memalloc = self._clearing(manager.memalloc)
         self._state.report.is_watched = True
         self._state.before_report.append(self._report)
         os.register_at_fork(after_in_child=self._start_afresh)
 
-    def launched(self, kernel: Kernel, arguments: list[Any]) -> None:
-        if self._recorder:
-            self._reach.launched(kernel._overloads[tuple(map(type_of, arguments))], arguments)
-
     def copied_in(self, host: np.ndarray, array: arrays.DeviceArray) -> None:
         if self._recorder:
             self._reach.overwritten(array._extent, self._reach.of(host_extent(host)))
 
-    def copied_back(self, array: arrays.DeviceArray, host: np.ndarray, place: Place) -> None:
+    def copy_back(self, array: arrays.DeviceArray, host: np.ndarray, place: Place, stream: Any) -> None:
+        _copy_unwatched(array, host, stream)
         self._add(_label(place), host, self._reach.copied_to_host(array._extent, host))
 
     def mapped(self, host: np.ndarray, place: Place) -> None:
-        """Mapped and managed arrays are never copied, and so are read at the end."""
+        """Mapped and managed arrays, and tensors, are never copied, and so are read at the end."""
         key = place, host_extent(host)
         if key in self._mapped or len(self._mapped) < _MOST_MAPPED:
             self._mapped[key] = host
         else:
-            self._state.report.note(f"only the first {_MOST_MAPPED} mapped or managed arrays are checked")
+            self._state.report.note(
+                f"only the first {_MOST_MAPPED} mapped arrays, managed arrays or tensors are checked"
+            )
 
     def _add(self, label: str, values: np.ndarray, freedom: Freedom) -> None:
         with self._lock, np.errstate(all="ignore"):
@@ -90,7 +97,8 @@ class Watcher:
                     self._add(_label(place), host, self._reach.of(extent))
                 self._mapped.clear()
             for label, digest in sorted(self._digests.items()):
-                self._state.report.checks |= digest.checks(label)
+                if not (self._state.checks_itself and label in self._of_our_arrays):
+                    self._state.report.checks |= digest.checks(label)
             self._digests.clear()
 
     def _watching(self, copy: Callable[..., Any]) -> Callable[..., Any]:
@@ -98,16 +106,15 @@ class Watcher:
         def watching(array: Any, *arguments: Any, **keywords: Any) -> Any:
             result = copy(array, *arguments, **keywords)
             if isinstance(result, np.ndarray | np.generic):
-                if array.stream or keywords.get("stream") or any(arguments[1:]):
+                if vars(array).get("stream") or keywords.get("stream") or any(arguments[1:]):
                     # On a stream, the copy may still be under way.
                     session.synchronize()
                 frame, host = users_frame()[0], np.asarray(result)
                 freedom = self._reach.copied_to_host(_extent(array), host) if self._recorder else Freedom.NONE
-                self._add(
-                    f"the copy at {os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}",
-                    host,
-                    freedom,
-                )
+                label = f"the copy at {os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+                self._add(label, host, freedom)
+                if copy is _copy_unwatched:
+                    self._of_our_arrays.add(label)
             return result
 
         return watching
@@ -117,6 +124,15 @@ class Watcher:
         def following(array: Any, ary: Any, *arguments: Any, **keywords: Any) -> None:
             copy(array, ary, *arguments, **keywords)
             self._reach.overwritten(_extent(array), self._reach.of(_extent(ary)))
+
+        return following
+
+    def _following_launches(self, launch: Callable[..., None]) -> Callable[..., None]:
+        def following(kernel: Kernel, configuration: Any, *arguments: Any) -> None:
+            launch(kernel, configuration, *arguments)
+            # A launch with host arrays has made another with their copies.
+            with contextlib.suppress(HostValue):
+                self._reach.launched(kernel._overloads[tuple(map(type_of, arguments))], list(arguments))
 
         return following
 
@@ -150,9 +166,9 @@ def _extent(array: Any) -> Extent:
     if isinstance(array, np.ndarray):
         return host_extent(array)
     if not isinstance(array, devicearray.DeviceNDArrayBase):
-        return None
+        return getattr(array, "_extent", None)
     address = array.device_ctypes_pointer.value or 0
-    return host_extent(arrays.view_at(address, array.shape, array.dtype, array.strides))
+    return host_extent(loans.view_at(address, array.shape, array.dtype, array.strides))
 
 
 #: This is the watcher of this process, if the driver measures it.

@@ -73,7 +73,7 @@ no:
 _ALLOCATE = """
     %padded = add i64 %a, 127
     %size = and i64 %padded, -64
-    %memory = call ptr @aligned_alloc(i64 64, i64 %size)
+    %memory = call ptr @kf_allocate(i64 %size)
     %failed = icmp eq ptr %memory, null
     br i1 %failed, label %done, label %count
 count:
@@ -91,11 +91,10 @@ count:
     %unused = icmp eq i64 %after, 0
     br i1 %unused, label %release, label %done
 release:
-    call void @free(ptr %a)
+    call void @kf_free(ptr %a)
     br label %done
 done:
     ret void"""
-ALLOCATOR = ("aligned_alloc", "free")
 
 _BODIES = {
     "numba_attempt_nocopy_reshape": _RESHAPE,

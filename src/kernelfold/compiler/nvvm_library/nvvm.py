@@ -1,4 +1,4 @@
-"""NVVM's intrinsics: registers, barriers, fences and warp operations."""
+"""NVVM's intrinsics: registers, barriers, fences and warp operations; and the barrier of a whole grid."""
 
 from kernelfold.compiler.nvvm_library.primitives import REGISTERS
 from kernelfold.compiler.nvvm_library.terms import Term
@@ -78,6 +78,25 @@ _MATCH_ALL = """
     %both = insertvalue { i32, i1 } %half, i1 %agreed, 1
     ret { i32, i1 } %both"""
 
+# As on a card, a block's first thread waits for the other blocks, and the rest wait for that thread.
+_GRID_SYNC = """
+    call i32 @kf.barrier(i32 0)
+    %x = call i32 @kf.tid.x()
+    %y = call i32 @kf.tid.y()
+    %z = call i32 @kf.tid.z()
+    %xy = or i32 %x, %y
+    %xyz = or i32 %xy, %z
+    %is.first = icmp eq i32 %xyz, 0
+    br i1 %is.first, label %wait, label %done
+wait:
+    fence seq_cst
+    call void @kf.grid.wait()
+    br label %done
+done:
+    call i32 @kf.barrier(i32 0)
+    ret i32 0"""
+_DEVICE_RUNTIME = {"cudaCGGetIntrinsicHandle": "ret i64 1", "cudaCGSynchronize": _GRID_SYNC}
+
 _BODIES = {
     **{f"read.ptx.sreg.{name}": f"%r = call i32 @kf.{name}()\nret i32 %r" for name in REGISTERS},
     "read.ptx.sreg.laneid": "%r = call i32 @kf.lane()\nret i32 %r",
@@ -111,4 +130,4 @@ def body(name: str, result: str, parameters: list[str]) -> str | None:
             f"%wide = {widen} {parameters[1]} %b to i64\n%same = call i32 @kf.warp.match(i32 %a, i64 %wide)"
         )
         return match + (_MATCH_ALL if ".all." in name else "\nret i32 %same")
-    return _BODIES.get(name[5:]) if name.startswith("nvvm.") else None
+    return _BODIES.get(name[5:]) if name.startswith("nvvm.") else _DEVICE_RUNTIME.get(name)

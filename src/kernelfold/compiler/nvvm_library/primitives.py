@@ -2,6 +2,7 @@
 
 i32 kf.tid.x() and the other registers below
 i32 kf.barrier(i32 count)              waits for the block; gives the sum of the counts
+void kf.grid.wait()                    one thread of each block calls it, and waits for the other blocks'
 i32 kf.warp.shuffle(i32 mask, i32 value, i32 lane)
 i32 kf.warp.ballot(i32 mask, i1 vote)
 i32 kf.warp.match(i32 mask, i64 value) the lanes that hold the same value

@@ -54,3 +54,16 @@ def users_frame() -> tuple[types.FrameType, int]:
     while frame.f_back and is_library(frame.f_globals.get("__name__")):
         frame, level = frame.f_back, level + 1
     return frame, level
+
+
+def names_of(function: types.FunctionType) -> list[str]:
+    """Return the names by which a user may mean a function: its own, and then ever longer dotted ones."""
+    scope = function.__globals__
+    module = scope.get("__name__", "")
+    if module in ("__main__", "__mp_main__"):
+        file = os.path.splitext(os.path.basename(scope.get("__file__", "__main__")))[0]
+        module = getattr(scope.get("__spec__"), "name", file)
+    outer = [name for name in function.__qualname__.split(".")[:-1] if name != "<locals>"]
+    paths = [*module.split("."), function.__name__], [*module.split("."), *outer, function.__name__]
+    names = (".".join(path[-length:]) for path in paths for length in range(1, len(path) + 1))
+    return list(dict.fromkeys([*names, f"{scope.get('__name__')}.{function.__name__}"]))

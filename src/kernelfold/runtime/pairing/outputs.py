@@ -9,7 +9,7 @@ import numpy as np
 from kernelfold.backends.base import Device
 from kernelfold.protocol.closeness import close
 from kernelfold.protocol.recording import Freedom, tolerance
-from kernelfold.runtime.pairing.replay import Accesses, Extent, Operand, Snapshot, merged
+from kernelfold.runtime.pairing.replay import Accesses, Operand, Snapshot, merged
 
 
 class Agreement(enum.IntEnum):
@@ -46,7 +46,7 @@ def compare_outputs(
     def output(run: Callable[[], None]) -> list[np.ndarray]:
         try:
             run()
-            return [download(device, extent, stream) for extent, _, _ in written]
+            return [device.download(*extent, stream) for extent, _, _ in written]
         finally:
             snapshot.restore()
             device.synchronize()
@@ -61,13 +61,6 @@ def compare_outputs(
     if result is Agreement.DIFFERENT and agreement(baseline) is Agreement.DIFFERENT:
         return Agreement.UNREPEATABLE
     return result
-
-
-def download(device: Device, extent: Extent, stream: Any) -> np.ndarray:
-    low, high = extent
-    content = np.empty(high - low, np.uint8)
-    device.copy(content.ctypes.data, low, content.size, "to_host", stream)
-    return content
 
 
 def _agreement(actual: np.ndarray, expected: np.ndarray, dtype: np.dtype, freedom: int) -> Agreement:

@@ -15,7 +15,7 @@ from kernelfold.compiler.store import Artifact
 from kernelfold.compiler.unit import Unit
 from kernelfold.errors import KernelfoldError
 from kernelfold.files import digest
-from kernelfold.runtime.arrays import view_at
+from kernelfold.runtime.loans import view_at
 
 #: A launch that would need a larger copy is not replayed.
 MOST_BYTES = 1 << 30

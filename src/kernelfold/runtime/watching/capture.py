@@ -13,7 +13,6 @@ from kernelfold.compiler.pipeline import Binary, Pipeline
 from kernelfold.compiler.roles import LaunchClass
 from kernelfold.environment import Settings
 from kernelfold.runtime.foldables import Foldables
-from kernelfold.runtime.pairing.outputs import download
 from kernelfold.runtime.pairing.replay import Extent, Operand, merged
 
 #: An array keeps its place within a page, which decides its alignment and its sets in the cache.
@@ -46,7 +45,7 @@ class Capture(NamedTuple):
         with open(path, "wb") as file:
             pickle.dump(self._replace(launch=self.launch._replace(stream=0)), file)
             for piece in self.pieces:
-                file.write(download(device, piece, self.launch.stream).data)
+                file.write(device.download(*piece, self.launch.stream).data)
 
 
 def describe(path: Path) -> Capture:

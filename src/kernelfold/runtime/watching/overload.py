@@ -11,7 +11,7 @@ from typing import cast
 
 from kernelfold.backends.base import Launch, Program, Recorder
 from kernelfold.files import replacing, write_bytes
-from kernelfold.frontends.numba_cuda.libraries import is_users
+from kernelfold.frontends.numba_cuda.libraries import is_users, names_of
 from kernelfold.runtime import workers
 from kernelfold.runtime.binder import Arguments
 from kernelfold.runtime.foldables import Foldables, Values
@@ -100,13 +100,15 @@ class WatchedOverload(Overload):
         generic = pipeline.generic(version.launch_class)
         program, ledger = self.load(generic, {}), _ledger_of(state)
         foldables = Foldables(spec, pipeline, state.settings)
-        usage = Usage(spec.name, foldables.arguments, foldables.arrays, generic.folding_seconds)
+        function = cast(FunctionType, spec.function)
+        names = tuple(names_of(function)) if is_users(function) else (spec.name,)
+        usage = Usage(names, foldables.arguments, foldables.arrays, generic.folding_seconds)
         ledger.account.usages.append(usage)
         settings = state.settings._replace(machine=state.machine, watch=None)
 
         def capture(case: Case, launch: Launch, packed: bytes) -> None:
             try:
-                if not is_users(cast(FunctionType, spec.function)):
+                if not is_users(function):
                     raise Unrepeatable("it is one of Numba's own")
                 require_repeatable(pipeline.unit)
                 pipeline.prepared(version.launch_class)

@@ -29,7 +29,8 @@ class Case:
 class Usage:
     """The launches of one overload in one launch class."""
 
-    kernel: str
+    #: `--specialize` knows its kernel by each of these, the shortest first.
+    names: tuple[str, ...]
     #: These arguments can be folded, and those of them are arrays.
     arguments: list[str]
     arrays: set[str]

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from kernelfold.protocol.modes import JIT, MODES
+from kernelfold.protocol.script import find_module
 from kernelfold.protocol.specialize import parse_specialize, spell_specialize
 from kernelfold.sweep.config import values
 from kernelfold.sweep.config.model import REPS, TIMEOUT, Argv, Benchmark, Config, EnvAxes, Invocation, Slurm
@@ -14,7 +15,8 @@ from kernelfold.sweep.config.table import TomlTable
 from kernelfold.text import nearest, suggest
 from kernelfold.variables import MACHINES, OLD_SWITCH_NAMES, SWITCH_COLUMNS
 
-_KINDS = ("program", "script", "command")
+_KINDS = ("program", "script", "module", "command")
+_EXEC = ("-m", "kernelfold", "exec")
 _SHARED_KEYS = (
     "reps", "timeout", "default_input", "metrics_input", "counters", "env", "together", "exclude",
     "must_match", "must_not_match", *values.MODE_NAMES,
@@ -22,14 +24,15 @@ _SHARED_KEYS = (
 _BENCHMARK_KEYS = (*_KINDS, "specialize", "description", "inputs", "sources", "tuned", "tune")
 
 
-def read(root: TomlTable) -> Config:
+def read(root: TomlTable, folder: Path | None = None) -> Config:
+    """Paths are relative to the `folder`, and programs run there. It is by default the file's."""
     root.only("defaults", "benchmark", "slurm")
     defaults = root.table("defaults").only("modes", *_SHARED_KEYS)
     tables = root.table("benchmark")
     if not tables.data:
         root.fail("", 'there are no benchmarks; add a table such as [benchmark.NAME] with program = "x.py"')
     path = Path(os.path.abspath(str(root.file)))
-    benchmarks = {name: _benchmark(name, tables, defaults, path.parent) for name in tables}
+    benchmarks = {name: _benchmark(name, tables, defaults, folder or path.parent) for name in tables}
     _check_names(defaults, list(benchmarks.values()))
     modes = tuple(values.mode_named(defaults, "modes", name) for name in defaults.texts("modes"))
     return Config(path, benchmarks, modes or (JIT.name,), read_slurm(root.table("slurm")))
@@ -43,17 +46,26 @@ def _benchmark(name: str, tables: TomlTable, defaults: TomlTable, folder: Path) 
         tables.fail("", "a benchmark needs a name; write its header as [benchmark.NAME]")
     kinds = [kind for kind in _KINDS if kind in table]
     if len(kinds) != 1:
-        table.fail("", "give exactly one of `program`, `script` and `command`")
+        table.fail("", "give exactly one of `program`, `script`, `module` and `command`")
     kind = kinds[0]
-    if "specialize" in table and kind != "script":
-        table.fail("specialize", "this goes with `script`; a program says @kf.jit(specialize=...) itself")
+    if "specialize" in table and kind not in ("script", "module"):
+        table.fail(
+            "specialize", "this goes with `script` or `module`; a program says @kf.jit(specialize=...) itself"
+        )
 
     sources = [_existing(table, "sources", folder, text) for text in table.texts("sources")]
     if kind == "command":
         command = _command(table)
+    elif kind == "module":
+        module = table.text(kind).strip()
+        try:
+            sources += find_module(module, folder)[1]
+        except ValueError as error:
+            table.fail(kind, str(error))
+        kind, command = "script", (sys.executable, *_EXEC, *_specialize(table), "--module", module)
     else:
         sources.append(_existing(table, kind, folder, table.text(kind)))
-        options = ["-m", "kernelfold", "exec", *_specialize(table)] if kind == "script" else []
+        options = [*_EXEC, *_specialize(table)] if kind == "script" else []
         command = (sys.executable, *options, str(sources[-1]))
 
     invocations: dict[tuple[str, str], Invocation] = {}

@@ -18,7 +18,7 @@ start:
   store i64 %first, ptr %first.at
   store i64 %end, ptr %end.at
   store i32 %count, ptr %count.at
-  store [8 x i32] zeroinitializer, ptr %state.at
+  store [39 x i32] zeroinitializer, ptr %state.at
   store i32 %has.warps, ptr %has.warps.at
   call void @begin_block(ptr %worker)
   br label %make
@@ -60,27 +60,31 @@ define void @kf_about_fiber(ptr %me, ptr %about) {
   ret void
 }
 
-; Waits for all fibers that have not returned, and gives the sum of their counts.
+; Waits for all fibers that have not returned, and gives the sum of their counts. As on a card, warps may wait at
+; different places, but the lanes of one may not.
 define i32 @kf_barrier(ptr %me, i32 %site, i32 %count) {
 start:
   %worker = call ptr @worker_of(ptr %me)
   %arrived.at = getelementptr %worker, ptr %worker, i32 0, i32 14
-  %site.at = getelementptr %worker, ptr %worker, i32 0, i32 15
+  %index = call i32 @index_of(ptr %me)
+  %warp = lshr i32 %index, 5
+  %site.at = getelementptr %worker, ptr %worker, i32 0, i32 15, i32 %warp
   %sum.at = getelementptr %worker, ptr %worker, i32 0, i32 16
   %result.at = getelementptr %worker, ptr %worker, i32 0, i32 17
   %passed.at = getelementptr %worker, ptr %worker, i32 0, i32 18
   %passed = load i32, ptr %passed.at
   %earlier = load i32, ptr %arrived.at
   %their.site = load i32, ptr %site.at
-  %is.first = icmp eq i32 %earlier, 0
-  %is.same = icmp eq i32 %their.site, %site
+  %my.site = add i32 %site, 1
+  %is.first = icmp eq i32 %their.site, 0
+  %is.same = icmp eq i32 %their.site, %my.site
   %agreed = or i1 %is.first, %is.same
   br i1 %agreed, label %arrive, label %astray
 astray:
   call void @kf_abandon(ptr %me, i32 -101)
   unreachable
 arrive:
-  store i32 %site, ptr %site.at
+  store i32 %my.site, ptr %site.at
   %arrived = add i32 %earlier, 1
   store i32 %arrived, ptr %arrived.at
   %sum = load i32, ptr %sum.at
@@ -145,8 +149,6 @@ define internal void @begin_block(ptr %worker) {
   %live.at = getelementptr %worker, ptr %worker, i32 0, i32 13
   %count = load i32, ptr %count.at
   store i32 %count, ptr %live.at
-  %site.at = getelementptr %worker, ptr %worker, i32 0, i32 15
-  store i32 0, ptr %site.at
   call void @begin_warps(ptr %worker, i32 %count)
   ret void
 }
@@ -167,6 +169,8 @@ open:
   store i32 %sum, ptr %result.at
   store i32 0, ptr %sum.at
   store i32 0, ptr %arrived.at
+  %sites.at = getelementptr %worker, ptr %worker, i32 0, i32 15
+  store [32 x i32] zeroinitializer, ptr %sites.at
   %passed = load i32, ptr %passed.at
   %passed.new = add i32 %passed, 1
   store i32 %passed.new, ptr %passed.at

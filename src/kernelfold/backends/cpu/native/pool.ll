@@ -129,7 +129,7 @@ define i32 @kf_launch_alone(ptr %pool, ptr %entry, ptr %launch, i64 %blocks) {
   %workers = getelementptr %pool, ptr %pool, i32 0, i32 9
   %me = load ptr, ptr %workers
   store i32 0, ptr %failed.at
-  call void %entry(ptr %launch, ptr %me, i64 0, i64 %blocks)
+  call void @run_task(ptr %me, ptr %entry, ptr %launch, i64 0, i64 %blocks)
   %failed = load i32, ptr %failed.at
   ret i32 %failed
 }
@@ -166,7 +166,7 @@ take:
 run:
   %beyond = add i64 %first, %chunk
   %stop = call i64 @llvm.umin.i64(i64 %beyond, i64 %end)
-  call void %entry(ptr %launch, ptr %me, i64 %first, i64 %stop)
+  call void @run_task(ptr %me, ptr %entry, ptr %launch, i64 %first, i64 %stop)
   %failed = load atomic i32, ptr %failed.at monotonic, align 4
   %fine = icmp eq i32 %failed, 0
   br i1 %fine, label %take, label %done

@@ -21,12 +21,24 @@
   [32 x i8]   ; 5 whether that is a lane to read
 }
 
+; A range of blocks that is being run.
+%task = type {
+  %context,   ; 0 where its code goes on
+  %context,   ; 1 where its caller goes on
+  ptr,        ; 2 worker
+  ptr,        ; 3 entry
+  ptr,        ; 4 launch
+  i64,        ; 5 first block
+  i64,        ; 6 end block
+  i1          ; 7 whether it waits at the grid's barrier
+}
+
 %worker = type {
   %failure,
   ptr,        ; 1 the memory for stacks, or on the vector path for frames
   ptr,        ; 2 pool
   i64,        ; 3 its place in the pool
-  [8 x i64],  ; 4 keeps the next two, which other threads use, on a cache line of their own
+  [8 x ptr],  ; 4 the top of its task's stack; the rest keeps the next two, which other threads use, apart
   i64,        ; 5 the next block of its share
   i64,        ; 6 the end of its share
   [8 x i64],
@@ -37,7 +49,7 @@
   i32,        ; 12 fibers
   i32,        ; 13 fibers that have not returned
   i32,        ; 14 fibers at the barrier
-  i32,        ; 15 which barrier that is
+  [32 x i32], ; 15 for each warp, one more than the number of the barrier at which it waits
   i32,        ; 16 the sum of their counts
   i32,        ; 17 that sum at the last barrier
   i32,        ; 18 barriers passed
@@ -45,5 +57,6 @@
   i32,        ; 20 switches since anything happened
   i32,        ; 21 whether the kernel has warp operations
   [32 x %warp],     ; 22
-  [1024 x %fiber]   ; 23
+  [1024 x %fiber],  ; 23
+  %task             ; 24
 }

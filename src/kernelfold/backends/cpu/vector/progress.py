@@ -3,6 +3,9 @@
 A card schedules its threads independently. Here, lanes that have left a branch or a loop wait for the rest.
 """
 
+import functools
+import operator
+
 from kernelfold.backends.cpu.ir import Block, Function, Instruction, Value
 from kernelfold.backends.cpu.passes import root
 from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable, orders_memory
@@ -22,6 +25,28 @@ def check(function: Function, shapes: Shapes) -> None:
             flow.header_of.get(parked, parked) in busy for parked in shapes.divergence.waiting[block]
         ):
             raise Unvectorisable("lanes may use memory on their way out while others are at a warp's sync")
+
+
+def check_barriers(shapes: Shapes, released: set[Block]) -> None:
+    """Refuse a kernel whose threads may part, and then come to different barriers without having met again.
+
+    `shapes` are those of a whole block of threads, and each of the `released` follows a barrier.
+    """
+    blocks = shapes.flow.blocks()
+    # This has a bit for each block that every path to a barrier passes, and all bits where there is no path.
+    passed = dict.fromkeys(blocks, -1)
+
+    def after(block: Block) -> int:
+        sets = (0 if successor in released else passed[successor] for successor in block.successors)
+        return functools.reduce(operator.and_, sets, -1)
+
+    before = None
+    while passed != before:
+        before = dict(passed)
+        for number, block in enumerate(reversed(blocks)):
+            passed[block] = after(block) | 1 << number
+    if not all(map(after, shapes.divergent)):
+        raise Unvectorisable("its threads may wait at different barriers at one time")
 
 
 def _check_meetings(shapes: Shapes) -> None:

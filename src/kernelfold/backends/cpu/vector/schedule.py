@@ -7,12 +7,12 @@ from kernelfold.backends.cpu import grid, ir
 from kernelfold.backends.cpu.builder import TRUE, Bindings, Builder, long
 from kernelfold.backends.cpu.ir import Block, Function, Value
 from kernelfold.backends.cpu.passes import PARAMETERS
-from kernelfold.backends.cpu.vector import region_choices, regions, rewrites, rows
+from kernelfold.backends.cpu.vector import progress, region_choices, regions, rewrites, rows
 from kernelfold.backends.cpu.vector.flow import Flow
 from kernelfold.backends.cpu.vector.regions import NEXT, RETURNED, Partition
 from kernelfold.backends.cpu.vector.rows import Frames, Plan
 from kernelfold.backends.cpu.vector.shapes import LANE, Shapes
-from kernelfold.compiler.abi import DIVERGENT_BARRIER, MOST_THREADS
+from kernelfold.compiler.abi import MOST_THREADS
 
 #: Threads add their votes to the first as they come to a barrier, and find the sum in the second after it.
 _VOTES, _SUM = Value("ptr", "%votes"), Value("ptr", "%votes.sum")
@@ -47,6 +47,7 @@ def run_blocks(out: Builder, function: Function, plan: Plan) -> int:
     ordered = regions.find_starts(flow, starts | exits)
     rewrites.split_inductions(function, shapes)
     shapes, tangled = _shapes_in_tile(function, flow, plan, ordered)
+    progress.check_barriers(shapes, released)
     in_vector = Shapes(flow, plan.choice.lanes, plan.choice.axis, tangled)
     scatter = any(shapes.divergence.waiting[start] for start in ordered)
     # A barrier opens only when no thread can go on without it, so the regions that follow one come last.
@@ -155,7 +156,7 @@ class _RegionRunner:
     def scattered(self) -> None:
         """The first region in which any thread is due runs next, for those threads."""
         out, none = self._out, Value(self._partition.set_type, "0")
-        choose, astray = out.new_label(), out.new_label()
+        choose = out.new_label()
         out.write(NEXT.text, none)
         self._run(0, TRUE)
         out.jump(choose)
@@ -165,21 +166,13 @@ class _RegionRunner:
         running = out.op("and", due, ~(1 << RETURNED))
         first = out.op("and", running, out.op("sub", none, running))
         out.write(NEXT.text, out.op("xor", due, first))
-        is_only, all_due = out.op("icmp eq", first, running), out.op("icmp eq", first, due)
+        all_due = out.op("icmp eq", first, due)
         numbers = range(1, len(self._labels))
         out.switch(first, {1 << number: self._labels[number] for number in numbers}, self._done)
         for number in numbers:
             out.start(self._labels[number])
-            if self._follows_barrier[number]:
-                agreed = out.new_label()
-                out.branch(is_only, agreed, astray, likely=True)
-                out.start(agreed)
             self._run(number, all_due)
             out.jump(choose)
-
-        out.start(astray)
-        grid.fail_block(out, DIVERGENT_BARRIER, self._tile[PARAMETERS["block"]])
-        out.jump(self._done)
         out.start(self._done)
 
     def _run(self, number: int, all_due: Value) -> None:

@@ -1,0 +1,75 @@
+"""`kf.install` and `%load_ext kernelfold`: what `kernelfold exec` does, from inside a program."""
+
+import atexit
+import functools
+import sys
+import warnings
+from collections.abc import Iterable, Mapping
+
+from kernelfold import compat, environment
+from kernelfold.errors import UsageError
+from kernelfold.protocol.modes import SPELLINGS
+from kernelfold.protocol.specialize import spell_specialize
+from kernelfold.runtime import workers
+from kernelfold.text import suggest, warn
+
+Wanted = str | Iterable[str] | Mapping[str, str | Iterable[str]]
+
+
+def install(specialize: Wanted | None = None, mode: str | None = None) -> None:
+    """Have kernelfold compile and run the kernels that `numba.cuda.jit` makes from now on.
+
+    `specialize` is "kernel:a,b", a list of those, or {"kernel": ["a", "b"]}. `mode` is "jit" if there is
+    something to specialize, and otherwise "auto". KERNELFOLD_MODE overrides it, and KERNELFOLD_DISABLE=1
+    makes this call do nothing. A later call adds to what the earlier ones asked.
+    """
+    if mode is not None and mode not in tuple(SPELLINGS):
+        raise UsageError(f"kf.install: there is no mode {mode!r}; {suggest(str(mode), SPELLINGS)}")
+    choices = compat.Choices.parse(
+        as_texts(specialize or (), "kf.install"), "kf.install: specialize", mode=mode
+    )
+    if environment.is_disabled():
+        return
+    may_be_late = "numba.cuda" in sys.modules
+    if compat.install(choices) is not choices:
+        return
+    if not workers.is_started_by_multiprocessing():
+        atexit.register(functools.partial(_say_mistakes, choices))
+    if may_be_late:
+        from kernelfold.compat import latecomers
+
+        latecomers.rebind_imports()
+        if missed := latecomers.stock_kernels():
+            warnings.warn(
+                "kf.install() came too late for these kernels, which stay stock Numba's: "
+                f"{', '.join(missed)}. Call it before they are defined or imported, or define them again.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+
+
+def load_ipython_extension(shell: object) -> None:
+    """IPython calls this for `%load_ext kernelfold`."""
+    install()
+
+
+def as_texts(specialize: Wanted, caller: str) -> list[str]:
+    """Return what `--specialize` would be given."""
+    try:
+        if isinstance(specialize, Mapping):
+            return spell_specialize({kernel: _names(names) for kernel, names in specialize.items()})
+        return _names(specialize)
+    except TypeError:
+        raise UsageError(
+            f'{caller}: specialize cannot be {specialize!r:.60}; write "kernel:a,b" or '
+            '{"kernel": ["a", "b"]}'
+        ) from None
+
+
+def _names(given: str | Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else [str.strip(name) for name in given]
+
+
+def _say_mistakes(choices: compat.Choices) -> None:
+    for mistake in choices.mistakes("this program"):
+        warn(f"kf.install: {mistake}")

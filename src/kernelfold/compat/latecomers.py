@@ -1,0 +1,31 @@
+"""What a program has taken from `numba.cuda` before kernelfold took that over."""
+
+import gc
+import sys
+
+from numba import cuda
+from numba.cuda import api, decorators
+from numba.cuda.dispatcher import CUDADispatcher
+
+from kernelfold.compat import tensors
+from kernelfold.frontends.numba_cuda.libraries import is_library, is_users, names_of
+from kernelfold.runtime import kernel
+
+
+def stock_kernels() -> list[str]:
+    """Return the names of the user's kernels that stock Numba has made."""
+    # The front end has dispatchers of its own, for our functions.
+    ours = {each.py_func for each in kernel.defined}
+    dispatchers = (each for each in gc.get_objects() if type(each) is CUDADispatcher)
+    functions = (each.py_func for each in dispatchers if not each.targetoptions.get("device"))
+    return sorted({names_of(each)[1] for each in functions if is_users(each) and each not in ours})
+
+
+def rebind_imports() -> None:
+    """Give our functions to the modules that have said `from numba.cuda import jit`, or the like."""
+    replaced = {id(decorators.jit): cuda.jit, id(tensors.stock_as_cuda_array): api.as_cuda_array}
+    for name, module in list(sys.modules.items()):
+        if not is_library(name):
+            scope = getattr(module, "__dict__", {})
+            for key in [key for key, value in scope.items() if id(value) in replaced]:
+                scope[key] = replaced[id(scope[key])]

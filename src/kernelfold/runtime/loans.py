@@ -1,0 +1,85 @@
+"""Other libraries' arrays, which kernels use where they lie."""
+
+import functools
+import sys
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Loan(NamedTuple):
+    #: This keeps the memory alive. Unless that is the host's, NumPy must not read it.
+    view: np.ndarray
+    is_on_host: bool
+    #: Its owner's work on it is queued on the stream with this handle.
+    stream: int | None = None
+    #: Whether its owner may go on with it on any other stream.
+    is_next_stream_unknown: bool = False
+
+
+def is_offered(value: Any) -> bool:
+    """Whether it offers an array by any protocol. NumPy's own arrays are copied instead, as in Numba."""
+    protocols = "__dlpack__", "__cuda_array_interface__", "__array_interface__"
+    return not isinstance(value, np.ndarray | np.generic) and any(hasattr(value, name) for name in protocols)
+
+
+def is_hinted(value: Any) -> bool:
+    """Whether it is a host array in Numba's `In`, `Out` or `InOut`."""
+    return type(value).__module__ == "numba.cuda.args"
+
+
+def borrow(value: Any) -> Loan:
+    if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
+        return _by_cuda_array_interface(value, interface)
+    if hasattr(value, "__dlpack__"):
+        return _by_dlpack(value)
+    return Loan(np.asarray(value), is_on_host=True)
+
+
+def _by_cuda_array_interface(value: Any, interface: dict[str, Any]) -> Loan:
+    if interface.get("mask") is not None:
+        raise NotImplementedError("masked arrays are not supported")
+    dtype = getattr(value, "dtype", None)
+    if not isinstance(dtype, np.dtype):
+        dtype = _dtype("bfloat16" if str(dtype).endswith("bfloat16") else interface["typestr"])
+    view = view_at(interface["data"][0], tuple(interface["shape"]), dtype, interface.get("strides"), value)
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        # PyTorch's interface names no stream.
+        return Loan(view, False, torch.cuda.current_stream(value.device).cuda_stream)
+    return Loan(view, False, interface.get("stream"))
+
+
+def _by_dlpack(value: Any) -> Loan:
+    from kernelfold.runtime import dlpack
+
+    found = dlpack.export(value)
+    dtype = _dtype(found.dtype_name)
+    strides = found.strides and tuple(stride * dtype.itemsize for stride in found.strides)
+    view = view_at(found.address, found.shape, dtype, strides, found.capsule)
+    view.flags.writeable = not found.is_read_only
+    return Loan(view, True) if found.is_on_host else Loan(view, False, 0, is_next_stream_unknown=True)
+
+
+@functools.cache
+def _dtype(name: str) -> np.dtype:
+    if name == "bfloat16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name)
+
+
+def view_at(
+    address: int, shape: tuple[int, ...], dtype: np.dtype, strides: Any = None, owner: object = None
+) -> np.ndarray:
+    """Return a NumPy array over memory that it does not touch. It keeps the `owner` alive."""
+    raw = {
+        "data": (address or 1, False),
+        "shape": shape,
+        "strides": strides,
+        "typestr": f"|V{dtype.itemsize}",
+        "descr": [("", f"|V{dtype.itemsize}")],  # Optional, but NumPy 2.1.0 crashes without it.
+    }
+    return np.asarray(SimpleNamespace(__array_interface__={**raw, "version": 3}, owner=owner)).view(dtype)
