@@ -70,6 +70,8 @@ class Settings(NamedTuple):
     explains: bool = False
     #: Every launch runs generic code, and is noted in this folder.
     watch: Path | None = None
+    #: Every launch is checked, and the findings go into this folder.
+    sanitize: Path | None = None
 
     @property
     def measured(self) -> bool:
@@ -90,7 +92,7 @@ def read_settings(env: Mapping[str, str] = os.environ) -> Settings:
         nameable.append(variables.LAUNCH_BOUNDS)
     return Settings(
         mode=AOT if building else mode,
-        machine=_choice(env, variables.MACHINE, variables.MACHINES),
+        machine="cpu" if variables.SANITIZE in env else _choice(env, variables.MACHINE, variables.MACHINES),
         threads=_whole_number(env, variables.THREADS, 4096) or usable_cores(),
         threads_named=variables.THREADS in env,
         fold_arguments=_switch(env, variables.ARGS, True),
@@ -114,6 +116,7 @@ def read_settings(env: Mapping[str, str] = os.environ) -> Settings:
         pairing=_pairing(env),
         explains=_switch(env, variables.EXPLAIN, False),
         watch=Path(env[variables.WATCH]) if variables.WATCH in env else None,
+        sanitize=Path(env[variables.SANITIZE]) if variables.SANITIZE in env else None,
     )
 
 

@@ -23,3 +23,7 @@ class LaunchError(KernelfoldError, ValueError):
 
 class KernelCrash(KernelfoldError):
     """A kernel has used memory that is not there."""
+
+
+class Deadlock(KernelfoldError):
+    """Threads of a kernel wait for others that will never come."""

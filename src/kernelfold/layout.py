@@ -1,6 +1,7 @@
 """Where this copy of kernelfold is, and the suite of benchmarks that comes with it."""
 
 import os
+import sys
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
@@ -12,6 +13,11 @@ def bundled(name: str | Path) -> Path:
     """Return the file of this name in the working folder, else in the bundled suite, else just the name."""
     folders = [Path(), CHECKOUT or PACKAGE / "_suite"]
     return next((folder / name for folder in folders if (folder / name).exists()), Path(name))
+
+
+def exec_command(words: list[str]) -> list[str]:
+    """Return the command for `kernelfold exec`. No module of the working folder can hide one of ours."""
+    return [sys.executable, "-P", "-m", "kernelfold", "exec", *words]
 
 
 def with_package_path(env: dict[str, str]) -> dict[str, str]:

@@ -27,6 +27,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="KERNEL:ARG,ARG",
         help="the same, and fold the values of these arguments into the kernel; may be repeated",
     )
+    group.addoption(
+        "--kernelfold-sanitize",
+        action="store_true",
+        help="run them on the CPU under the sanitiser, and fail each test whose kernels have a fault",
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -45,16 +50,29 @@ _INSTALLED: "pytest.StashKey[Choices]" = pytest.StashKey()
 
 def _install(config: pytest.Config, options: object) -> None:
     specialize = getattr(options, "kernelfold_specialize", [])
-    if _INSTALLED in config.stash or not (specialize or getattr(options, "kernelfold", False)):
+    sanitize = getattr(options, "kernelfold_sanitize", False)
+    if _INSTALLED in config.stash or not (specialize or sanitize or getattr(options, "kernelfold", False)):
         return
     from kernelfold import compat
     from kernelfold.errors import KernelfoldError
 
+    if sanitize:
+        from kernelfold.sanitizer.in_pytest import Plugin
+
+        config.pluginmanager.register(Plugin(config))
     try:
         choices = compat.Choices.parse(specialize, _SPECIALIZE, eager=True, mode="jit")
         config.stash[_INSTALLED] = compat.install(choices)
     except KernelfoldError as error:
         raise pytest.UsageError(str(error)) from None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+    if call.excinfo and _INSTALLED in item.config.stash:
+        from kernelfold.compat.tensors import explain_missing_gpu
+
+        explain_missing_gpu(call.excinfo.value)
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:

@@ -63,6 +63,8 @@ EXPLAIN = "KERNELFOLD_EXPLAIN"
 DISABLE = "KERNELFOLD_DISABLE"
 #: `kernelfold advise` has a program leave an account of its launches in this folder.
 WATCH = "KERNELFOLD_WATCH"
+#: Kernels run under the sanitiser, and each process leaves its findings in this folder.
+SANITIZE = "KERNELFOLD_SANITIZE"
 #: This names the file of winners that `kf.parameter` loads.
 TUNED = "KERNELFOLD_TUNED"
 #: The scripts of setup/ install their tools in this folder.
@@ -79,5 +81,5 @@ SIMULATOR = "NUMBA_ENABLE_CUDASIM"
 #: The driver sets these for each run, so that no configuration or shell may.
 SET_BY_THE_DRIVER = (
     MODE, MACHINE, CACHE_DIR, BUILD, BUILD_DIR, REPORT, VERIFY, TRACE, SAMPLE_COUNTS, COUNTERS, SERIALIZED,
-    RECORDING, PAIRING, WATCH, INHERITED_CHOICES,
+    RECORDING, PAIRING, WATCH, SANITIZE, INHERITED_CHOICES,
 )  # fmt: skip

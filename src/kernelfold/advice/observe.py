@@ -3,7 +3,6 @@
 import pickle
 import signal
 import subprocess
-import sys
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from kernelfold import environment, variables
 from kernelfold.analysis.groups import partition
-from kernelfold.layout import with_package_path
+from kernelfold.layout import exec_command, with_package_path
 from kernelfold.protocol.modes import AUTO
 from kernelfold.protocol.script import Script
 from kernelfold.runtime.foldables import LAUNCH_SIZES
@@ -93,9 +92,7 @@ def observe(script: Script, folder: Path, limit: float | None) -> Observation:
     """The program keeps the terminal. After `limit` seconds it is stopped, as Ctrl-C would."""
     env = with_package_path(environment.current()) | {variables.WATCH: str(folder), variables.MODE: AUTO.name}
     observation = Observation([], 0.0)
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", "kernelfold", "exec", *script.words], env=env
-    ) as process:
+    with subprocess.Popen(exec_command(script.words), env=env) as process:
         try:
             fault = Outcome(process.wait(limit)).fault()
             observation.failure = fault.reason if fault else ""

@@ -286,4 +286,10 @@ def _checked(pair: Pair) -> str:
         key=lambda run: (order.index(run.verified) if run.verified in order else 0, -len(run.compared)),
     )
     words = _CHECKS.get(weakest.verified, _CHECKS[""])
-    return f"{words} ({printable(weakest.compared)})" if weakest.compared else words
+    words += f" ({printable(weakest.compared)})" if weakest.compared else ""
+    sanitized = {run.sanitized for run in pair.group.good}
+    return (
+        f"{words}; the sanitiser {printable(sanitized.pop())}"
+        if len(sanitized) == 1 and all(sanitized)
+        else words
+    )

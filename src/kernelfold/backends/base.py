@@ -88,6 +88,10 @@ class Device(ABC):
     def copy(self, destination: int, source: int, size: int, direction: Direction, stream: Any) -> None:
         """The host's memory may be used again as soon as this returns."""
 
+    def assign(self, target: np.ndarray, source: np.ndarray) -> None:
+        """Copy into an array of the device's, if it has `host_memory`."""
+        np.copyto(target, source)
+
     def download(self, low: int, high: int, stream: Any) -> np.ndarray:
         """Return a copy of the bytes between two addresses."""
         content = np.empty(high - low, np.uint8)

@@ -12,6 +12,7 @@ _COMMANDS = {
     "advise": ("advise", "find what to fold in a script, and what that gains"),
     "run": ("run", "measure and check a script, or the benchmarks of a TOML file"),
     "exec": ("exec", "run an unmodified Numba CUDA script on the chosen machine"),
+    "sanitize": ("sanitize", "find races, bad indices and reads of unwritten memory; needs no GPU"),
     "inspect": ("inspect", "show what folding does to each kernel; needs no GPU"),
     "import": ("import_", "turn a profiler's CSV into a row per kernel launch"),
     "plot": ("plot", "draw a figure or table from results"),
@@ -24,7 +25,7 @@ _COMMANDS = {
 
 
 def _usage() -> str:
-    lines = [f"  {name:<9}{summary}" for name, (_, summary) in _COMMANDS.items()]
+    lines = [f"  {name:<10}{summary}" for name, (_, summary) in _COMMANDS.items()]
     return "\n".join(["usage: kernelfold COMMAND [OPTIONS]", "", *lines, "", "Each command takes --help."])
 
 

@@ -51,14 +51,16 @@ def _explain(usual: Callable[..., object], kind: type, error: BaseException, fra
 
 def explain_missing_gpu(error: BaseException) -> None:
     """Add a note to an error by which PyTorch or CuPy says that it has no GPU."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    raiser = frames[-1].f_globals.get("__name__", "") if frames else ""
-    module = error.name or "" if isinstance(error, ImportError) else raiser
-    library = next((name for top, name in _WANTING_A_GPU.items() if f"{module}.".startswith(f"{top}.")), None)
-    if "torch" in sys.modules and any(words in str(error) for words in ("CUDA backend", "'CUDA' backend")):
-        library = "PyTorch"
+    library = _wanting_a_gpu(error) or (error.__context__ and _wanting_a_gpu(error.__context__))
     if library and session.current().machine == "cpu":
         error.add_note(
             f"kernelfold: this program needs {library} to have a GPU. kernelfold runs Numba's kernels on the "
             f"CPU, and gives no GPU to {library}. Kernels take NumPy arrays, and tensors on the CPU."
         )
+
+
+def _wanting_a_gpu(error: BaseException) -> str | None:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    raiser = frames[-1].f_globals.get("__name__", "") if frames else ""
+    module = error.name or "" if isinstance(error, ImportError) else raiser
+    return next((name for top, name in _WANTING_A_GPU.items() if f"{module}.".startswith(f"{top}.")), None)

@@ -16,6 +16,7 @@ WHICH_RUN = (
 #: No variable can have these names, because of their spaces.
 BASELINES = "Baseline settings"
 COMPARED = "How compared"
+SANITIZED = "The sanitiser"
 ARGUMENTS = "Input arguments"
 LOAD = "Other load"
 BACKGROUND = "Background JitTime"

@@ -18,6 +18,7 @@ from kernelfold.protocol.columns import (
     LOAD,
     PAIRS,
     RESERVED_COLUMNS,
+    SANITIZED,
     WHICH_RUN,
 )
 from kernelfold.protocol.modes import JIT, MODES, SPELLINGS
@@ -95,7 +96,7 @@ class _Reader:
     def __init__(self, path: Path, name: FileName) -> None:
         self.name = name
         numeric = (*_MEASURES, "ExeSize", "Duration", "Time", "Series time", "Baseline time", "Variant time")
-        known = RESERVED_COLUMNS | {BASELINES, COMPARED, ARGUMENTS, BACKGROUND, FOLDED, *PAIRS}
+        known = RESERVED_COLUMNS | {BASELINES, COMPARED, SANITIZED, ARGUMENTS, BACKGROUND, FOLDED, *PAIRS}
         self.sheet = SheetFile(path, ("Benchmark", "Input"), known, numeric)
         self.at = self.sheet.columns
         self.file_time = path.stat().st_mtime_ns
@@ -218,6 +219,7 @@ class _Reader:
             reason=self._text(row, "Reason"),
             verified=self._text(row, "Verified"),
             compared=self._text(row, COMPARED),
+            sanitized=self._text(row, SANITIZED),
             device=self._text(row, "Device") if self.names_device else "",
             provenance={} if sweep else {"file_time": self.file_time},
             baselines=self._baselines(row),

@@ -21,6 +21,7 @@ from kernelfold.protocol.columns import (
     PAIRS,
     PROFILE,
     SAMPLES,
+    SANITIZED,
     WHICH_RUN,
 )
 from kernelfold.protocol.modes import SPELLINGS
@@ -69,7 +70,7 @@ def result_rows(record: Record) -> Iterator[CsvRow]:
     if record.baselines is not None:
         row[BASELINES] = json.dumps(record.baselines, sort_keys=True, ensure_ascii=False)
     optional = {COMPARED: record.compared, ARGUMENTS: record.arguments, LOAD: record.other_load}
-    optional |= {BACKGROUND: record.background_time, FOLDED: record.folded_time}
+    optional |= {BACKGROUND: record.background_time, FOLDED: record.folded_time, SANITIZED: record.sanitized}
     row |= {column: value for column, value in optional.items() if value not in ("", None)}
     if record.profmode == "direct":
         yield row

@@ -108,6 +108,8 @@ class Record:
     #: Only `auto` mode has these two: compiling that no launch waited for, and folded code's kernel time.
     background_time: float | None = None
     folded_time: float | None = None
+    #: If the program has run under the sanitiser, this says what that "found" or "could not" do.
+    sanitized: str = ""
 
     @property
     def case(self) -> Case:

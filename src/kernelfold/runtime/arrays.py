@@ -12,7 +12,7 @@ from kernelfold import cuda
 from kernelfold.backends.base import Direction
 from kernelfold.compiler.roles import ArgumentType
 from kernelfold.runtime import loans, session
-from kernelfold.runtime.loans import Loan, view_at
+from kernelfold.runtime.loans import Loan, extent_of, view_at
 
 #: Numba's device arrays have these too.
 _OF_NUMBAS = (
@@ -33,7 +33,7 @@ class DeviceArray:
         self._address: int = view.__array_interface__["data"][0]
         self.shape, self.strides, self.dtype = view.shape, view.strides, view.dtype
         self.size, self.ndim, self.nbytes = view.size, view.ndim, view.nbytes
-        self._extent = np.lib.array_utils.byte_bounds(view) if view.size else None
+        self._extent = extent_of(view)
         self._slots = (0, 0, view.size, view.itemsize, self._address, *view.shape, *view.strides)
         layout = "C" if view.flags.c_contiguous else "F" if view.flags.f_contiguous else "A"
         self._argument_type: ArgumentType = ("array", view.dtype, view.ndim, layout)
@@ -122,7 +122,7 @@ class DeviceArray:
         source = source.reshape(self.shape, copy=False)
         device = session.current().device
         if device.host_memory:
-            np.copyto(self._view, source)
+            device.assign(self._view, source)
         elif self._same_dense_layout(source) and not (on_device and np.may_share_memory(source, self._view)):
             direction: Direction = "on_device" if on_device else "to_device"
             device.copy(self._address, source.ctypes.data, self.nbytes, direction, stream)

@@ -1,6 +1,7 @@
 """`kf.jit`, and the path of a launch from `kernel[blocks, threads](...)` to the overload for its types."""
 
 import functools
+import importlib
 import inspect
 import math
 import operator
@@ -203,8 +204,8 @@ class Kernel(NumbaCallable):
         frame, _ = users_frame()
         return (
             f"the kernel {self.__name__} crashed ({signal}) in the launch at {frame.f_code.co_filename}:"
-            f"{frame.f_lineno}. The usual cause is an index out of bounds: make the kernel with debug=True "
-            "to find it. Any device array may have been overwritten"
+            f"{frame.f_lineno}. The usual cause is an index out of bounds: `kernelfold sanitize` finds "
+            "it. Any device array may have been overwritten"
         )
 
     def _launch_with_copies(self, launch: Launch, arguments: Arguments) -> None:
@@ -225,6 +226,9 @@ class Kernel(NumbaCallable):
 
     def _new_overload(self, signature: Signature, state: session.Session) -> Overload:
         """A run waits only for the imports of its own kind of overload."""
+        if state.settings.sanitize:
+            sanitizer = importlib.import_module("kernelfold.sanitizer.overload")
+            return sanitizer.SanitizingOverload(self._frontend, signature, state)
         if state.settings.watch:
             from kernelfold.runtime.watching.overload import WatchedOverload
 

@@ -83,3 +83,8 @@ def view_at(
         "descr": [("", f"|V{dtype.itemsize}")],  # Optional, but NumPy 2.1.0 crashes without it.
     }
     return np.asarray(SimpleNamespace(__array_interface__={**raw, "version": 3}, owner=owner)).view(dtype)
+
+
+def extent_of(view: np.ndarray) -> tuple[int, int] | None:
+    """Return the address of an array's lowest byte and the one after its highest, unless it is empty."""
+    return np.lib.array_utils.byte_bounds(view) if view.size else None

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import functools
+import importlib
 import os
 import sys
 import threading
@@ -67,6 +68,8 @@ class Session:
 
     @functools.cached_property
     def device(self) -> Device:
+        if self.settings.sanitize:
+            return importlib.import_module("kernelfold.sanitizer.device").open_device(self.settings)
         try:
             device = backends.open_device(self.machine, self.settings)
         except KernelfoldError as error:

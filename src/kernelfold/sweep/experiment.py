@@ -43,6 +43,8 @@ class Experiment:
     base: "Experiment | None" = None
     #: These are the settings of the baselines that its times are compared with.
     baselines: list[dict[str, str]] = field(default_factory=list)
+    #: Whether its program also runs once under the sanitiser.
+    sanitize: bool = False
 
     @cached_property
     def all_switches(self) -> dict[str, str]:

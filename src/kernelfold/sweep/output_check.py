@@ -82,7 +82,7 @@ class OutputCheck:
     def judge_timed(self, record: Record, untimed: Record, generic: Experiment, run: Run) -> None:
         """A timed run records nothing, but must repeat the untimed run's check values or digests."""
         record.verified, record.compared = untimed.verified, untimed.compared
-        record.unrepeatable = untimed.unrepeatable
+        record.unrepeatable, record.sanitized = untimed.unrepeatable, untimed.sanitized
         record.notes += [note for note in untimed.notes if note.startswith(_ITSELF)]
         differences = validity.disagreements(record.checks, untimed.checks, "the untimed run")
         differences = {name: text for name, text in differences.items() if name not in untimed.unrepeatable}

@@ -38,6 +38,7 @@ class Request:
     #: This is part i, counted from 1, of n.
     shard: tuple[int, int] = (1, 1)
     effort: Effort = Effort()
+    sanitize: bool = False
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ class Plan:
                 ],
             }
             asked |= {f"the {key} of {benchmark.name}": value for key, value in described.items()}
-        return asked
+        return asked | {"--sanitize": True} if self.request.sanitize else asked
 
     def _benchmarks(self) -> list[Benchmark]:
         known, request = self.config.benchmarks, self.request
@@ -205,6 +206,7 @@ class Plan:
                         (other for other in leaders if settings_agree(other.settings, settings)), None
                     ),
                     baselines=[] if is_baseline else closest_baselines(settings, offered),
+                    sanitize=self.request.sanitize,
                 )
                 if part.benchmark.exclude:
                     described = {"input": name, "mode": mode, "machine": self.machine}

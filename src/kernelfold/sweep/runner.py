@@ -12,6 +12,7 @@ from kernelfold import profilers, results
 from kernelfold.backends.detect import Finding
 from kernelfold.environment import Env
 from kernelfold.errors import KernelfoldError, UsageError
+from kernelfold.files import digest
 from kernelfold.protocol.pairing import AGAINST_AOT, AGAINST_REVISION, PairingRequest, program_times
 from kernelfold.results import Record
 from kernelfold.results.sweep import Sweep
@@ -22,6 +23,7 @@ from kernelfold.sweep.builders.base import Attempt, Build, Builder, BuildSite, U
 from kernelfold.sweep.experiment import Experiment, PlannedRun
 from kernelfold.sweep.output_check import OutputCheck, Run, Yardstick
 from kernelfold.sweep.resume import bare_record, saved_record
+from kernelfold.sweep.sanitizing import Sanitized, sanitize
 from kernelfold.sweep.validity import reject
 from kernelfold.text import Notify
 from kernelfold.variables import (
@@ -47,6 +49,7 @@ class Runner:
         self._counts: dict[str, dict[str, int]] = {}
         self._checks: dict[str, Record] = {}
         self._builds: dict[str, Build] = {}
+        self._sanitized: dict[str, Sanitized] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -233,7 +236,25 @@ class Runner:
             self._outputs.judge_untimed(attempt, experiment, yardstick, run)
         if record.status == "ok" and (warm := self._warm_cache(experiment)):
             self._attempts.keep_cache(warm)
+        if record.status in ("ok", "wrong", "failed") and experiment.sanitize:
+            self._sanitize(builder, sample_counts(record)).apply(record)
         return record
+
+    def _sanitize(self, builder: Builder, counts: dict[str, int]) -> Sanitized:
+        """One run serves all modes, which have one source. It takes one sample where the others take many."""
+        experiment = builder.experiment
+
+        def run(extra: Env) -> Record:
+            blank, build = (
+                self.blank(PlannedRun(experiment)),
+                None if builder.runs_its_source else builder.build(),
+            )
+            return self._attempts.make(blank, builder, build, dict.fromkeys(counts, 1), extra=extra).record
+
+        key = digest(experiment.benchmark.name, experiment.input, experiment.settings, experiment.labels)
+        if key not in self._sanitized:
+            self._sanitized[key] = sanitize(run, self._attempts.launcher.scratch / "findings", self.notify)
+        return self._sanitized[key]
 
     def _generic_of(self, experiment: Experiment) -> Experiment:
         """Return the experiment whose generic code gives the output that this one must give."""

@@ -25,7 +25,7 @@ from kernelfold.compiler.pipeline import Binary
 from kernelfold.compiler.store import Store
 from kernelfold.compiler.unit import Unit
 from kernelfold.environment import Settings
-from kernelfold.errors import KernelCrash, KernelfoldError, LaunchError
+from kernelfold.errors import Deadlock, KernelCrash, KernelfoldError, LaunchError
 from kernelfold.files import digest
 
 _FAULTS = {
@@ -66,7 +66,7 @@ class CpuDevice(Device):
         return self._heap.allocate(size)
 
     def allocations_in_kernels(self) -> tuple[int, int]:
-        return _shared_pool(self._support, self._settings.threads).heap_counts()
+        return self.pool.heap_counts()
 
     def copy(self, destination: int, source: int, size: int, direction: Direction, stream: Any) -> None:
         ctypes.memmove(destination, source, size)
@@ -99,13 +99,13 @@ class CpuDevice(Device):
 
     def load(self, binary: Binary, record: Recorder) -> Program:
         unit, (code, metadata) = binary.unit, binary.code
-        pool = _shared_pool(self._support, self._settings.threads)
+        pool = self.pool
         entry = loader.load(code, pool.functions)[worker.ENTRY]
         run_shared, run_alone = (pool.runner(entry, is_alone, unit.cooperative) for is_alone in (False, True))
         threads = self._settings.threads
         sharing = Sharing(self._contention, threads, adapts=threads > 1 and not self._settings.threads_named)
         room = abi.MOST_SHARED - metadata["shared"]
-        prepare = _preparation(pool, unit, metadata)
+        prepare = self.preparation(unit, metadata)
         header, clock, counters = worker.HEADER.pack, time.perf_counter_ns, self._counters
 
         def program(launch: Launch, slots: bytes) -> None:
@@ -131,6 +131,32 @@ class CpuDevice(Device):
 
         return program
 
+    def preparation(self, unit: Unit, metadata: dict[str, Any]) -> Callable[[Launch], None] | None:
+        """Return what a kernel needs done before each launch, if anything."""
+
+        def prepare(launch: Launch) -> None:
+            if metadata["prints"]:
+                sys.stdout.flush()
+            threads, blocks = math.prod(launch.block), math.prod(launch.grid)
+            if not unit.cooperative:
+                self.pool.need_stacks(frames + stack * threads)
+                return
+            shared = metadata["declared_shared"] + launch.shared_bytes
+            if blocks > (most := abi.MULTIPROCESSORS * abi.resident_blocks(threads, shared)):
+                raise LaunchError(
+                    f"{unit.name}: the blocks of a cooperative grid must all fit on a GPU at once, and an "
+                    f"H100 holds {most} such blocks, not {blocks} (CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE); "
+                    "launch at most max_cooperative_grid_blocks"
+                )
+            self.pool.need_residents(blocks, frames + stack * threads)
+
+        frames, stack = metadata.get("frames", 0), metadata.get("stack", 0)
+        return prepare if frames or stack or metadata["prints"] or unit.cooperative else None
+
+    @functools.cached_property
+    def pool(self) -> Pool:
+        return _shared_pool(self._support, self._settings.threads)
+
     @functools.cached_property
     def _support(self) -> bytes:
         """The native support code belongs to no kernel. It is compiled once, and kept with the builds."""
@@ -147,29 +173,6 @@ _shared_pool = functools.cache(Pool)
 _launching = threading.Lock()
 
 
-def _preparation(pool: Pool, unit: Unit, metadata: dict[str, Any]) -> Callable[[Launch], None] | None:
-    """Return what a kernel needs done before each launch, if anything."""
-
-    def prepare(launch: Launch) -> None:
-        if metadata["prints"]:
-            sys.stdout.flush()
-        threads, blocks = math.prod(launch.block), math.prod(launch.grid)
-        if not unit.cooperative:
-            pool.need_stacks(frames + stack * threads)
-            return
-        shared = metadata["declared_shared"] + launch.shared_bytes
-        if blocks > (most := abi.MULTIPROCESSORS * abi.resident_blocks(threads, shared)):
-            raise LaunchError(
-                f"{unit.name}: the blocks of a cooperative grid must all fit on a GPU at once, and an H100 "
-                f"holds {most} such blocks, not {blocks} (CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE); "
-                "launch at most max_cooperative_grid_blocks"
-            )
-        pool.need_residents(blocks, frames + stack * threads)
-
-    frames, stack = metadata.get("frames", 0), metadata.get("stack", 0)
-    return prepare if frames or stack or metadata["prints"] or unit.cooperative else None
-
-
 def _error(unit: Unit, launch: Launch, status: int, thread: list[int], block: list[int]) -> Exception:
     if status == abi.CRASH:
         import signal
@@ -179,4 +182,5 @@ def _error(unit: Unit, launch: Launch, status: int, thread: list[int], block: li
         return unit.exception(status, thread, block)
     if status != abi.TRAP:
         block = [int(index) for index in np.unravel_index(block[0], launch.grid, order="F")]
-    return KernelfoldError(f"{unit.name}, block {tuple(block)}: {_FAULTS[status]}")
+    kind = KernelfoldError if status == abi.TRAP else Deadlock
+    return kind(f"{unit.name}, block {tuple(block)}: {_FAULTS[status]}")

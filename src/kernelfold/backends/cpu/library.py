@@ -83,7 +83,7 @@ def declaration(name: str, result: str, parameters: list[str]) -> str:
     elif is_c_math(name):
         # LLVM would work a call on constants out with another library, and get other bits.
         attributes = f"{PURE} nobuiltin"
-    elif name == "kf.barrier":
+    elif name.startswith("kf.barrier"):
         # Each copy of a barrier, as from unrolling, would be one more loop over the threads.
         attributes += " convergent noduplicate"
     elif name == "kf.warp.sync":

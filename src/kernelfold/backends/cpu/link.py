@@ -10,19 +10,30 @@ from kernelfold.compiler.unit import Unit
 from kernelfold.errors import UnsupportedError
 
 KERNEL = "kf.kernel"
-SHARED = "kf.shared."
+#: The names of shared arrays start with the first, and those of local arrays hold the second.
+SHARED, LOCAL = "kf.shared.", "_cudapy_lmem"
 
-_LOCAL_ARRAY = re.compile(r'^ *%"(_cudapy_lmem[^"]*)" = alloca (.*), align (\d+)$', re.MULTILINE)
+_LOCAL_ARRAY = re.compile(rf'^ *%"({LOCAL}[^"]*)" = alloca (.*), align (\d+)$', re.MULTILINE)
 
 
 def link(unit: Unit, isa: host.Isa, disjoint: bool) -> str:
     """Return an optimised module whose `KERNEL` takes the slots, with all but recursive callees inlined."""
+    return optimised(combine(unit, isa, disjoint), unit, isa)
+
+
+def combine(unit: Unit, isa: host.Isa, disjoint: bool) -> llvm.Module:
     machine, context = codegen.machine(isa), llvm.new_context()
     module = llvm.parse(_kernel(unit, disjoint), machine, context)
     for text in unit.modules:
         module.link_in(llvm.parse(_for_the_host(text), machine, context))
+    complete(module, unit, isa, context)
+    return module
+
+
+def complete(module: llvm.Module, unit: Unit, isa: host.Isa, context: llvm.Context) -> None:
+    """Define what the library has of the missing functions, and mark all but the kernel for inlining."""
     while definitions := list(filter(None, (_definition(function, unit) for function in module.functions))):
-        module.link_in(llvm.parse(library.module(definitions), machine, context))
+        module.link_in(llvm.parse(library.module(definitions), codegen.machine(isa), context))
     for symbol in (*module.functions, *module.global_variables):
         if not symbol.is_declaration and symbol.name != KERNEL:
             symbol.linkage = "internal"
@@ -31,6 +42,9 @@ def link(unit: Unit, isa: host.Isa, disjoint: bool) -> str:
                 symbol.add_function_attribute("convergent")
             if symbol.is_function and "noinline" not in str(next(iter(symbol.attributes), "")):
                 symbol.add_function_attribute("alwaysinline")
+
+
+def optimised(module: llvm.Module, unit: Unit, isa: host.Isa) -> str:
     llvm.optimise(module, codegen.machine(isa, tuned=False), level=2, unroll=True, vectorise=False)
     module = optimise_scalar(module, isa)
     for symbol in module.functions:

@@ -13,7 +13,7 @@ from typing import Any
 
 from kernelfold.errors import KernelfoldError
 
-_NO_RESERVE = 0x4000
+NO_RESERVE = 0x4000
 _ALIGNMENT = 256
 #: Small allocations share mappings of this size. As much again lies unused on either side of a mapping,
 #: since on a GPU a kernel that reads a little too far gets away with it.
@@ -37,7 +37,7 @@ class OutOfHostMemory(KernelfoldError, MemoryError):
 
 def reserve(size: int) -> int:
     """Return the address of zeroed memory that is never freed, and costs nothing until it is touched."""
-    return _map(size, _NO_RESERVE)
+    return _map(size, NO_RESERVE)
 
 
 def make_executable(address: int, size: int) -> None:

@@ -55,8 +55,10 @@ def pass_registers(function: Function) -> None:
     for call in function.calls("kf.grid.wait"):
         call.detail, call.operands = "kf_wait_for_grid", [PARAMETERS["worker"]]
     for site, call in enumerate(function.calls("kf.barrier")):
+        # The sanitiser tells barriers apart by itself, and lets a warp that waits at two go on.
+        number = 0 if call.detail == "kf.barrier.any" else site
         call.detail = "kf_barrier"
-        call.operands[:0] = PARAMETERS["fiber"], Value("i32", str(site))
+        call.operands[:0] = PARAMETERS["fiber"], Value("i32", str(number))
 
 
 def place_shared_arrays(function: Function, module: str) -> tuple[int, int]:

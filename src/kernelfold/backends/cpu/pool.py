@@ -20,17 +20,19 @@ _ABOVE_STACK = 64 << 10
 Run = Callable[[bytes, int], int]
 
 
-class _Worker:
+class Worker:
     def __init__(self, stack: int) -> None:
         self.address, self._stack_bytes = memory.reserve(WORKER_BYTES), 0
-        top = memory.reserve(stack + _ABOVE_STACK) + stack
-        _POINTER.from_address(self.address + OWN_STACK_OFFSET).value = top
+        low = memory.reserve(stack + _ABOVE_STACK)
+        _POINTER.from_address(self.address + OWN_STACK_OFFSET).value = low + stack
+        #: Local arrays lie within these bounds: on its own stack, or on those of its fibers.
+        self.stacks = [(low, low + stack)]
 
     def need_stacks(self, size: int) -> None:
         if size > self._stack_bytes:
             larger = max(size, 2 * self._stack_bytes)
-            _POINTER.from_address(self.address + STACKS_OFFSET).value = memory.reserve(larger)
-            self._stack_bytes = larger
+            _POINTER.from_address(self.address + STACKS_OFFSET).value = low = memory.reserve(larger)
+            self._stack_bytes, self.stacks[1:] = larger, [(low, low + larger)]
 
 
 class Pool:
@@ -40,10 +42,10 @@ class Pool:
         ctypes.CFUNCTYPE(None)(self.functions["kf_catch_crashes"])()
         self._bytes = 4096 + 8 * threads
         self._address = memory.reserve(self._bytes)
-        self._workers = [_Worker(_STACK) for _ in range(threads)]
+        self.workers = [Worker(_STACK) for _ in range(threads)]
         self._stack_bytes = 0
         #: Each block of a cooperative grid has one of these, and the table has their addresses.
-        self._residents: list[_Worker] = []
+        self.residents: list[Worker] = []
         self._table = (_POINTER * (abi.MULTIPROCESSORS * abi.MOST_RESIDENT_BLOCKS))()
         self._start_threads()
         os.register_at_fork(after_in_child=self._start_threads)
@@ -52,10 +54,10 @@ class Pool:
         """A forked child has the pool's memory, and none of its threads."""
         ctypes.memset(self._address, 0, self._bytes)
         add_worker = ctypes.CFUNCTYPE(ctypes.c_int, _POINTER, _POINTER)(self.functions["kf_add_worker"])
-        for worker in self._workers:
+        for worker in self.workers:
             if error := add_worker(self._address, worker.address):
                 raise KernelfoldError(
-                    f"cannot start {len(self._workers)} threads: {os.strerror(error)}; "
+                    f"cannot start {len(self.workers)} threads: {os.strerror(error)}; "
                     "set KERNELFOLD_THREADS lower"
                 )
 
@@ -72,22 +74,22 @@ class Pool:
     def need_stacks(self, size: int) -> None:
         """Give each worker at least this much for its fibers' stacks, or its vectors' frames."""
         if size > self._stack_bytes:
-            for worker in self._workers:
+            for worker in self.workers:
                 worker.need_stacks(size)
             self._stack_bytes = size
 
     def need_residents(self, blocks: int, size: int) -> None:
         """Give each of so many blocks a worker of its own, with that much for stacks or frames."""
-        for block in range(len(self._residents), blocks):
-            self._residents.append(_Worker(_RESIDENTS_STACK))
-            self._table[block] = self._residents[block].address
-        for resident in self._residents[:blocks]:
+        for block in range(len(self.residents), blocks):
+            self.residents.append(Worker(_RESIDENTS_STACK))
+            self._table[block] = self.residents[block].address
+        for resident in self.residents[:blocks]:
             resident.need_stacks(size)
 
     def take_failure(self) -> tuple[int, list[int], list[int]]:
         """Return the status, thread and block of the failure in the lowest block."""
         failures = []
-        for worker in (*self._workers, *self._residents):
+        for worker in (*self.workers, *self.residents):
             status, *place = abi.FAULT_RECORD.unpack(ctypes.string_at(worker.address, abi.FAULT_RECORD.size))
             ctypes.memset(worker.address, 0, abi.FAULT_RECORD.size)
             if status:

@@ -3,6 +3,7 @@
 import json
 import re
 import zlib
+from collections.abc import Callable
 
 from kernelfold.backends.cpu import flattening, fold, host, library, link, lowering, passes, rounding
 from kernelfold.backends.cpu.lowering import Kernel, Lowered
@@ -15,13 +16,19 @@ from kernelfold.compiler.unit import Unit
 from kernelfold.errors import LaunchError
 
 
-def prepare(unit: Unit, isa: host.Isa, launch_class: LaunchClass, vectorise: bool) -> Artifact:
+def prepare(
+    unit: Unit,
+    isa: host.Isa,
+    launch_class: LaunchClass,
+    vectorise: bool,
+    linker: Callable[[Unit, host.Isa, bool], str] = link.link,
+) -> Artifact:
     """The result holds the scalar module into which values are folded, and the generic code as IR.
 
     Making the latter settles the path, and with it how every version of the kernel rounds.
     """
     launch_class = launch_class._replace(disjoint=launch_class.disjoint and not unit.may_alias)
-    kernel = Kernel.parse(unit, link.link(unit, isa, launch_class.disjoint))
+    kernel = Kernel.parse(unit, linker(unit, isa, launch_class.disjoint))
     passes.drop_hints(kernel.function)
     rounding.drop_licences(kernel.function)
     declared, _ = passes.place_shared_arrays(kernel.function.copy(), kernel.rest)

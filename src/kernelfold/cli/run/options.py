@@ -89,6 +89,11 @@ def parse(argv: list[str], complain: Callable[[str], None] | None = None) -> arg
     )
     add("--runconfig", type=Path, metavar="FILE", help="a preset that lists profiling modes and settings")
     add("--no-baseline", action="store_true", help="don't add aot runs to compare with")
+    add(
+        "--sanitize",
+        action="store_true",
+        help="check each input under the sanitiser too, untimed, on the CPU",
+    )
 
     add = parser.add_argument_group("how").add_argument
     add("-l", "--list", action="store_true", help="show the benchmarks, inputs, settings and number of runs")
@@ -149,6 +154,7 @@ def request(args: argparse.Namespace, config: Config) -> Request:
         build_env=build_env,
         shard=args.shard,
         effort=_effort(args),
+        sanitize=args.sanitize,
     )
 
 

@@ -15,7 +15,7 @@ from kernelfold.compiler.store import Artifact
 from kernelfold.compiler.unit import Unit
 from kernelfold.errors import KernelfoldError
 from kernelfold.files import digest
-from kernelfold.runtime.loans import view_at
+from kernelfold.runtime.loans import extent_of, view_at
 
 #: A launch that would need a larger copy is not replayed.
 MOST_BYTES = 1 << 30
@@ -36,13 +36,16 @@ class Operand(NamedTuple):
 
 
 def operands(signature: Signature, unit: Unit, packed: bytes) -> list[Operand]:
+    return [Operand(extent_of(view), view.dtype) for view in views(signature, unit, packed)]
+
+
+def views(signature: Signature, unit: Unit, packed: bytes) -> list[np.ndarray]:
     """Return a launch's arrays and records, in the order of `abi.data_slots`."""
     values, found = struct.unpack(unit.slots, packed), []
     for kind, at in zip(_array_types(signature), data_slots(unit.parameters), strict=True):
         dtype, ndim = kind[1], kind[2] if kind[0] == "array" else 0
         geometry = values[at + 1 : at + 1 + 2 * ndim]
-        view = view_at(values[at], geometry[:ndim], dtype, geometry[ndim:])
-        found.append(Operand(np.lib.array_utils.byte_bounds(view) if view.size else None, dtype))
+        found.append(view_at(values[at], geometry[:ndim], dtype, geometry[ndim:]))
     return found
 
 

@@ -4,8 +4,7 @@ import functools
 from typing import Any
 
 from llvmlite import ir
-from numba.cuda import types
-from numba.cuda.cgutils import for_range, for_range_slice
+from numba.cuda import cgutils, types
 from numba.cuda.core.errors import TypingError
 from numba.cuda.extending import lower_builtin, type_callable
 
@@ -54,12 +53,16 @@ def register() -> None:
         shared, _, source, _, _ = arguments
         shared_type, _, source_type, _, _ = call.args
         at, start, count = (context.cast(builder, arguments[i], call.args[i], types.int64) for i in (1, 3, 4))
-        destination = builder.gep(context.make_array(shared_type)(context, builder, shared).data, [at])
-        origin = builder.gep(context.make_array(source_type)(context, builder, source).data, [start])
+        shared = context.make_array(shared_type)(context, builder, shared)
+        source = context.make_array(source_type)(context, builder, source)
         if is_in_hardware(targeting.current_target()):
+            destination, origin = builder.gep(shared.data, [at]), builder.gep(source.data, [start])
             _emit_requests(builder, destination, origin, count, source_type.dtype.bitwidth // 8)
         else:
-            _emit_loop(builder, destination, origin, count)
+            item = functools.partial(cgutils.get_item_pointer, context, builder)
+            with cgutils.for_range(builder, count) as loop:
+                value = builder.load(item(source_type, source, [builder.add(start, loop.index)]))
+                builder.store(value, item(shared_type, shared, [builder.add(at, loop.index)]))
         return context.get_dummy_value()
 
     @lower_builtin(async_commit)
@@ -75,12 +78,6 @@ def register() -> None:
         return context.get_dummy_value()
 
 
-def _emit_loop(builder: Any, destination: Any, origin: Any, count: Any) -> None:
-
-    with for_range(builder, count) as loop:
-        builder.store(builder.load(builder.gep(origin, [loop.index])), builder.gep(destination, [loop.index]))
-
-
 def _emit_requests(builder: Any, destination: Any, origin: Any, count: Any, itemsize: int) -> None:
     """Request the widest pieces while the addresses allow it, and what is left one element at a time."""
 
@@ -92,7 +89,7 @@ def _emit_requests(builder: Any, destination: Any, origin: Any, count: Any, item
     wide = builder.select(aligned, builder.and_(size, number(-WIDEST)), number(0))
     for first, end, width in ((number(0), wide, WIDEST), (wide, size, itemsize)):
         cache = "cg" if width == WIDEST else "ca"  # only the widest form may bypass L1
-        with for_range_slice(builder, first, end, number(width)) as (offset, _):
+        with cgutils.for_range_slice(builder, first, end, number(width)) as (offset, _):
             _emit_ptx(
                 builder,
                 "{ .reg .u64 to, from; cvta.to.shared.u64 to, $0; cvta.to.global.u64 from, $1; "

@@ -54,9 +54,9 @@ def compiling_for(target: Target) -> Iterator[None]:
     card = SimpleNamespace(compute_capability=capability(target))
     with (
         global_compiler_lock,
-        _patched(stock, "get_current_device", lambda: card),
-        _patched(callconv._MinimalCallHelper, "_add_exception", _add_exception),
-        _patched(CUDATargetContext, "enable_boundscheck", property(_is_debugging)),
+        patched(stock, "get_current_device", lambda: card),
+        patched(callconv._MinimalCallHelper, "_add_exception", _add_exception),
+        patched(CUDATargetContext, "enable_boundscheck", property(_is_debugging)),
     ):
         outer, under_way = under_way, Compilation(target)
         try:
@@ -66,7 +66,7 @@ def compiling_for(target: Target) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _patched(owner: Any, name: str, value: Any) -> Iterator[None]:
+def patched(owner: Any, name: str, value: Any) -> Iterator[None]:
     usual = getattr(owner, name)
     setattr(owner, name, value)
     try:

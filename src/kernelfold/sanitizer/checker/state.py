@@ -1,0 +1,122 @@
+"""The checker's memory. Time is the number of events so far, and goes on from launch to launch."""
+
+import enum
+
+import numpy as np
+
+from kernelfold.compiler.abi import MOST_THREADS
+from kernelfold.sanitizer.events import CAPACITY
+
+MOST_FINDINGS, MOST_INDICES = 1024, 8
+#: These tables are indexed by a number's low bits. Where two share a place, a race may be missed.
+SITES, RELEASES, RELEASERS = 1 << 12, 1 << 20, 1 << 24
+#: From its lowest bit up, an access's stamp has its kind, its site and its time.
+STAMP_SITE_SHIFT, STAMP_TIME_SHIFT = 2, 20
+
+
+class Fault(enum.IntEnum):
+    RACE = enum.auto()
+    SAME_VALUE = enum.auto()
+    UNWRITTEN = enum.auto()
+    OUT_OF_BOUNDS = enum.auto()
+    #: Another thread has returned, and will never come to this barrier or warp operation.
+    MISSED_BARRIER = enum.auto()
+    MISSED_WARP = enum.auto()
+    SPLIT_WARP = enum.auto()
+    #: Lanes meet with different masks or operations.
+    MISMATCH = enum.auto()
+    NOT_IN_MASK = enum.auto()
+    #: A shuffle reads a lane of its mask that has returned, or else one that takes no part.
+    READS_RETURNED = enum.auto()
+    READS_STRANGER = enum.auto()
+
+
+class Doing(enum.IntEnum):
+    RUNNING = 0
+    AT_BARRIER = 1
+    AT_WARP = 2
+    RETURNED = 3
+
+
+def _longs(*names: str) -> list[tuple[str, str]]:
+    return [(name, "i8") for name in names]
+
+
+#: `who` numbers the threads of the whole grid.
+ACCESS = np.dtype([("stamp", "i8"), ("who", "u4")])
+#: For each place, a cell has the plain store that gave it its value, and two reads or two atomic operations.
+#: `other` is a later store of the same value, or else the last of the kind that the pair had before.
+CELL = np.dtype([("write", ACCESS), ("other", ACCESS), ("first", ACCESS), ("second", ACCESS)])
+
+#: A region is memory that the launch can reach.
+REGION = np.dtype(
+    _longs(
+        "low",
+        "high",
+        # This is the address of a byte for each of its own, which is 1 until that is written. It may be 0.
+        "unwritten",
+        # This is the address of its cells, or 0 if it can have no race. Each covers 2 ** `shift` bytes.
+        "cells",
+        "shift",
+        "cells_used",
+        "is_shared",
+    )
+)
+
+THREAD = np.dtype(
+    [
+        *_longs(
+            "doing",
+            # It waits or has returned at this site, with this barrier's number or this warp operation's.
+            "site",
+            "operation",
+            "mask",
+            "source",
+            # It has acquired what was released before this time.
+            "horizon",
+            # These are the times of its last fence, of its last for the whole device, and of the barrier
+            # before that.
+            "fence",
+            "device_fence",
+            "barrier_before_fence",
+            # Its accesses before this time have been released to its block.
+            "released",
+        ),
+        # Each lane's accesses before these times are ordered before its own, by syncs of the warp.
+        ("lanes", "i8", 32),
+    ]
+)
+
+FINDING = np.dtype(
+    [
+        *_longs("fault", "count", "site", "who", "kind", "other_site", "other_who", "other_kind"),
+        *_longs("address", "index", "axes"),
+        # For an access out of bounds, this has the axis, the value and the extent of each index.
+        ("indices", "i8", (MOST_INDICES, 3)),
+    ]
+)
+
+STATE = np.dtype(
+    [
+        # probes.ll knows the first three.
+        *_longs("length", "sink"),
+        ("events", "i8", 3 * CAPACITY),
+        *_longs("now", "block_threads", "is_cooperative", "regions", "region_count"),
+        # This is the running thread, and the site of its last event.
+        *_longs("block", "thread", "who", "site"),
+        # These are the times at which the launch or its last grid sync, the block and its last barrier began.
+        *_longs("grid_time", "block_time", "barrier_time"),
+        # The whole block has acquired up to the first, and has had a fence and a barrier after the second.
+        *_longs("block_horizon", "block_fence"),
+        *_longs("returned", "grid_site", "finding_count", "pending_axes"),
+        ("pending", "i8", (MOST_INDICES, 3)),
+        ("threads", THREAD, MOST_THREADS),
+        ("findings", FINDING, MOST_FINDINGS + 1),
+        ("region_of_site", "i4", SITES),
+        # These have the time of the last release at each address, and how far each thread's and each block's
+        # accesses have been released to the whole device.
+        ("releases", "i8", RELEASES),
+        ("released_threads", "i8", RELEASERS),
+        ("released_blocks", "i8", RELEASERS),
+    ]
+)

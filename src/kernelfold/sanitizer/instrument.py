@@ -1,0 +1,162 @@
+"""Making a kernel's accesses, fences and meetings call the probes.
+
+This comes after inlining, but before any pass that would move, merge or invent an access.
+"""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from kernelfold.backends.cpu import codegen, host, ir, library, link
+from kernelfold.compiler import ir_text, llvm
+from kernelfold.compiler.unit import Unit
+from kernelfold.sanitizer import events
+from kernelfold.sanitizer.events import WARP_OPERATIONS, Event
+
+_NAME = r'[%@](?:"[^"]*"|[-\w.$]+)'
+_INSTRUCTION = re.compile(rf"  (?:({_NAME}) = )?(\w+) ?((?:atomic |volatile |weak )*)(.*)")
+_CALL = re.compile(r".*?@([\w.]+)\((.*)\)")
+#: A store of more bytes than this is not compared with what it replaces.
+_LONGEST_COMPARED = 64
+
+
+def link_with_probes(unit: Unit, isa: host.Isa, disjoint: bool) -> str:
+    """This stands for `link.link`."""
+    machine, context = codegen.machine(isa), llvm.new_context()
+    module = link.combine(unit, isa, disjoint=False)
+    llvm.run_passes(module, machine, "always_inliner", "sroa", "sroa", "aggressive_dce", "instruction_namer")
+    text = re.sub(r"(?m)^(target |source_filename).*", "", str(module))
+    text = re.sub(r"(?ms)^define .*?^}", lambda function: "\n".join(_Function(function[0]).lines()), text)
+    module = llvm.parse(library.module([text]), machine, context)
+    module.link_in(llvm.parse(library.module([_probes()]), machine, context))
+    link.complete(module, unit, isa, context)
+    return link.optimised(module, unit, isa)
+
+
+def _probes() -> str:
+    numbers = vars(events) | {event.name: event.value for event in Event}
+    text = Path(__file__).with_name("probes.ll").read_text()
+    return re.sub(r"\{([A-Z_]+)\}", lambda name: str(numbers[name[1]]), text)
+
+
+class _Function:
+    def __init__(self, text: str) -> None:
+        self._text, self._uses = text, Counter(re.findall(_NAME, text))
+        self._bases = dict(re.findall(rf"({_NAME}) = getelementptr .*?, ptr ({_NAME})", text))
+        allocated = re.findall(rf"({_NAME}) = alloca", text)
+        #: These are the compiler's own variables.
+        self._temporaries = {name for name in allocated if link.LOCAL not in name}
+        self._numbers = itertools.count()
+
+    def lines(self) -> Iterator[str]:
+        is_kernel = f"@{link.KERNEL}(" in self._text.partition("\n")[0]
+        has_meetings = re.search(r"@(kf\.barrier|kf\.warp\.|kf_grid_sync)", self._text)
+        must_enter = is_kernel
+        for line in self._text.splitlines():
+            found = _INSTRUCTION.fullmatch(line)
+            if not found:
+                yield line
+                continue
+            result, opcode, manner, operands = found.groups()
+            if must_enter and opcode != "alloca":
+                must_enter = False
+                yield _run(Event.ENTER)
+            if opcode == "ret" and is_kernel and has_meetings:
+                yield _event(Event.EXIT)
+            if opcode == "call":
+                yield from self._call(line, operands)
+            elif opcode == "fence":
+                yield from (line, _event(Event.FENCE, "syncscope" not in operands))
+            elif opcode in ("load", "store", "atomicrmw", "cmpxchg"):
+                yield from self._access(line, result, opcode, bool(manner), ir_text.split(operands))
+            else:
+                yield line
+
+    def _access(self, line: str, result: str, opcode: str, is_atomic: bool, operands: list[str]) -> list[str]:
+        if opcode in ("load", "store"):
+            value, pointer = operands[0], re.sub(r"( syncscope\S+)? [a-z_]+$", "", operands[1])
+        else:
+            value, pointer = operands[1], operands[0][operands[0].index("ptr ") :]
+        # A store to a variable is logged, since a local array may have left its place marked as unwritten.
+        if opcode == "load" and self._is_private(pointer):
+            return [line]
+        type = _type_of(value)
+        size = ir.size_of(type)
+        if is_atomic or opcode in ("atomicrmw", "cmpxchg"):
+            is_used = self._uses[result] > 1
+            only_stores = opcode == "store" or (operands[0].startswith("xchg") and not is_used)
+            return [
+                line,
+                _access(Event.ATOMIC_STORE if only_stores else Event.ATOMIC, is_used, size, pointer),
+            ]
+        if opcode == "load":
+            return [line, _access(Event.READ, type[0] in "[{", size, pointer)]
+        if not 0 < size <= _LONGEST_COMPARED:
+            return [line, _access(Event.WRITE, False, size, pointer)]
+        name, bits = f"%probe.{next(self._numbers)}", f"i{8 * size}"
+        return [
+            f"{name}.before = load {bits}, {pointer}, align 1",
+            line,
+            f"{name}.after = load {bits}, {pointer}, align 1",
+            f"{name}.equal = icmp eq {bits} {name}.before, {name}.after",
+            f"{name}.same = freeze i1 {name}.equal",
+            _access(Event.WRITE, f"{name}.same", size, pointer),
+        ]
+
+    def _call(self, line: str, operands: str) -> list[str]:
+        found = _CALL.match(operands)
+        callee, given = (found[1], ir_text.split(found[2])) if found else ("", [])
+        if callee == "kf.barrier":
+            waiting = _event(Event.AT_BARRIER, first=next(self._numbers))
+            return [waiting, line.replace(callee, "kf.barrier.any"), _run(Event.PASS_BARRIER)]
+        if callee == "kf.warp.active":
+            return ['fence syncscope("singlethread") seq_cst', line, _run(Event.PASS_WARP)]
+        if callee.startswith("kf.warp."):
+            operation = WARP_OPERATIONS.index(callee.removeprefix("kf.warp."))
+            source = given[2] if callee.endswith("shuffle") else "i32 -1"
+            return [
+                f"call void @kf_at_warp(i64 {operation}, {given[0]}, {source})",
+                line,
+                _run(Event.PASS_WARP),
+            ]
+        if callee.startswith(("llvm.memcpy", "llvm.memmove", "llvm.memset")):
+            size = given[2].split()[-1]
+            target, source = (re.sub(r" align \d+", "", operand) for operand in given[:2])
+            reading = [] if "memset" in callee else [_access(Event.READ, True, size, source)]
+            return [line, *reading, _access(Event.WRITE, False, size, target)]
+        return [line]
+
+    def _is_private(self, pointer: str) -> bool:
+        """Whether it is known to point into one of the compiler's variables, or into a constant."""
+        root = next(iter(re.findall(_NAME, pointer)), "")
+        while root in self._bases:
+            root = self._bases[root]
+        return root in self._temporaries or (root.startswith("@") and link.SHARED not in root)
+
+
+def _type_of(operand: str) -> str:
+    """Return the type with which an operand starts."""
+    depth = 0
+    for at, letter in enumerate(operand):
+        depth += (letter in "[{<") - (letter in "]}>")
+        if letter == " " and not depth:
+            return operand[:at]
+    return operand
+
+
+def _flag(flag: bool | str) -> str:
+    return flag if isinstance(flag, str) else str(int(flag))
+
+
+def _access(event: Event, flag: bool | str, size: int | str, pointer: str) -> str:
+    return f"call void @kf_access(i64 {event:d}, i1 {_flag(flag)}, i64 {size}, {pointer})"
+
+
+def _event(event: Event, flag: bool = False, first: int = 0) -> str:
+    return f"call void @kf_event(i64 {event:d}, i1 {_flag(flag)}, i64 0, i64 {first}, i64 0)"
+
+
+def _run(event: Event) -> str:
+    return f"call void @kf_run(i64 {event:d}, i1 0)"

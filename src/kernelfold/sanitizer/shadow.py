@@ -1,0 +1,101 @@
+"""Python's side of the checker's memory: laying it out for a launch, and taking the findings afterwards."""
+
+import ctypes
+import math
+import mmap
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelfold.backends.base import Launch
+from kernelfold.backends.cpu import memory
+from kernelfold.backends.cpu.pool import Worker
+from kernelfold.backends.cpu.worker import SHARED_OFFSET
+from kernelfold.runtime.loans import view_at
+from kernelfold.sanitizer.checker.state import CELL, REGION, STATE, Doing
+
+#: A cell covers eight bytes until a smaller access comes.
+_FIRST_SHIFT = 3
+
+
+class Memory(NamedTuple):
+    """Global memory that a launch can reach."""
+
+    low: int
+    high: int
+    #: This is the address of its marks, or 0 if all of it counts as written.
+    unwritten: int
+    can_race: bool = True
+
+
+class _Scratch:
+    """Memory that costs nothing until it is touched, and that is replaced when more is needed."""
+
+    def __init__(self) -> None:
+        self._mapping = np.empty(0, np.uint8)
+
+    def of(self, size: int) -> int:
+        if size > self._mapping.size:
+            flags = mmap.MAP_PRIVATE | memory.NO_RESERVE
+            self._mapping = np.frombuffer(mmap.mmap(-1, size, flags), np.uint8)
+        return self._mapping.ctypes.data
+
+
+class Shadow:
+    def __init__(self, check: int) -> None:
+        self.address = memory.reserve(STATE.itemsize)
+        self.state = view_at(self.address, (1,), STATE)[0]
+        self._check = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(check)
+        # Cells need no clearing: whatever an earlier launch has left in them is ordered by its time.
+        self._cells, self._sink, self._marks = _Scratch(), _Scratch(), _Scratch()
+        self._regions = np.empty(0, REGION)
+        self._private: list[tuple[int, int, str]] = []
+
+    def begin(
+        self,
+        launch: Launch,
+        is_cooperative: bool,
+        reachable: Sequence[Memory],
+        workers: Sequence[Worker],
+        static_shared: int,
+    ) -> None:
+        shared = static_shared + launch.shared_bytes
+        self._private = [(*stack, "local") for worker in workers for stack in worker.stacks]
+        if shared:
+            starts = (worker.address + SHARED_OFFSET for worker in workers)
+            self._private += [(start, start + shared, "shared") for start in starts]
+        marks = self._marks.of(sum(high - low + 8 for low, high, _ in self._private))
+        pieces = [(*each, False) for each in reachable]
+        for low, high, space in self._private:
+            pieces.append((low, high, marks, space == "shared", space == "shared"))
+            if space == "shared":
+                ctypes.memset(marks, 1, shared)
+            marks += high - low + 8
+
+        cells = self._cells.of(
+            sum(high - low for low, high, _, can_race, _ in pieces if can_race) * CELL.itemsize
+        )
+        regions = []
+        for low, high, unwritten, can_race, is_shared in sorted(pieces):
+            regions.append((low, high, unwritten, cells if can_race else 0, _FIRST_SHIFT, 0, is_shared))
+            cells += (high - low) * CELL.itemsize if can_race else 0
+        self._regions = np.array(regions, REGION)
+
+        # A row that is out of bounds is put in the sink, and may reach as far as any array does either way.
+        reach = max([1 << 20, *(each.high - each.low for each in reachable)])
+        state = self.state
+        state["sink"] = self._sink.of(2 * reach) + reach - reach % mmap.PAGESIZE
+        state["regions"], state["region_count"] = self._regions.ctypes.data, len(regions)
+        state["block_threads"], state["is_cooperative"] = math.prod(launch.block), is_cooperative
+        state["grid_time"], state["block"] = state["now"] + 1, -1
+        state["threads"]["doing"] = Doing.RUNNING
+
+    def end(self) -> np.ndarray:
+        """Return the launch's findings."""
+        self._check(self.address)
+        count, self.state["finding_count"] = self.state["finding_count"], 0
+        return self.state["findings"][:count]
+
+    def space_of(self, address: int) -> str:
+        return next((space for low, high, space in self._private if low <= address < high), "global")
