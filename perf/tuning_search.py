@@ -15,6 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from kernelfold.layout import among_benchmarks
 from kernelfold.tuning.ranking.cases import load_cases
 from kernelfold.tuning.ranking.scores import rank
 
@@ -27,7 +28,8 @@ START_SECONDS = 1.5
 def tune(folder: Path, flags: list[str], extra: str = "", root: Path = ROOT) -> tuple[float, dict]:
     """Wall seconds and the summary of one search. `extra` goes into softmax's `tune` table."""
     folder.mkdir()
-    text = (root / "tuning.toml").read_text().replace('"benchmarks/', f'"{root}/benchmarks/')
+    toml = among_benchmarks(root / "tuning.toml")
+    text = toml.read_text().replace('program = "', f'program = "{toml.parent}/')
     header = "[benchmark.softmax.tune]\n"
     (folder / "tuning.toml").write_text(text.replace(header, f"{header}{extra}\n"))
     command = [sys.executable, "-m", "kernelfold", "tune", "-b", "softmax", "-a", "DTYPE=float32", *flags]

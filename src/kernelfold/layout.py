@@ -7,12 +7,23 @@ from pathlib import Path
 PACKAGE = Path(__file__).resolve().parent
 #: This is None in a wheel.
 CHECKOUT = PACKAGE.parents[1] if PACKAGE.parent.name == "src" else None
+_SUITE = CHECKOUT or PACKAGE / "_suite"
 
 
 def bundled(name: str | Path) -> Path:
     """Return the file of this name in the working folder, else in the bundled suite, else just the name."""
-    folders = [Path(), CHECKOUT or PACKAGE / "_suite"]
+    folders = [Path(), _SUITE]
     return next((folder / name for folder in folders if (folder / name).exists()), Path(name))
+
+
+def among_benchmarks(path: Path) -> Path:
+    """A TOML file that is not where it is named may be in benchmarks/ there, or for a bare name in ours."""
+    folders = [
+        path.parent,
+        path.parent / "benchmarks",
+        *([_SUITE / "benchmarks"] if path.parent == Path() else []),
+    ]
+    return next((folder / path.name for folder in folders if os.path.exists(folder / path.name)), path)
 
 
 def exec_command(words: list[str]) -> list[str]:

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from suite_programs import BENCHMARKS, ROOT, edited, importing_from, run
+from suite_programs import BENCHMARKS, edited, importing_from, run
 
-ENTRIES = tomllib.loads((ROOT / "rajaperf.toml").read_text())["benchmark"]
+ENTRIES = tomllib.loads((BENCHMARKS / "rajaperf.toml").read_text())["benchmark"]
 FOLDER = BENCHMARKS / "rajaperf"
 
 
@@ -18,7 +18,7 @@ def test_the_file_lists_every_program_with_three_inputs():
 
 @pytest.mark.parametrize("name", ENTRIES)
 def test_a_size_that_fills_no_block_matches_numpy(name, tmp_path):
-    status, report = run(ROOT / ENTRIES[name]["program"], "--size 1369 --reps 2", tmp_path)
+    status, report = run(BENCHMARKS / ENTRIES[name]["program"], "--size 1369 --reps 2", tmp_path)
     assert (status, report.verified, report.wrong) == (0, True, [])
     assert report.checks
     assert all(work["bytes"] > 0 for work in report.work.values())

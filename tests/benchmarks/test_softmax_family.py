@@ -129,7 +129,7 @@ def test_a_bad_manifest_is_named_with_its_key(old, new, message, tmp_path, capsy
 
 def test_softmax_toml_has_every_case_of_the_manifest():
     manifest = tomllib.loads((FOLDER / "manifest.toml").read_text())
-    entries = tomllib.loads((ROOT / "softmax.toml").read_text())["benchmark"]
+    entries = tomllib.loads((ROOT / "benchmarks/softmax.toml").read_text())["benchmark"]
     for operation in OPERATIONS:
         workloads = manifest[operation]["workloads"]
         cases = [f"--workload {name} --dtype {t}" for name in workloads for t in workloads[name]["dtypes"]]

@@ -1,8 +1,6 @@
 """The CPU as the sanitiser has it: one host thread, kernels with probes, and a mark for each byte."""
 
-import ctypes
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,6 +18,7 @@ from kernelfold.environment import Settings
 from kernelfold.runtime.loans import view_at
 from kernelfold.sanitizer import instrument
 from kernelfold.sanitizer.checker import native
+from kernelfold.sanitizer.marks import Marks
 from kernelfold.sanitizer.shadow import Memory, Shadow
 
 
@@ -42,49 +41,21 @@ class SanitizingDevice(CpuDevice):
         check = native.load(compiler, Store(settings.build_dir, settings.store_limit))
         self.shadow = Shadow(check)
         self.pool.functions |= {"kf_log": self.shadow.address, native.ENTRY: check}
-        #: This has each live allocation by its address.
-        self._allocations: dict[int, Memory] = {}
-        self._starts: np.ndarray | None = None
+        self.marks = Marks()
         #: The next launch can reach this memory, besides its shared and local arrays.
         self.reachable: list[Memory] = []
 
     def allocate(self, size: int) -> memory.Allocation:
-        """The marks lie after the data. The checker reads them eight at a time."""
-        gap = size + -size % 256 + 256
-        allocation = super().allocate(gap + size + 8)
-        start = allocation.address
-        ctypes.memset(start + gap, 1, size)
-        self._allocations[start], self._starts = Memory(start, start + size, start + gap), None
-        weakref.finalize(allocation, self._allocations.pop, start).atexit = False
+        allocation = super().allocate(Marks.room_for(size))
+        self.marks.add(allocation, size)
         return allocation
-
-    def allocations(self) -> Iterator[Memory]:
-        return iter(list(self._allocations.values()))
-
-    def marks_of(self, address: int) -> int:
-        """Return the address of the mark that says whether this byte is unwritten, or 0 if it has none."""
-        found = self._allocations.get(address)
-        if not found:
-            if self._starts is None:
-                self._starts = np.sort(np.array([0, *self._allocations], np.int64))
-            earlier = self._starts[: np.searchsorted(self._starts, address)][::-1]
-            found = next(filter(None, map(self._allocations.get, earlier)), None)
-        return found.unwritten + address - found.low if found and address < found.high else 0
 
     def copy(self, destination: int, source: int, size: int, direction: Direction, stream: Any) -> None:
         self.assign(*(view_at(address, (size,), np.dtype("u1")) for address in (destination, source)))
 
     def assign(self, target: np.ndarray, source: np.ndarray) -> None:
-        """A copy within the device is as unwritten as its source."""
         super().assign(target, source)
-        if (marks := self._marks_like(target)) is not None:
-            inherited = self._marks_like(source)
-            marks[...] = 0 if inherited is None else inherited
-
-    def _marks_like(self, array: np.ndarray) -> np.ndarray | None:
-        address = self.marks_of(array.__array_interface__["data"][0]) if array.size else 0
-        shape, strides = (*array.shape, array.itemsize), (*array.strides, 1)
-        return view_at(address, shape, np.dtype("u1"), strides) if address else None
+        self.marks.copy(target, source)
 
     def preparation(self, unit: Unit, metadata: dict[str, Any]) -> Callable[[Launch], None]:
         usual = super().preparation(unit, metadata)

@@ -8,6 +8,8 @@ import enum
 FLAG_SHIFT, SITE_SHIFT, SIZE_SHIFT = 7, 8, 32
 #: The log is checked whenever it has this many. It then fits into the second-level cache.
 CAPACITY = 2048
+#: Of a kernel's first so many arrays, those that are written whole and stay so have no reads logged.
+MOST_SAFE_ARRAYS = 63
 
 
 class Event(enum.IntEnum):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from kernelfold.backends.cpu import codegen, host, ir, library, link
 from kernelfold.compiler import ir_text, llvm
+from kernelfold.compiler.abi import data_slots
 from kernelfold.compiler.unit import Unit
 from kernelfold.sanitizer import events
 from kernelfold.sanitizer.events import WARP_OPERATIONS, Event
@@ -28,7 +29,8 @@ def link_with_probes(unit: Unit, isa: host.Isa, disjoint: bool) -> str:
     module = link.combine(unit, isa, disjoint=False)
     llvm.run_passes(module, machine, "always_inliner", "sroa", "sroa", "aggressive_dce", "instruction_namer")
     text = re.sub(r"(?m)^(target |source_filename).*", "", str(module))
-    text = re.sub(r"(?ms)^define .*?^}", lambda function: "\n".join(_Function(function[0]).lines()), text)
+    arrays = [f"%slot.{slot}" for slot in data_slots(unit.parameters)[: events.MOST_SAFE_ARRAYS]]
+    text = re.sub(r"(?ms)^define .*?^}", lambda found: "\n".join(_Function(found[0], arrays).lines()), text)
     module = llvm.parse(library.module([text]), machine, context)
     module.link_in(llvm.parse(library.module([_probes()]), machine, context))
     link.complete(module, unit, isa, context)
@@ -42,9 +44,14 @@ def _probes() -> str:
 
 
 class _Function:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, arrays: list[str]) -> None:
+        self._arrays = arrays
         self._text, self._uses = text, Counter(re.findall(_NAME, text))
         self._bases = dict(re.findall(rf"({_NAME}) = getelementptr .*?, ptr ({_NAME})", text))
+        sinks = set(re.findall(rf"({_NAME}) = call ptr @kf_sink", text))
+        choices = re.findall(rf"({_NAME}) = select i1 \S+, ptr ({_NAME}), ptr ({_NAME})", text)
+        self._bases |= {name: inside for name, inside, otherwise in choices if otherwise in sinks}
+        self._bases |= _members(text)
         allocated = re.findall(rf"({_NAME}) = alloca", text)
         #: These are the compiler's own variables.
         self._temporaries = {name for name in allocated if link.LOCAL not in name}
@@ -92,7 +99,11 @@ class _Function:
                 _access(Event.ATOMIC_STORE if only_stores else Event.ATOMIC, is_used, size, pointer),
             ]
         if opcode == "load":
-            return [line, _access(Event.READ, type[0] in "[{", size, pointer)]
+            is_record, root = type[0] in "[{", self._root(pointer)
+            if root not in self._arrays:
+                return [line, _access(Event.READ, is_record, size, pointer)]
+            given = f"i64 {self._arrays.index(root)}, i1 {_flag(is_record)}, i64 {size}, {pointer}"
+            return [line, f"call void @kf_read_argument({given})"]
         if not 0 < size <= _LONGEST_COMPARED:
             return [line, _access(Event.WRITE, False, size, pointer)]
         name, bits = f"%probe.{next(self._numbers)}", f"i{8 * size}"
@@ -130,10 +141,30 @@ class _Function:
 
     def _is_private(self, pointer: str) -> bool:
         """Whether it is known to point into one of the compiler's variables, or into a constant."""
+        root = self._root(pointer)
+        return root in self._temporaries or (root.startswith("@") and link.SHARED not in root)
+
+    def _root(self, pointer: str) -> str:
         root = next(iter(re.findall(_NAME, pointer)), "")
         while root in self._bases:
             root = self._bases[root]
-        return root in self._temporaries or (root.startswith("@") and link.SHARED not in root)
+        return root
+
+
+def _members(text: str) -> dict[str, str]:
+    """Return the pointer that each `extractvalue` gives, where an `insertvalue` put it there."""
+    inserted, found = {}, {}
+    for name, operands in re.findall(rf"({_NAME}) = insertvalue (.*)", text):
+        earlier, value, *place = ir_text.split(operands)
+        inserted[name] = earlier.rpartition(" ")[2], value.removeprefix("ptr "), place
+    for name, operands in re.findall(rf"({_NAME}) = extractvalue (.*)", text):
+        whole, *wanted = ir_text.split(operands)
+        whole = whole.rpartition(" ")[2]
+        while whole in inserted and name not in found:
+            whole, value, place = inserted[whole]
+            if place[0] == wanted[0]:
+                found[name] = value if place == wanted else ""
+    return found
 
 
 def _type_of(operand: str) -> str:

@@ -20,6 +20,7 @@ from kernelfold.runtime.session import Session
 from kernelfold.sanitizer import ledger, marking
 from kernelfold.sanitizer.checker.state import MOST_FINDINGS
 from kernelfold.sanitizer.device import SanitizingDevice
+from kernelfold.sanitizer.events import MOST_SAFE_ARRAYS
 from kernelfold.sanitizer.shadow import Memory
 from kernelfold.sanitizer.wording import Scene
 
@@ -48,7 +49,14 @@ class SanitizingOverload(Overload):
         found = views(self.signature, self._unit, packed)
         scene = Scene(self.frontend.spec, self._unit, launch, found, self._device.shadow)
         with _checking:
-            self._device.reachable = self._reachable(list(map(extent_of, found)))
+            extents = list(map(extent_of, found))
+            self._device.reachable = reachable = self._reachable(extents)
+            safe = [range(each.low, each.high) for each in reachable if not (each.can_race or each.unwritten)]
+            self._device.shadow.state["safe_arrays"] = sum(
+                1 << number
+                for number, extent in enumerate(extents[:MOST_SAFE_ARRAYS])
+                if extent and any(extent[0] in each for each in safe)
+            )
             try:
                 try:
                     program(launch, packed)
@@ -69,13 +77,13 @@ class SanitizingOverload(Overload):
     def _reachable(self, extents: list[tuple[int, int] | None]) -> list[Memory]:
         written = [extent for extent, is_written in zip(extents, self._is_written, strict=True) if is_written]
         if self._unit.may_alias:
-            written = extents = [*extents, *((each.low, each.high) for each in self._device.allocations())]
+            written = extents = [*extents, *self._device.marks.extents()]
         starts = sorted(extent[0] for extent in written if extent)
         return [
             Memory(
                 low,
                 high,
-                self._device.marks_of(low),
+                self._device.marks.address_for(low),
                 can_race=bisect.bisect_left(starts, low) < bisect.bisect_left(starts, high),
             )
             for low, high in merged(extents)

@@ -1,7 +1,8 @@
 ; What a kernel calls to log its events. Names in braces are those of events.py.
 
-; The log has its length, the address to which accesses out of bounds go instead, and the events.
-%log = type { i64, ptr, [0 x [3 x i64]] }
+; The log has its length, the address to which accesses out of bounds go instead, a bit for each of the kernel's
+; arrays that it is safe to read, and the events.
+%log = type { i64, ptr, i64, [0 x [3 x i64]] }
 @kf_log = external global %log
 declare void @kf_check(ptr) nounwind
 
@@ -40,7 +41,7 @@ start:
   %e1 = insertvalue [3 x i64] %e0, i64 %first, 1
   %e2 = insertvalue [3 x i64] %e1, i64 %second, 2
   %length = load i64, ptr @kf_log
-  %place = getelementptr %log, ptr @kf_log, i32 0, i32 2, i64 %length
+  %place = getelementptr %log, ptr @kf_log, i32 0, i32 3, i64 %length
   store [3 x i64] %e2, ptr %place
   %longer = add i64 %length, 1
   store i64 %longer, ptr @kf_log
@@ -57,6 +58,20 @@ define void @kf_access(i64 %kind, i1 %flag, i64 %size, ptr %address) {
   %number = ptrtoint ptr %address to i64
   %index = load i64, ptr @kf_index
   call void @kf_event(i64 %kind, i1 %flag, i64 %size, i64 %number, i64 %index)
+  ret void
+}
+
+define void @kf_read_argument(i64 %array, i1 %flag, i64 %size, ptr %address) {
+start:
+  %safe.at = getelementptr %log, ptr @kf_log, i32 0, i32 2
+  %safe = load i64, ptr %safe.at
+  %shifted = lshr i64 %safe, %array
+  %is.safe = trunc i64 %shifted to i1
+  br i1 %is.safe, label %done, label %log
+log:
+  call void @kf_access(i64 {READ}, i1 %flag, i64 %size, ptr %address)
+  br label %done
+done:
   ret void
 }
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kernelfold import environment
 from kernelfold.errors import KernelfoldError, UsageError
-from kernelfold.layout import with_package_path
+from kernelfold.layout import among_benchmarks, with_package_path
 from kernelfold.sweep.config import Config, load_config
 from kernelfold.text import Notify
 from kernelfold.tools import last_words, run_tool
@@ -37,7 +37,7 @@ def check_out(name: str, toml: Path, tree: Path, notify: Notify) -> Revision:
     _git(tree, failed, "checkout", "--quiet", "--detach", commit)
 
     own_toml = tree / toml.relative_to(root)
-    if not own_toml.exists() and toml.is_file():
+    if not among_benchmarks(own_toml).exists() and toml.is_file():
         notify(f"the revision {name!r} has no {toml.name}, and gets the one in {toml.parent}")
         own_toml.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(toml, own_toml)

@@ -8,6 +8,7 @@ import numpy as np
 from kernelfold.compiler import array_flow
 from kernelfold.protocol.recording import Freedom
 from kernelfold.runtime.arrays import arrays_in
+from kernelfold.runtime.loans import extent_of
 from kernelfold.runtime.overload import Overload
 
 #: This is a range of addresses, on the host or the device. An empty array has None.
@@ -36,7 +37,7 @@ class Reach:
 
     def copied_to_host(self, source: Extent, host: np.ndarray) -> Freedom:
         """The array may go back to the device. Its mark lasts as long as its memory does."""
-        freedom, extent = self.of(source), host_extent(host)
+        freedom, extent = self.of(source), extent_of(host)
         if freedom and extent and extent not in self._marks:
             weakref.finalize(
                 host.base if isinstance(host.base, np.ndarray) else host, self._marks.pop, extent, None
@@ -62,7 +63,3 @@ class Reach:
     def _mark(self, extent: Extent, freedom: Freedom) -> None:
         if extent and freedom:
             self._marks[extent] = self._marks.get(extent, Freedom.NONE) | freedom
-
-
-def host_extent(array: np.ndarray) -> Extent:
-    return np.lib.array_utils.byte_bounds(array) if array.size else None

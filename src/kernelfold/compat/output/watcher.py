@@ -16,13 +16,14 @@ from numba.cuda.cudadrv import driver as numba_driver
 
 from kernelfold.compat.output import seeds
 from kernelfold.compat.output.digests import Digest
-from kernelfold.compat.output.reach import Extent, Reach, host_extent
+from kernelfold.compat.output.reach import Extent, Reach
 from kernelfold.compat.output.recorder import Recorder
 from kernelfold.frontends.numba_cuda.libraries import users_frame
 from kernelfold.protocol.recording import Freedom
-from kernelfold.runtime import arrays, loans, session
+from kernelfold.runtime import arrays, session
 from kernelfold.runtime.binder import HostValue, type_of
 from kernelfold.runtime.kernel import Kernel
+from kernelfold.runtime.loans import extent_of, view_at
 
 #: A kernel's name, and the position of an argument, which may be inside tuples.
 Place = tuple[Any, ...]
@@ -66,7 +67,7 @@ class Watcher:
 
     def copied_in(self, host: np.ndarray, array: arrays.DeviceArray) -> None:
         if self._recorder:
-            self._reach.overwritten(array._extent, self._reach.of(host_extent(host)))
+            self._reach.overwritten(array._extent, self._reach.of(extent_of(host)))
 
     def copy_back(self, array: arrays.DeviceArray, host: np.ndarray, place: Place, stream: Any) -> None:
         _copy_unwatched(array, host, stream)
@@ -74,7 +75,7 @@ class Watcher:
 
     def mapped(self, host: np.ndarray, place: Place) -> None:
         """Mapped and managed arrays, and tensors, are never copied, and so are read at the end."""
-        key = place, host_extent(host)
+        key = place, extent_of(host)
         if key in self._mapped or len(self._mapped) < _MOST_MAPPED:
             self._mapped[key] = host
         else:
@@ -164,11 +165,11 @@ def _fields(name: str, values: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
 
 def _extent(array: Any) -> Extent:
     if isinstance(array, np.ndarray):
-        return host_extent(array)
+        return extent_of(array)
     if not isinstance(array, devicearray.DeviceNDArrayBase):
         return getattr(array, "_extent", None)
     address = array.device_ctypes_pointer.value or 0
-    return host_extent(loans.view_at(address, array.shape, array.dtype, array.strides))
+    return extent_of(view_at(address, array.shape, array.dtype, array.strides))
 
 
 #: This is the watcher of this process, if the driver measures it.

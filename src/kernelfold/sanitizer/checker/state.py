@@ -98,8 +98,8 @@ FINDING = np.dtype(
 
 STATE = np.dtype(
     [
-        # probes.ll knows the first three.
-        *_longs("length", "sink"),
+        # probes.ll knows the first four.
+        *_longs("length", "sink", "safe_arrays"),
         ("events", "i8", 3 * CAPACITY),
         *_longs("now", "block_threads", "is_cooperative", "regions", "region_count"),
         # This is the running thread, and the site of its last event.

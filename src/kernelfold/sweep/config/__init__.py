@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from kernelfold.errors import UsageError
-from kernelfold.layout import bundled
+from kernelfold.layout import among_benchmarks, bundled
 from kernelfold.sweep.config import native, upstream
 from kernelfold.sweep.config.model import Benchmark, Config, Recipe
 from kernelfold.sweep.config.table import TomlTable, read_toml
@@ -13,7 +13,7 @@ __all__ = ["Benchmark", "Config", "Recipe", "default_toml", "load_config"]
 
 
 def load_config(path: str | Path) -> Config:
-    root = read_toml(Path(path))
+    root = read_toml(among_benchmarks(Path(path)))
     schema = upstream.schema_of(root) or native.read
     config = schema(root)
     _require_distinct(root, "benchmarks", config.benchmarks)
@@ -32,6 +32,6 @@ def _require_distinct(root: TomlTable, what: str, names: Iterable[str]) -> None:
 
 def default_toml(name: str = "benchmark.toml") -> Path:
     """Return the file of this name in the working folder, else in the suite that comes with kernelfold."""
-    if not (path := bundled(name)).exists():
+    if not (path := among_benchmarks(bundled(name))).exists():
         raise UsageError(f"{name}: there is no such file; name a TOML file of benchmarks with -t")
     return path

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from kernelfold.backends.cpu import ir
 from kernelfold.backends.cpu.host import AVX512, Isa
 from kernelfold.backends.cpu.ir import Function, Instruction, Value
-from kernelfold.backends.cpu.passes import PARAMETERS, shows_order
+from kernelfold.backends.cpu.passes import PARAMETERS, is_private, shows_order
 from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable
 from kernelfold.backends.cpu.vector.locality import cost_along, jumps_about
 from kernelfold.backends.cpu.vector.shapes import Shapes
@@ -14,6 +14,8 @@ from kernelfold.compiler.abi import Dim3
 
 WARP = 32
 _MOST_LOCAL_BYTES = 1 << 20
+#: Each access becomes some tens of instructions and several blocks, and LLVM would take minutes over more.
+_MOST_ACCESSES = 1200
 #: With more live values than this, four registers to each would mostly be spilled.
 _CROWDED = 12
 
@@ -45,6 +47,9 @@ def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic
     is_ordered = shows_order(function)
     if generic and is_ordered:
         return generic
+    accesses = sum(inst.op in ("load", "store") and not is_private(inst.operands[-1]) for inst in function)
+    if accesses > _MOST_ACCESSES and not generic:
+        raise Unvectorisable(f"it has over {_MOST_ACCESSES} accesses to global memory")
     filled = dict(zip("xy", launches.filled, strict=True)) if launches.filled else None
     inputs = function.inputs()
     has_warps = function.calls("kf.warp.") or PARAMETERS["lane"] in inputs
