@@ -79,6 +79,9 @@ def _shuffle(out: VectorBuilder, value: Value, source: Value) -> Value:
     if out.shapes[value] == 0:
         return value
     values = _frozen(out, value)
+    # If only one lane uses the result, LLVM would sink all the arithmetic before it into that lane's branch,
+    # and spill every load, which the prefetches keep in place.
+    out.emit("void", f"store volatile {values}, ptr {out.variable(values.type)}")
     if out.shapes[source] == 0:
         return out.emit("i32", f"extractelement {values}, {out.op('and', source, 31)}")
     sources = out.vector(source)
