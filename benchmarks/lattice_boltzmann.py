@@ -1,6 +1,8 @@
 """A Taylor–Green vortex decays in a periodic square, by the D2Q9 lattice-Boltzmann method (BGK).
 
 With ν = (1/ω − ½)/3 and the wave number k, the flow's kinetic energy falls as exp(−4νk²t).
+
+Every population is compared with NumPy to 1e-11; past 3·10⁷ updates of a cell, only over the last steps.
 """
 
 import argparse
@@ -76,7 +78,7 @@ def reference(populations: np.ndarray, steps: int, omega: float) -> np.ndarray:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("n", type=int, help="cells along each side")
     parser.add_argument("steps", type=int, help="launches")
     parser.add_argument("--omega", type=float, default=1.2, help="relaxation rate (default 1.2)")

@@ -71,6 +71,12 @@ def speedup(before, after):
     return replicated(ratios, is_sequential=False)
 
 
+def difference(one, other):
+    """On several threads, sums by atomics differ in their last bits even between two runs in aot mode."""
+    pairs = ((check["value"], other["checks"][name]["value"]) for name, check in one["checks"].items())
+    return max((abs(a - b) / max(abs(a), abs(b)) for a, b in pairs if a != b), default=0)
+
+
 def short(folder, rounds, names):
     speedups = []
     for name, (command, env) in bundled_programs(["benchmark.toml"], names).items():
@@ -112,7 +118,7 @@ def long(folder, rounds, names):
                 f"  {side:<12}{each} s; {gain:4.0%} of jit's gain; "
                 f"{folded / sum(run['launches'] for run in own):4.0%} of launches folded; compiling "
                 f"{blocking:.2f} s, and {background:.2f} s in the background; "
-                f"{'the same' if own[0]['checks'] == runs['aot'][0]['checks'] else 'OTHER'} check values",
+                f"check values within {difference(own[0], runs['aot'][0]):.0e} of aot's",
                 flush=True,
             )
 

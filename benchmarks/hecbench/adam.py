@@ -1,4 +1,9 @@
-"""The Adam optimiser (Kingma and Ba, ICLR 2015): `repeat` launches of `steps` updates of `n` parameters."""
+"""The Adam optimiser (Kingma and Ba, ICLR 2015): `repeat` launches of `steps` updates of `n` parameters.
+
+The reference evaluates the recurrences' closed forms in float64, and past 4·10⁸ updates takes evenly spaced
+parameters. The tolerance grows with the updates from 1e-5 to 5e-4, as float32 rounding does, and p may be off
+by a further 2e-4 of its change, for a GPU's fast power. The mode is not folded.
+"""
 
 import argparse
 import math
@@ -76,7 +81,7 @@ def reference(state: np.ndarray, steps: int, repeat: int, mode: int) -> np.ndarr
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("n", type=int, help="parameters")
     parser.add_argument("steps", type=int, help="updates in each launch")
     parser.add_argument("repeat", type=int, help="launches")

@@ -1,6 +1,10 @@
 """Solve ½Δu = Vu in an ellipse by random walks (Petersen and Arbenz, Introduction to Parallel Computing).
 
 With ρ = (x/a)² + (y/b)², V = 2(x²/a⁴ + y²/b⁴) + 1/a² + 1/b² and u = 1 on the edge, u = exp(ρ − 1).
+
+The RMS error levels off near 0.02, because walks overshoot the edge and all points share one random stream.
+The reference repeats every walk, to 1e-10, and past 2·10⁸ steps takes evenly spaced points. A walk within
+1e-12 of the edge has reached it, so that fused multiply-adds cannot change the answer.
 """
 
 import argparse
@@ -134,7 +138,7 @@ def verify(estimates: np.ndarray, inside: int, rms: float, steps: int, paths: in
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("repeat", type=int, help="launches")
     parser.add_argument("-n", type=int, default=128, help="points along x, of 2n − 1 along y (default 128)")
     parser.add_argument("--paths", type=int, default=1000, help="walks from each point (default 1000)")

@@ -1,6 +1,10 @@
 """memcpy-async: one block of 32×8 threads streams a float32 array through shared memory, window by window.
 
 An option that is not given comes from the variable of its name in capitals, so a TOML file can sweep it.
+
+The strategies are those of cubek's benchmark. From the third on they are asynchronous only on NVIDIA's sm_80
+and later; elsewhere a request is a plain loop, and the run's note says "synchronous stand-in". Any window
+that fits 48 KiB works. Inputs are whole numbers, so the output must equal the reference exactly.
 """
 
 import argparse

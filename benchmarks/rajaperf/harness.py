@@ -1,4 +1,9 @@
-"""What the RAJAPerf kernels share: the command line, launch shapes, inputs and the check of an output."""
+"""What the RAJAPerf kernels share: the command line, launch shapes, inputs and the check of an output.
+
+The options and their defaults are RAJAPerf's. Data are random float64, so the checksums are not, and every
+entry of an output is compared with NumPy to 1e-10. A kernel folds its sizes and scalar coefficients, and
+never a loop counter of the host.
+"""
 
 import argparse
 import math

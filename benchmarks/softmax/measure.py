@@ -1,4 +1,13 @@
-"""The host side that the family shares: inputs, sampling, the check and the library baseline."""
+"""The host side that the family shares: inputs, sampling, the check and the library baseline.
+
+The check is against float64. For softmax the tolerance is relative only: in a long row every probability is
+below the half-precision tolerances, so zeros would pass an absolute one. A row of only −inf gives NaN, or
+−inf for logsumexp; a row with +inf gives NaN, or +inf for logsumexp. layernorm needs a variance within
+float32's range. Past 2·10⁸ elements the check takes evenly spaced rows, and SciPy is no baseline.
+
+The library has the kernel's sampler, clock, input and cache flush. PyTorch gets as many threads, and writes
+into an existing tensor where it can. SciPy, or NumPy for layernorm, has one thread.
+"""
 
 import importlib.util
 from collections.abc import Callable

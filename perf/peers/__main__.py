@@ -3,6 +3,14 @@
 A time is the median over rounds, which visit the peers in shuffled order, of a call's median wall time.
 The exit status is 1 if an answer is wrong or a peer fails; a missed target is only printed.
 setup/install-peers.sh installs the peers.
+
+Each peer has its own process, and the same inputs and precision. Only adam uses fast math, but a peer may
+reorder sums everywhere. Where its users might write a kernel in several ways, the fastest version counts, and
+--verbose lists them. Some leave the GPU's form: prange may put adam's steps outermost, and OpenCL may do
+without local memory. Only the C uses vector types, and it is written for these sizes only.
+
+Generic code meets the peers that get sizes and coefficients at run time. Folded code also meets their builds
+with every number, and the work-group's size, as a constant. Held-out kernels count in no mean.
 """
 
 import argparse

@@ -1,4 +1,12 @@
-"""LULESH: Lagrangian shock hydrodynamics of a Sedov blast (Hornung, Keasler, Gokhale, LLNL-TR-490254)."""
+"""LULESH: Lagrangian shock hydrodynamics of a Sedov blast (Hornung, Keasler, Gokhale, LLNL-TR-490254).
+
+A cycle is twelve launches. There is one material region: the original's eleven repeat the equation of state
+to add cost, and do not change the result.
+
+Every field must agree with the reference to 1e-9 after the first 250 cycles, and after the last, repeated
+from the state before it. The final energy must be symmetric in x and y. The tests hold it against LULESH
+2.0's, whose origin energy for -s 30 is 2.025074785072e5, after 932 cycles.
+"""
 
 import argparse
 import math
@@ -48,7 +56,9 @@ def run(edge: int, cycles: float) -> State:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="lulesh", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="lulesh", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("-s", dest="edge", type=int, required=True, help="elements along an edge of the cube")
     parser.add_argument("-i", dest="cycles", type=int, default=math.inf, help="stop here, if t < 0.01 still")
     args = parser.parse_args()

@@ -1,4 +1,11 @@
-"""RSBench: windowed-multipole neutron cross-section lookups (Tramm, Siegel, Forget, Josey, EASC 2014)."""
+"""RSBench: windowed-multipole neutron cross-section lookups (Tramm, Siegel, Forget, Josey, EASC 2014).
+
+Only the event method exists. Two oddities are kept because RSBench's checksums depend on them: a window's
+last pole is left out, and one phase shift has the opposite sign to the textbook's.
+
+The reference must find the same largest cross section in every lookup, to 1e-6, and past 2·10⁷ poles takes
+evenly spaced lookups. A run of all 10,200,000 lookups must also give the published checksum.
+"""
 
 import argparse
 import math
@@ -30,7 +37,9 @@ def expected_visits(library: Library) -> tuple[float, float]:
 
 
 def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="rsbench", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="rsbench", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     add = parser.add_argument
     add("-s", dest="size", choices=NUCLIDES, default="large", help="68 nuclides, or 355 (the default)")
     add("-m", dest="method", choices=["event"], default="event", help="a thread for each lookup")

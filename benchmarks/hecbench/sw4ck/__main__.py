@@ -1,4 +1,13 @@
-"""sw4ck: SW4's curvilinear elastic wave operator (Petersson and Sjögreen, J. Comput. Phys. 299, 2015)."""
+"""sw4ck: SW4's curvilinear elastic wave operator (Petersson and Sjögreen, J. Comput. Phys. 299, 2015).
+
+Each repeat resets `out` and subtracts Lu from it, on an n × n × K grid with n ≥ 5 and K ≥ 18. A file has a
+line for each grid, in the original's format; the name sw4ck.in finds the bundled one if there is none here.
+
+The original checks only Σout² (202.05127473935 for 749 × 749 × 24), which would hardly change if the operator
+were left out. So one more application, to zeros, gives Lu itself. Every point must agree with the reference
+to 1e-9 of its plane's largest value; past 10⁶ points it takes evenly spaced strips. The one-sided
+coefficients are dummies, as in the original, so only the interior converges at fourth order.
+"""
 
 import argparse
 from pathlib import Path
@@ -46,7 +55,9 @@ def run(n: int, depth: int, repeat: int) -> None:
 
 def main() -> None:
     usage = "%(prog)s [-h] (FILE | n K) repeat"
-    parser = argparse.ArgumentParser(prog="sw4ck", usage=usage, description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="sw4ck", usage=usage, description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument(
         "grid", nargs="+", help="a file of grids, as the bundled sw4ck.in; or one, n by n by K"
     )

@@ -1,4 +1,12 @@
-"""WSM5: WRF's five-class cloud microphysics (Hong, Dudhia, Chen, Mon. Wea. Rev. 132, 2004)."""
+"""WSM5: WRF's five-class cloud microphysics (Hong, Dudhia, Chen, Mon. Wea. Rev. 132, 2004).
+
+The original sets every input to 0.001 and checks nothing. This keeps its columns and its time step, and fills
+them with a realistic front, so there are no outside values to compare with. Each repeat starts afresh.
+
+Each column's water must be conserved to 2e-6, no amount may be negative, and every field must agree with a
+float64 reference, to about 1e-4 at the default step. The scheme jumps at thresholds such as 0 °C, so columns
+within rounding of one are left out of that comparison, and a note counts them.
+"""
 
 import argparse
 import math
@@ -66,7 +74,9 @@ def verify(start: Atmosphere, end: Atmosphere, dt: float) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="wsm5", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="wsm5", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     add = parser.add_argument
     add("repeat", type=int, help="launches, each of the same time step")
     add("--columns", type=int, nargs=2, default=(60, 46), metavar=("NI", "NJ"), help="default 60 46")

@@ -2,6 +2,10 @@
 
 Both methods are Andrey Akinshin's: "Quantile-respectful density estimation based on the Harrell-Davis
 quantile estimator" and "Lowland multimodality detection" (aakinshin.net, 2020).
+
+A density is a histogram of 100 bins between quantiles, with tied samples spread over one tick of the timer.
+Two peaks are separate modes if, between them, the density fills under half of the area below the lower one,
+and is too thin to be chance. A mode needs 10 to 20 samples, and 5% of them all.
 """
 
 from collections.abc import Sequence

@@ -1,1 +1,1 @@
-"""What a measured script copies back from the device. docs/your-own-kernel.md says how it is compared."""
+"""What a measured script copies back from the device. docs/checking.md says how it is compared."""

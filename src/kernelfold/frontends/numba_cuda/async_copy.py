@@ -16,6 +16,8 @@ def async_copy(shared: Any, at: int, source: Any, start: int, count: int) -> Non
     Both arrays are 1-D and contiguous, with one dtype of 4 or 8 bytes. Bounds are not checked, indices
     do not wrap, and a count below 1 copies nothing. The calling thread may read the data after
     `async_commit` and `async_wait`; other threads need a barrier after that.
+
+    Pieces are of 16 bytes if both addresses are multiples of 16, so give the shared array `alignment=16`.
     """
     raise UsageError("kf.async_copy can be called only in a kernel")
 

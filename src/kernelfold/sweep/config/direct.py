@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from kernelfold import variables
 from kernelfold.errors import UsageError
 from kernelfold.protocol.script import MAIN, Script, package_in
 from kernelfold.protocol.specialize import parse_specialize
@@ -40,6 +41,10 @@ def config_of(script: Script, specialize: Sequence[str], tune: dict[str, Any] | 
     }
     if specialize:
         table["specialize"] = list(specialize)
+    if tune is None:
+        # A verdict from the stored cache alone would leave out what compiling costs.
+        for mode in ("jit", "auto"):
+            table[mode] = {"env": {variables.STORED_CACHE: [0, 1]}}
     return native.read(TomlTable({"benchmark": {name: table}}, Path(script.name)), Path.cwd())
 
 

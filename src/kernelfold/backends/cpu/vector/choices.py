@@ -1,4 +1,7 @@
-"""Along which axis of the block a kernel runs as vectors, with how many lanes, and in what order."""
+"""Along which axis of the block a kernel runs as vectors, with how many lanes, and in what order.
+
+A kernel whose atomics make the order of threads visible keeps generic code's lanes when it is folded.
+"""
 
 from typing import NamedTuple
 
