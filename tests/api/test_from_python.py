@@ -99,6 +99,6 @@ def test_the_example_notebook_runs_and_a_kernel_that_is_redefined_is_compiled_an
     nbclient.NotebookClient(notebook, timeout=900, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in own for output in cell.get("outputs", [])]
     text = "".join(output.get("text", "") for output in outputs)
-    assert "Kernels are" in text and "output verified" in text, text
+    assert "Kernels are" in text and "output matches AOT's" in text, text
     shown = [kind for output in outputs for kind in output.get("data", {})]
     assert "image/png" in shown and "text/html" in shown

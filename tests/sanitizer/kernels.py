@@ -182,6 +182,15 @@ def goes_out_of_dynamic_shared_memory(out, right):
     second[cuda.threadIdx.x + (not right)] = 1  # index out
 
 
+@case(1, 4)
+def leaves_the_end_of_a_long_local_array(out, right):
+    mine = cuda.local.array((12, 12), np.float64)
+    for row in range(12 if right else 11):
+        for column in range(12):
+            mine[row, column] = row
+    out[cuda.threadIdx.x] = mine[11, cuda.threadIdx.x]  # read of uninitialised local
+
+
 @cuda.jit(device=True)
 def half_filled(n):
     mine = cuda.local.array(4, np.float64)
@@ -220,9 +229,8 @@ def splits_a_warp_between_barriers(out, right):
 @case(1, 32)
 def names_lanes_that_do_not_come(out, right):
     if cuda.threadIdx.x < 16:
-        out[cuda.threadIdx.x] = cuda.ballot_sync(
-            0xFFFF if right else FULL, True
-        )  # warp operation that not all
+        mask = 0xFFFF if right else FULL
+        out[cuda.threadIdx.x] = cuda.ballot_sync(mask, True)  # warp operation that not all
 
 
 @case(1, 32)

@@ -25,7 +25,7 @@ class Flow(NamedTuple):
     is_written: bool
 
 
-_NAME = re.compile(r'[%@](?:"[^"]*"|[-\w.$]+)')
+_NAME = re.compile(ir_text.NAME)
 _INSTRUCTION = re.compile(rf"^  (?:({_NAME.pattern}) = )?(?:tail )?(\w+) ?(.*)$", re.MULTILINE)
 _NUMBAS_ATOMIC = re.compile(r"^(define internal \S+ @___numba_atomic_.*) alwaysinline", re.MULTILINE)
 _ATOMIC = re.compile(r"atomicrmw|cmpxchg|_atomic_|\.atomic\.|\b(atom|red)\.\w")

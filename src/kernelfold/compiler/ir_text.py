@@ -8,6 +8,9 @@ from kernelfold.compiler.arithmetic import define_edges
 PTX = "ptx "
 #: It turns an intrinsic such as llvm.sin into a call of `<MATH>sin`, or for floats `<MATH>sinf`.
 MATH = "math."
+#: This matches the name of a value after its sigil, and with it.
+BARE_NAME = r'(?:"[^"]*"|[-\w.$]+)'
+NAME = f"[%@]{BARE_NAME}"
 
 _NVIDIAS_OWN = re.compile(
     r'^(target |!(llvm|nvvm|numba)[\w.]* =|@"?llvm\.used|\s*(call|declare) void @"llvm\.dbg\.).*$'
@@ -59,6 +62,16 @@ def inline_ptx(function: str) -> str:
 def constant(type: str, bits: int) -> str:
     """Return an instruction that gives these bits. No decimal text could say which NaN it is."""
     return f"bitcast {_INTEGER_OF_SIZE.get(type, type)} {bits} to {type}"
+
+
+def type_first(text: str) -> tuple[str, str]:
+    """Return the type with which an operand starts, and the rest."""
+    depth = 0
+    for at, letter in enumerate(text):
+        depth += (letter in "[{<") - (letter in "]}>")
+        if letter == " " and not depth:
+            return text[:at], text[at + 1 :]
+    return text, ""
 
 
 def split(text: str) -> list[str]:

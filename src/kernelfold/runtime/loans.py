@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+#: This is the address of an array's lowest byte, and the one after its highest.
+Extent = tuple[int, int]
+
 
 class Loan(NamedTuple):
     #: This keeps the memory alive. Unless that is the host's, NumPy must not read it.
@@ -85,6 +88,6 @@ def view_at(
     return np.asarray(SimpleNamespace(__array_interface__={**raw, "version": 3}, owner=owner)).view(dtype)
 
 
-def extent_of(view: np.ndarray) -> tuple[int, int] | None:
-    """Return the address of an array's lowest byte and the one after its highest, unless it is empty."""
+def extent_of(view: np.ndarray) -> Extent | None:
+    """An empty array has none."""
     return np.lib.array_utils.byte_bounds(view) if view.size else None

@@ -1,5 +1,6 @@
 """Getting a report out of worker processes, which run no exit handlers and are often killed when idle."""
 
+import atexit
 import functools
 import os
 import sys
@@ -21,6 +22,13 @@ def call_before_sending(report: Callable[[], None]) -> None:
     """Pools, executors and queues send a job's result by a connection. Then the worker may be killed."""
     if module := sys.modules.get("multiprocessing.connection"):
         _call_before(module.Connection, "_send_bytes", report)
+
+
+def call_before_any_end(report: Callable[[], None]) -> None:
+    """This serves the main process and its workers alike."""
+    atexit.register(report)
+    call_before_exit(report)
+    call_before_sending(report)
 
 
 @functools.cache

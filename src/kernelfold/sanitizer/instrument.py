@@ -12,12 +12,12 @@ from pathlib import Path
 from kernelfold.backends.cpu import codegen, host, ir, library, link
 from kernelfold.compiler import ir_text, llvm
 from kernelfold.compiler.abi import data_slots
+from kernelfold.compiler.ir_text import NAME
 from kernelfold.compiler.unit import Unit
 from kernelfold.sanitizer import events
 from kernelfold.sanitizer.events import WARP_OPERATIONS, Event
 
-_NAME = r'[%@](?:"[^"]*"|[-\w.$]+)'
-_INSTRUCTION = re.compile(rf"  (?:({_NAME}) = )?(\w+) ?((?:atomic |volatile |weak )*)(.*)")
+_INSTRUCTION = re.compile(rf"  (?:({NAME}) = )?(\w+) ?((?:atomic |volatile |weak )*)(.*)")
 _CALL = re.compile(r".*?@([\w.]+)\((.*)\)")
 #: A store of more bytes than this is not compared with what it replaces.
 _LONGEST_COMPARED = 64
@@ -46,13 +46,13 @@ def _probes() -> str:
 class _Function:
     def __init__(self, text: str, arrays: list[str]) -> None:
         self._arrays = arrays
-        self._text, self._uses = text, Counter(re.findall(_NAME, text))
-        self._bases = dict(re.findall(rf"({_NAME}) = getelementptr .*?, ptr ({_NAME})", text))
-        sinks = set(re.findall(rf"({_NAME}) = call ptr @kf_sink", text))
-        choices = re.findall(rf"({_NAME}) = select i1 \S+, ptr ({_NAME}), ptr ({_NAME})", text)
+        self._text, self._uses = text, Counter(re.findall(NAME, text))
+        self._bases = dict(re.findall(rf"({NAME}) = getelementptr .*?, ptr ({NAME})", text))
+        sinks = set(re.findall(rf"({NAME}) = call ptr @kf_sink", text))
+        choices = re.findall(rf"({NAME}) = select i1 \S+, ptr ({NAME}), ptr ({NAME})", text)
         self._bases |= {name: inside for name, inside, otherwise in choices if otherwise in sinks}
         self._bases |= _members(text)
-        allocated = re.findall(rf"({_NAME}) = alloca", text)
+        allocated = re.findall(rf"({NAME}) = alloca", text)
         #: These are the compiler's own variables.
         self._temporaries = {name for name in allocated if link.LOCAL not in name}
         self._numbers = itertools.count()
@@ -89,7 +89,7 @@ class _Function:
         # A store to a variable is logged, since a local array may have left its place marked as unwritten.
         if opcode == "load" and self._is_private(pointer):
             return [line]
-        type = _type_of(value)
+        type, _ = ir_text.type_first(value)
         size = ir.size_of(type)
         if is_atomic or opcode in ("atomicrmw", "cmpxchg"):
             is_used = self._uses[result] > 1
@@ -133,7 +133,7 @@ class _Function:
                 _run(Event.PASS_WARP),
             ]
         if callee.startswith(("llvm.memcpy", "llvm.memmove", "llvm.memset")):
-            size = given[2].split()[-1]
+            _, size = ir_text.type_first(given[2])
             target, source = (re.sub(r" align \d+", "", operand) for operand in given[:2])
             reading = [] if "memset" in callee else [_access(Event.READ, True, size, source)]
             return [line, *reading, _access(Event.WRITE, False, size, target)]
@@ -145,7 +145,7 @@ class _Function:
         return root in self._temporaries or (root.startswith("@") and link.SHARED not in root)
 
     def _root(self, pointer: str) -> str:
-        root = next(iter(re.findall(_NAME, pointer)), "")
+        root = next(iter(re.findall(NAME, pointer)), "")
         while root in self._bases:
             root = self._bases[root]
         return root
@@ -154,10 +154,10 @@ class _Function:
 def _members(text: str) -> dict[str, str]:
     """Return the pointer that each `extractvalue` gives, where an `insertvalue` put it there."""
     inserted, found = {}, {}
-    for name, operands in re.findall(rf"({_NAME}) = insertvalue (.*)", text):
+    for name, operands in re.findall(rf"({NAME}) = insertvalue (.*)", text):
         earlier, value, *place = ir_text.split(operands)
         inserted[name] = earlier.rpartition(" ")[2], value.removeprefix("ptr "), place
-    for name, operands in re.findall(rf"({_NAME}) = extractvalue (.*)", text):
+    for name, operands in re.findall(rf"({NAME}) = extractvalue (.*)", text):
         whole, *wanted = ir_text.split(operands)
         whole = whole.rpartition(" ")[2]
         while whole in inserted and name not in found:
@@ -165,16 +165,6 @@ def _members(text: str) -> dict[str, str]:
             if place[0] == wanted[0]:
                 found[name] = value if place == wanted else ""
     return found
-
-
-def _type_of(operand: str) -> str:
-    """Return the type with which an operand starts."""
-    depth = 0
-    for at, letter in enumerate(operand):
-        depth += (letter in "[{<") - (letter in "]}>")
-        if letter == " " and not depth:
-            return operand[:at]
-    return operand
 
 
 def _flag(flag: bool | str) -> str:

@@ -1,6 +1,5 @@
 """One process's findings, which it keeps saved in case it crashes."""
 
-import atexit
 import copy
 import functools
 import os
@@ -20,9 +19,7 @@ class Ledger:
         assert state.settings.sanitize
         self._folder = state.settings.sanitize
         self._start_afresh()
-        atexit.register(self.save)
-        workers.call_before_exit(self.save)
-        workers.call_before_sending(self.save)
+        workers.call_before_any_end(self.save)
         os.register_at_fork(after_in_child=self._start_afresh)
 
     def _start_afresh(self) -> None:

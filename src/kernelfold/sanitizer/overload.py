@@ -12,9 +12,9 @@ from kernelfold.compiler.unit import Unit
 from kernelfold.errors import Deadlock, KernelCrash
 from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
 from kernelfold.runtime.binder import Arguments
-from kernelfold.runtime.loans import extent_of
+from kernelfold.runtime.loans import Extent, extent_of
+from kernelfold.runtime.operands import merged, views
 from kernelfold.runtime.overload import Overload
-from kernelfold.runtime.pairing.replay import merged, views
 from kernelfold.runtime.policy import GenericPolicy, Version
 from kernelfold.runtime.session import Session
 from kernelfold.sanitizer import ledger, marking
@@ -74,7 +74,7 @@ class SanitizingOverload(Overload):
                     f"{self._unit.name}: faults beyond a launch's first {len(faults)}"
                 )
 
-    def _reachable(self, extents: list[tuple[int, int] | None]) -> list[Memory]:
+    def _reachable(self, extents: list[Extent | None]) -> list[Memory]:
         written = [extent for extent, is_written in zip(extents, self._is_written, strict=True) if is_written]
         if self._unit.may_alias:
             written = extents = [*extents, *self._device.marks.extents()]

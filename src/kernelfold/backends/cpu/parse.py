@@ -4,10 +4,9 @@ import re
 
 from kernelfold.backends.cpu import ir
 from kernelfold.backends.cpu.ir import Block, Function, Instruction, Value
-from kernelfold.compiler.ir_text import split
+from kernelfold.compiler.ir_text import BARE_NAME, NAME, split, type_first
 from kernelfold.errors import UnsupportedError
 
-NAME = r'(?:"[^"]*"|[-\w.$]+)'
 _FLAGS = "nuw|nsw|nusw|exact|disjoint|nneg|samesign|inbounds|volatile"
 _FLAGS += "|fast|nnan|ninf|nsz|arcp|contract|afn|reassoc"
 _HEAD = re.compile(rf"(?:(?:tail|notail) )?(\w+)((?: (?:{_FLAGS})\b)*) ?(.*)")
@@ -28,15 +27,6 @@ def _unknown(instruction: str) -> UnsupportedError:
     return UnsupportedError(f"the cpu back end cannot run the instruction `{instruction}`")
 
 
-def _type_first(text: str) -> tuple[str, str]:
-    depth = 0
-    for at, letter in enumerate(text):
-        depth += (letter in "[{<") - (letter in "]}>")
-        if letter == " " and not depth:
-            return text[:at], text[at + 1 :]
-    return text, ""
-
-
 class _Parser:
     def __init__(self, parameters: dict[str, Value]) -> None:
         self._values: dict[str, Value] = dict(parameters)
@@ -46,12 +36,12 @@ class _Parser:
 
     def parse(self, text: str) -> Function:
         lines = [line for line in text.splitlines() if line.strip()]
-        definitions = [re.match(rf"\s+(%{NAME}) = ", line) for line in lines]
+        definitions = [re.match(rf"\s+(%{BARE_NAME}) = ", line) for line in lines]
         self._values |= {match[1]: ir.make("", "") for match in definitions if match}
         blocks, leave = [], Block(instructions=[ir.make("ret", "void")])
         for line, defined in zip(lines, definitions, strict=True):
             if not line.startswith(" "):
-                blocks.append(self._block("%" + re.findall(NAME, line)[0]))
+                blocks.append(self._block("%" + re.findall(BARE_NAME, line)[0]))
                 continue
             instruction = self._values[defined[1]] if defined else ir.make("", "void")
             assert isinstance(instruction, Instruction)
@@ -68,7 +58,7 @@ class _Parser:
         return self._blocks.setdefault(name, Block())
 
     def _typed(self, text: str) -> Value:
-        return self._value(*_type_first(_ATTRIBUTES.sub("", text)))
+        return self._value(*type_first(_ATTRIBUTES.sub("", text)))
 
     def _value(self, type: str, text: str) -> Value:
         if text in self._values:
@@ -82,7 +72,7 @@ class _Parser:
         instruction, inside = ir.make("", type), expression[2]
         if expression[1].split()[0] in ir.ARITHMETIC:
             left, right = split(inside)
-            inside = f"{left}, {_type_first(right)[1]}"
+            inside = f"{left}, {type_first(right)[1]}"
         self._fill(instruction, f"{expression[1]} {inside}", self._constants)
         self._constants.append(instruction)
         return self._values.setdefault(text, instruction)
@@ -102,7 +92,7 @@ class _Parser:
             )
         parts = split(rest)
         if op in ir.ARITHMETIC or op in ("icmp", "fcmp"):
-            type, left = _type_first(parts[0])
+            type, left = type_first(parts[0])
             new.operands = [self._value(type, left), self._value(type, parts[1])]
             new.type = type if op in ir.ARITHMETIC else re.sub(r"[^ <]+(?=>?$)(?<!>)", "i1", type)
         elif op in ir.CASTS:
@@ -121,7 +111,7 @@ class _Parser:
         elif op == "getelementptr":
             self._address(new, parts, before)
         elif op == "phi":
-            new.type, parts[0] = _type_first(parts[0])
+            new.type, parts[0] = type_first(parts[0])
             for value, block in (split(part[1:-1]) for part in parts):
                 new.operands.append(self._value(new.type, value))
                 new.blocks.append(self._block(block))
@@ -156,7 +146,7 @@ class _Parser:
         new.operands, new.detail = [pointer, steps[-1][0]], steps[-1][1]
 
     def _call(self, new: Instruction, rest: str) -> None:
-        call = re.fullmatch(rf"(fastcc )?(.*?) @({NAME})\((.*?)\)( #\d+)?( \[.*\])?", rest)
+        call = re.fullmatch(rf"(fastcc )?(.*?) @({BARE_NAME})\((.*?)\)( #\d+)?( \[.*\])?", rest)
         if not call:
             raise _unknown(f"call {rest}")
         new.type, new.detail = _ATTRIBUTES.sub("", call[2]), call[3]
@@ -170,4 +160,4 @@ class _Parser:
             new.operands.append(self._values.setdefault(match[0], Value("ptr", match[0])))
             return f"\0{len(new.operands) - 1}\0"
 
-        new.op, new.detail = "other", re.sub(rf"[%@]{NAME}", slot, text)
+        new.op, new.detail = "other", re.sub(NAME, slot, text)

@@ -58,7 +58,7 @@ def run(plan: Plan, args: argparse.Namespace, argv: list[str]) -> Ending:
     sweep = open_sweep(
         args.results_dir, plan.machine, plan.benchmarks, plan.asked(), kind, args.resume, args.suffix
     )
-    console = Console(highlight=False, force_jupyter=False)
+    console = _console()
     with workspace.locked(sweep.folder, wait=False) as free:
         if not free or slurm.in_queue(sweep) != []:
             raise UsageError(f"sweep {sweep.id} is still running; wait for it, or stop it first")
@@ -87,12 +87,17 @@ def collect(args: argparse.Namespace) -> Ending:
     sweeps = [sweep for sweep in find_sweeps(args.results_dir, args.collect) if sweep.runs]
     if not sweeps:
         raise UsageError(f"--collect: {args.results_dir} has no sweep; name its folder with --results-dir")
-    console = Console(highlight=False, force_jupyter=False)
+    console = _console()
     with Display(console, sweeps[0].runs) as display:
         _wait_for_jobs(sweeps[0], display)
     # Other sweeps may have been detached or killed too, or copied here from shards that ran elsewhere.
     results.write_views(args.results_dir)
     return _close(sweeps[0], console)
+
+
+def _console() -> Console:
+    """A notebook's kernel sets FORCE_COLOR, but cannot redraw a bar, and is wider than 80 columns."""
+    return Console(highlight=False, force_jupyter=False, force_terminal=sys.stdout.isatty())
 
 
 class _Narrator(local.Listener):

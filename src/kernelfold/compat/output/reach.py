@@ -8,34 +8,31 @@ import numpy as np
 from kernelfold.compiler import array_flow
 from kernelfold.protocol.recording import Freedom
 from kernelfold.runtime.arrays import arrays_in
-from kernelfold.runtime.loans import extent_of
+from kernelfold.runtime.loans import Extent, extent_of
 from kernelfold.runtime.overload import Overload
-
-#: This is a range of addresses, on the host or the device. An empty array has None.
-Extent = tuple[int, int] | None
 
 
 class Reach:
     def __init__(self) -> None:
-        self._marks: dict[tuple[int, int], Freedom] = {}
+        self._marks: dict[Extent, Freedom] = {}
         self._has_atomics: weakref.WeakKeyDictionary[Overload, bool] = weakref.WeakKeyDictionary()
         self._flows: weakref.WeakKeyDictionary[Overload, list[array_flow.Flow]] = weakref.WeakKeyDictionary()
 
-    def of(self, extent: Extent) -> Freedom:
+    def of(self, extent: Extent | None) -> Freedom:
         freedom = Freedom.NONE
         for (low, high), mark in list(self._marks.items()):
             if extent and low < extent[1] and extent[0] < high:
                 freedom |= mark
         return freedom
 
-    def overwritten(self, extent: Extent, freedom: Freedom = Freedom.NONE) -> None:
+    def overwritten(self, extent: Extent | None, freedom: Freedom = Freedom.NONE) -> None:
         """Note that memory is new, or has been filled with a copy."""
         for low, high in list(self._marks):
             if extent and extent[0] <= low and high <= extent[1]:
                 self._marks.pop((low, high), None)
         self._mark(extent, freedom)
 
-    def copied_to_host(self, source: Extent, host: np.ndarray) -> Freedom:
+    def copied_to_host(self, source: Extent | None, host: np.ndarray) -> Freedom:
         """The array may go back to the device. Its mark lasts as long as its memory does."""
         freedom, extent = self.of(source), extent_of(host)
         if freedom and extent and extent not in self._marks:
@@ -60,6 +57,6 @@ class Reach:
             for source in flow.sources - {at}:
                 self._mark(extent, array_flow.after_computing(before[source]))
 
-    def _mark(self, extent: Extent, freedom: Freedom) -> None:
+    def _mark(self, extent: Extent | None, freedom: Freedom) -> None:
         if extent and freedom:
             self._marks[extent] = self._marks.get(extent, Freedom.NONE) | freedom

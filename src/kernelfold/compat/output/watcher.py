@@ -16,14 +16,14 @@ from numba.cuda.cudadrv import driver as numba_driver
 
 from kernelfold.compat.output import seeds
 from kernelfold.compat.output.digests import Digest
-from kernelfold.compat.output.reach import Extent, Reach
+from kernelfold.compat.output.reach import Reach
 from kernelfold.compat.output.recorder import Recorder
 from kernelfold.frontends.numba_cuda.libraries import users_frame
 from kernelfold.protocol.recording import Freedom
 from kernelfold.runtime import arrays, session
 from kernelfold.runtime.binder import HostValue, type_of
 from kernelfold.runtime.kernel import Kernel
-from kernelfold.runtime.loans import extent_of, view_at
+from kernelfold.runtime.loans import Extent, extent_of, view_at
 
 #: A kernel's name, and the position of an argument, which may be inside tuples.
 Place = tuple[Any, ...]
@@ -45,7 +45,7 @@ class Watcher:
 
     def _start_afresh(self) -> None:
         self._digests: dict[str, Digest] = {}
-        self._mapped: dict[tuple[Place, Extent], np.ndarray] = {}
+        self._mapped: dict[tuple[Place, Extent | None], np.ndarray] = {}
         self._lock = threading.RLock()
 
     def install(self) -> None:
@@ -163,7 +163,7 @@ def _fields(name: str, values: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         yield from _fields(f"{name}.{field}", values[field])
 
 
-def _extent(array: Any) -> Extent:
+def _extent(array: Any) -> Extent | None:
     if isinstance(array, np.ndarray):
         return extent_of(array)
     if not isinstance(array, devicearray.DeviceNDArrayBase):

@@ -139,8 +139,9 @@ class Versions:
 
     def check(self, candidate: Candidate, launch: Launch, packed: bytes) -> None:
         """Drop the candidate unless it gives the generic code's output on this launch's input."""
+        from kernelfold.runtime.operands import operands
         from kernelfold.runtime.pairing.outputs import Agreement, compare_outputs
-        from kernelfold.runtime.pairing.replay import Unrepeatable, operands
+        from kernelfold.runtime.pairing.replay import Unrepeatable
 
         assert self._accesses and candidate.program
         replay = Turn.of(launch, Tally("", is_replayed=True), 0, None, is_replay=True)

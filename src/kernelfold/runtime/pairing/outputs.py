@@ -9,7 +9,8 @@ import numpy as np
 from kernelfold.backends.base import Device
 from kernelfold.protocol.closeness import close
 from kernelfold.protocol.recording import Freedom, tolerance
-from kernelfold.runtime.pairing.replay import Accesses, Operand, Snapshot, merged
+from kernelfold.runtime.operands import Operand, merged
+from kernelfold.runtime.pairing.replay import Accesses, Snapshot
 
 
 class Agreement(enum.IntEnum):

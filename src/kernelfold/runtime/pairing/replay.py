@@ -1,71 +1,24 @@
 """What it takes to run a launch again as if for the first time."""
 
 import functools
-import struct
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from collections.abc import Sequence
+from typing import Any
 
 from kernelfold.backends.base import Device
-from kernelfold.compiler.abi import data_slots
 from kernelfold.compiler.pipeline import Pipeline
-from kernelfold.compiler.roles import Signature
 from kernelfold.compiler.store import Artifact
 from kernelfold.compiler.unit import Unit
 from kernelfold.errors import KernelfoldError
 from kernelfold.files import digest
-from kernelfold.runtime.loans import extent_of, view_at
+from kernelfold.runtime.loans import Extent
+from kernelfold.runtime.operands import merged
 
 #: A launch that would need a larger copy is not replayed.
 MOST_BYTES = 1 << 30
 
-Extent = tuple[int, int]
-
 
 class Unrepeatable(KernelfoldError):
     """A launch cannot be run twice without a trace. The message says why."""
-
-
-class Operand(NamedTuple):
-    """The memory of an array or a record that a launch is passed."""
-
-    #: This is None for an empty array.
-    extent: Extent | None
-    dtype: np.dtype
-
-
-def operands(signature: Signature, unit: Unit, packed: bytes) -> list[Operand]:
-    return [Operand(extent_of(view), view.dtype) for view in views(signature, unit, packed)]
-
-
-def views(signature: Signature, unit: Unit, packed: bytes) -> list[np.ndarray]:
-    """Return a launch's arrays and records, in the order of `abi.data_slots`."""
-    values, found = struct.unpack(unit.slots, packed), []
-    for kind, at in zip(_array_types(signature), data_slots(unit.parameters), strict=True):
-        dtype, ndim = kind[1], kind[2] if kind[0] == "array" else 0
-        geometry = values[at + 1 : at + 1 + 2 * ndim]
-        found.append(view_at(values[at], geometry[:ndim], dtype, geometry[ndim:]))
-    return found
-
-
-def _array_types(kinds: Iterable[Any]) -> Iterator[Any]:
-    for kind in kinds:
-        if kind[0] in ("array", "record"):
-            yield kind
-        elif kind[0] == "tuple":
-            yield from _array_types(kind[2:])
-
-
-def merged(extents: Iterable[Extent | None]) -> list[Extent]:
-    """Return the same memory in pieces that do not touch."""
-    pieces: list[Extent] = []
-    for low, high in sorted(filter(None, extents)):
-        if pieces and low <= pieces[-1][1]:
-            earlier = pieces.pop()
-            low, high = earlier[0], max(high, earlier[1])
-        pieces.append((low, high))
-    return pieces
 
 
 class Accesses:

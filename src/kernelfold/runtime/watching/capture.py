@@ -13,7 +13,8 @@ from kernelfold.compiler.pipeline import Binary, Pipeline
 from kernelfold.compiler.roles import LaunchClass
 from kernelfold.environment import Settings
 from kernelfold.runtime.foldables import Foldables
-from kernelfold.runtime.pairing.replay import Extent, Operand, merged
+from kernelfold.runtime.loans import Extent
+from kernelfold.runtime.operands import Operand, merged
 
 #: An array keeps its place within a page, which decides its alignment and its sets in the cache.
 _PAGE = 4096

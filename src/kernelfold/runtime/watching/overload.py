@@ -1,6 +1,5 @@
 """An overload that notes each launch's values and time, and captures a launch of each kind."""
 
-import atexit
 import functools
 import os
 import pickle
@@ -15,8 +14,9 @@ from kernelfold.frontends.numba_cuda.libraries import is_users, names_of
 from kernelfold.runtime import workers
 from kernelfold.runtime.binder import Arguments
 from kernelfold.runtime.foldables import Foldables, Values
+from kernelfold.runtime.operands import operands
 from kernelfold.runtime.overload import Overload
-from kernelfold.runtime.pairing.replay import MOST_BYTES, Unrepeatable, operands, require_repeatable
+from kernelfold.runtime.pairing.replay import MOST_BYTES, Unrepeatable, require_repeatable
 from kernelfold.runtime.pairing.turns import Turn, recorder
 from kernelfold.runtime.policy import GenericPolicy, Version
 from kernelfold.runtime.report import BinaryStats
@@ -42,9 +42,7 @@ class _Ledger:
         self.account = Account(state.device.name, state.began)
         self._watching = self._next_save = 0.0
         self._has_news = False
-        atexit.register(self.save)
-        workers.call_before_exit(self.save)
-        workers.call_before_sending(self.save)
+        workers.call_before_any_end(self.save)
         os.register_at_fork(after_in_child=self._inherit)
 
     def _inherit(self) -> None:
