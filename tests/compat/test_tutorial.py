@@ -1,0 +1,53 @@
+"""The tutorial's commands, in a reader's order."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+CHECKOUT = Path(__file__).parents[2]
+PAGE = (CHECKOUT / "docs/tutorial.md").read_text()
+#: These make fewer repeats than a reader would want, to keep the test short.
+SHORTER = {"kernelfold run": "kernelfold run -r 2", "kernelfold advise": "kernelfold advise --budget 30"}
+
+
+def blocks(text):
+    return re.findall(r"```(\w*)\n(.*?)```", text, re.S)
+
+
+def test_the_tutorial_leads_from_a_script_to_shipping(tmp_path, environment):
+    script, said = tmp_path / "smooth.py", {}
+    script.touch()
+    environment = environment | {"PATH": f"{Path(sys.executable).parent}:{environment['PATH']}"}
+    for language, text in blocks(PAGE):
+        if language == "python":
+            script.write_text(text + script.read_text())
+        for line in text.splitlines() if language == "sh" else ():
+            name = " ".join(line.split()[:2])
+            report = {"KERNELFOLD_REPORT": str(tmp_path / "report")} if name == "python smooth.py" else {}
+            ended = subprocess.run(
+                line.replace(name, SHORTER.get(name, name)),
+                shell=True,
+                cwd=tmp_path,
+                env=environment | report,
+                capture_output=True,
+                text=True,
+            )
+            said[name] = said.get(name, "") + ended.stdout + ended.stderr
+            assert ended.returncode == ("sanitize slip.py" in line), said[name]
+
+    assert "Kernels are" in said["kernelfold advise"]
+    assert re.search(r"smooth: kernels .* output matches AOT's", said["kernelfold run"])
+    assert "JIT " in said["kernelfold run"] and "JIT+cache" in said["kernelfold run"]
+    assert list(tmp_path.glob("plots/*break-even*.png"))
+    assert "No finding in 200 launches" in said["kernelfold sanitize"]
+    assert next(text for _, text in blocks(PAGE) if text.startswith("error")) in said["kernelfold sanitize"]
+    shipped = json.loads((tmp_path / "report").read_text())
+    assert [each["folded"] for each in shipped["specializations"]] == [{"taps": "9"}]
+
+
+def test_the_readme_and_the_tutorial_show_the_example_as_it_is():
+    example = (CHECKOUT / "examples/smooth.py").read_text()
+    for page in (PAGE, (CHECKOUT / "README.md").read_text()):
+        assert next(text for language, text in blocks(page) if language == "python") in example
