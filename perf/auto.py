@@ -104,10 +104,9 @@ def long(folder, rounds, names):
             auto=lambda program=plain: (from_cold(program, "auto"), program("auto", THREADS, stored=True)),
         )
         runs["auto"], runs["auto again"] = zip(*runs["auto"], strict=True)
-        walls = {side: statistics.median(run["wall"] for run in own) for side, own in runs.items()}
         print(name)
         for side, own in runs.items():
-            gain = (walls["aot"] - walls[side]) / (walls["aot"] - walls["jit"])
+            gain = "the baseline" if side == "aot" else factor(speedup(runs["aot"], own))
             binaries = [binary for run in own for binary in run["specializations"]]
             folded = sum(binary["execs"] for binary in binaries if binary["origin"] != "built")
             blocking, background = (
@@ -115,7 +114,7 @@ def long(folder, rounds, names):
             )
             each = " ".join(format(run["wall"], "5.1f") for run in own)
             print(
-                f"  {side:<12}{each} s; {gain:4.0%} of jit's gain; "
+                f"  {side:<12}{each} s; {gain}; "
                 f"{folded / sum(run['launches'] for run in own):4.0%} of launches folded; compiling "
                 f"{blocking:.2f} s, and {background:.2f} s in the background; "
                 f"check values within {difference(own[0], runs['aot'][0]):.0e} of aot's",

@@ -16,6 +16,8 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -66,6 +68,8 @@ builtins.loosened = loosened
 atexit.register(lambda: print("SITES", json.dumps([site[:2] for site in sites])))
 run_program(sys.argv[1:])
 """
+#: Of a mutant's fates in several programs, the first of these counts.
+FATES = ["found", "never ends", "only the output is wrong", "nothing changes", "no thread is at the edge"]
 LOOSER = {ast.Lt: "<=", ast.Gt: ">=", ast.LtE: "<= 1 +", ast.GtE: ">= -1 +"}
 #: A test that guards a `return` is loosened the other way.
 STRICTER = {ast.Lt: "< -1 +", ast.Gt: "> 1 +", ast.LtE: "<", ast.GtE: ">"}
@@ -170,61 +174,71 @@ def small_runs(names):
             yield from ((tuple(command), env) for env in settings)
 
 
-def run_mutant(folder, command, env, mutant=None):
-    with tempfile.TemporaryDirectory(dir=folder) as own:
-        copy, found = shutil.copytree(BENCHMARKS, Path(own, "benchmarks")), Path(own, "findings")
-        found.mkdir()
-        if mutant:
-            mutant.apply(copy / mutant.file.relative_to(BENCHMARKS))
-        done = subprocess.run(
-            [sys.executable, "-c", MUTANT, str(copy / command[0]), *command[1:]],
-            env=os.environ | env | {"KERNELFOLD_SANITIZE": str(found), "XDG_CACHE_HOME": str(folder)},
-            capture_output=True,
-            text=True,
-            timeout=600,
-        )
-        sites = json.loads(done.stdout.rpartition("SITES")[2].splitlines()[0])
-        lines = {(BENCHMARKS / os.path.relpath(file, copy), line) for file, line in sites if file}
-        return done, Findings.gather(found), lines
+class Run(NamedTuple):
+    done: subprocess.CompletedProcess
+    findings: Findings
+    #: These are the lines that were compiled, each with its file.
+    lines: set
+    seconds: float
+
+    @property
+    def faults(self):
+        return {(error.kernel, error.title, error.array) for error in self.findings.errors}
+
+
+def run_mutant(folder, command, env, mutant=None, timeout=None):
+    # Each thread keeps to one path, so that the kernels which a mutant leaves alone come from the cache.
+    own = Path(folder, str(threading.get_ident()))
+    shutil.rmtree(own, ignore_errors=True)
+    copy, found = shutil.copytree(BENCHMARKS, own / "benchmarks"), own / "findings"
+    found.mkdir()
+    if mutant:
+        mutant.apply(copy / mutant.file.relative_to(BENCHMARKS))
+    start = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-c", MUTANT, str(copy / command[0]), *command[1:]],
+        env=os.environ | env | {"KERNELFOLD_SANITIZE": str(found), "XDG_CACHE_HOME": str(folder)},
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+    sites = json.loads(done.stdout.rpartition("SITES")[2].splitlines()[0])
+    lines = {(BENCHMARKS / os.path.relpath(file, copy), line) for file, line in sites if file}
+    return Run(done, Findings.gather(found), lines, time.perf_counter() - start)
+
+
+def fate(folder, mutant, originals):
+    """Return one of `FATES`, or None if no program compiles the mutant's function."""
+    fates = []
+    for (command, env), original in originals:
+        if not any((mutant.file, line) in original.lines for line in mutant.span):
+            continue
+        try:
+            run = run_mutant(folder, command, env, mutant, timeout=30 + 2 * original.seconds)
+        except subprocess.TimeoutExpired:
+            return "never ends"
+        if run.faults - original.faults:
+            return "found"
+        if mutant.kind == "bound" and "AT THE EDGE" not in run.done.stdout:
+            fates.append("no thread is at the edge")
+        else:
+            fates.append("only the output is wrong" if run.done.returncode else "nothing changes")
+    return min(fates, key=FATES.index, default=None)
 
 
 def mutants(folder, names):
-    runs = list(small_runs(names))
+    runs, counts = list(small_runs(names)), Counter()
+    every = [mutant for file in sorted(BENCHMARKS.rglob("*.py")) for mutant in mutants_of(file)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        originals = list(pool.map(lambda run: run_mutant(folder, *run), runs))
-        known = set()
-        for run, (done, findings, _) in zip(runs, originals, strict=True):
-            assert done.returncode == 0, done.stderr
-            known |= {(error.kernel, error.title, error.array) for error in findings.errors}
-            for error in findings.errors:
-                print(f"unspoilt {run[0][0]}: {error.headline}")
-
-        def outcome(mutant):
-            worst = None
-            for run, (_, _, lines) in zip(runs, originals, strict=True):
-                if any((mutant.file, line) in lines for line in mutant.span):
-                    done, findings, _ = run_mutant(folder, *run, mutant)
-                    if {(error.kernel, error.title, error.array) for error in findings.errors} - known:
-                        return "found"
-                    is_idle = mutant.kind == "bound" and "AT THE EDGE" not in done.stdout
-                    now = (
-                        "no thread is at the edge"
-                        if is_idle
-                        else "WRONG OUTPUT"
-                        if done.returncode
-                        else "SURVIVED"
-                    )
-                    worst = min(
-                        worst or now, now, key=["WRONG OUTPUT", "SURVIVED", "no thread is at the edge"].index
-                    )
-            return worst
-
-        every = [mutant for file in sorted(BENCHMARKS.rglob("*.py")) for mutant in mutants_of(file)]
-        counts = Counter()
-        for mutant, result in zip(every, pool.map(outcome, every), strict=True):
+        originals = list(zip(runs, pool.map(lambda run: run_mutant(folder, *run), runs), strict=True))
+        for (command, _), original in originals:
+            assert original.done.returncode == 0, original.done.stderr
+            for error in original.findings.errors:
+                print(f"unspoilt {command[0]}: {error.headline}")
+        fates = pool.map(lambda mutant: fate(folder, mutant, originals), every)
+        for mutant, result in zip(every, fates, strict=True):
             if result:
                 counts[mutant.kind, result] += 1
-            if result not in (None, "found"):
                 place = f"{mutant.file.relative_to(BENCHMARKS)}:{mutant.node.lineno}"
                 print(f"{place}: {mutant.kind}: {result}: {mutant.text}", flush=True)
     for (kind, result), count in sorted(counts.items()):
