@@ -3,6 +3,7 @@
     python perf/numba_cuda_tests.py                 # all of them, which takes long
     python perf/numba_cuda_tests.py --quick         # a part, in which every test must pass
     python perf/numba_cuda_tests.py test_sm test_sync --log sm.jsonl
+    python perf/numba_cuda_tests.py --sanitize      # a finding fails its test
 
 A test counts if it attempts a launch in its own process, or if it fails before it could. The exit status
 is 1 if under 94% of those pass, or if any test hangs or crashes.
@@ -32,6 +33,7 @@ LOG = "NUMBA_CUDA_TESTS_LOG"
 
 #: The first pattern that a failure's message matches names its kind.
 KINDS = {
+    "have a finding of the sanitiser": r"(?m)^error: ",
     "refused: linked CUDA C++ or PTX": r"linked CUDA C\+\+|linked code with",
     "refused: allocation in a kernel": r"allocation inside a kernel",
     "refused: IPC": r"\(IPC\)",
@@ -51,6 +53,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("modules", nargs="*", help="only these, such as test_atomics")
     parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--sanitize", action="store_true")
     parser.add_argument("-j", "--jobs", type=int, default=1)
     parser.add_argument(
         "--log", type=Path, help="keep each test's outcome here, and skip those it already has"
@@ -67,17 +70,18 @@ def main():
         for file, stub in zip(files, stubs, strict=True):
             stub.write_text(STUB.format(f"{file.parent.name}.{file.stem}"))
         groups = [stubs[at : at + FILES_IN_A_PROCESS] for at in range(0, len(stubs), FILES_IN_A_PROCESS)]
+        option = "--kernelfold-sanitize" if options.sanitize else "--kernelfold"
         with ThreadPoolExecutor(options.jobs) as pool:
-            list(pool.map(lambda group: run(group, log), groups))
+            list(pool.map(lambda group: run(group, option, log), groups))
         return summarise(read(log), 1.0 if options.quick else TARGET)
 
 
-def run(stubs, log):
+def run(stubs, option, log):
     """Start again after each test that takes the process with it."""
     folder = stubs[0].parent
     env = os.environ | {LOG: str(log), "XDG_CACHE_HOME": str(folder)}
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parent), env.get("PYTHONPATH")]))
-    command = [sys.executable, "-m", "pytest", "--kernelfold", "-p", Path(__file__).stem, "-q", "--tb=short"]
+    command = [sys.executable, "-m", "pytest", option, "-p", Path(__file__).stem, "-q", "--tb=short"]
     command += ["--continue-on-collection-errors", "-p", "no:faulthandler", *(stub.name for stub in stubs)]
     while True:
         ended = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, errors="replace")
@@ -106,8 +110,13 @@ def read(log):
 def kind_of(result):
     if result["outcome"] != "failed":
         return result["outcome"]
-    errors = "\n".join([result["test"], *re.findall(r"(?m)^E .*", result["message"])])
+    errors = "\n".join([result["test"], *error_lines(result)])
     return next((kind for kind, pattern in KINDS.items() if re.search(pattern, errors)), "failed")
+
+
+def error_lines(result):
+    """pytest marks an exception's lines with an E."""
+    return re.findall(r"(?m)^(?:E |(?=error: ))(.*)", result["message"])
 
 
 def summarise(results, target):
@@ -123,7 +132,7 @@ def summarise(results, target):
     for kind, failures in sorted(kinds.items()):
         print(f"{len(failures):5} {kind}")
         for each in failures:
-            reason = next((line[1:] for line in each["message"].splitlines() if line.startswith("E ")), "")
+            reason = next(iter(error_lines(each)), "")
             print(f"        {each['test']}: {reason.strip()[:120]}")
     print(f"{passed:5} passed, of {counted} that count: {passed / max(counted, 1):.1%} (target {target:.0%})")
     print("      not counted:", ", ".join(f"{count} {kind}" for kind, count in uncounted.items()))
