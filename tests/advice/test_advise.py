@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import pytest
+from sweep_helpers import heed_signals
 
 #: Folding `a` and `b` together deletes the loop, which no machine's noise can hide.
 SCRIPT = """
@@ -51,7 +52,9 @@ def advise(tmp_path, home):
     def start(*arguments):
         command = [sys.executable, "-m", "kernelfold", *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen(command, cwd=tmp_path, env=env, process_group=0, **pipes)
+        return subprocess.Popen(
+            command, cwd=tmp_path, env=env, process_group=0, preexec_fn=heed_signals, **pipes
+        )
 
     def run(text, *options, interrupt=False):
         (tmp_path / "my script.py").write_text(text)

@@ -118,6 +118,12 @@ def test_the_latest_sweep_counts_against_its_own_baseline(folder, plotted):
     assert plotted("bar-kernel-speedup")[JIT][0] is None
 
 
+def test_sweeps_of_one_second_are_ordered_by_their_milliseconds(folder, plotted):
+    folder.pair("adam", noisy(50), noisy(1), sweep="s20260101-120000-2239999")
+    folder.pair("adam", noisy(2), noisy(1), sweep="s20260101-120000-429abcd")
+    assert plotted("bar-kernel-speedup")[JIT][0] == approx(2)
+
+
 def test_a_borrowed_baseline_is_the_latest_like_one_and_is_labelled(folder, plotted):
     folder.add("adam", "aot", noisy(9), sweep="s1").add("adam", "aot", noisy(3), sweep="s2")
     folder.add("adam", "aot", noisy(5), sweep="s3", device="Other").add(

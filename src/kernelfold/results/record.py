@@ -125,7 +125,8 @@ class Record:
     def sweep_id(self) -> SweepId:
         if "file_time" in self.provenance:
             return SweepId(False, natural(str(self.provenance["file_time"])), self.sweep)
-        return SweepId(True, natural(self.sweep), self.sweep)
+        # The random digits that end the name would otherwise count as part of its milliseconds.
+        return SweepId(True, natural(self.sweep[: len("sYYYYMMDD-HHMMSS-mmm")]), self.sweep)
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **vars(self)}, separators=(",", ":"))
