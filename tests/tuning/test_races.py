@@ -85,6 +85,15 @@ def test_a_program_that_keeps_state_gets_a_process_for_each_run(tune):
     assert result.scores["turns_10"] > 2
 
 
+def test_a_parameter_among_a_scripts_arguments_has_its_middle_value_in_base(kernelfold):
+    Path("program.py").write_text(PROGRAM.format("work[8, 256](out, turns)"))
+    Path("knobs.py").write_text("import sys\nTURNS = int(sys.argv[1])\n")
+    result = kernelfold("tune", "-m", "cpu", "-r", 1, "--parameter", "N=1,500,900", "program.py", "{N}")
+    assert result.code == 0 and "against a base with N=500" in result.out, result.out
+    (search,) = json.loads(next(Path("results").glob("*-tuning-*.json")).read_text())["searches"]
+    assert search["finalists"][0]["parameters"] == {"N": 1}
+
+
 def test_analyze_says_why_tune_saved_another_variant(kernelfold, write_csv):
     path = write_csv(
         [{"Variant": name, "Time": time} for name, time in (("base", 4), ("a_1", 1), ("a_2", 2))]

@@ -14,7 +14,7 @@ from kernelfold.sweep.plan import Plan, Request
 from kernelfold.text import suggest
 from kernelfold.tuning import workloads
 from kernelfold.tuning.search.constraints import read_constraints
-from kernelfold.tuning.search.space import Space, read_parameters
+from kernelfold.tuning.search.space import Space, Tunable, read_parameters
 from kernelfold.tuning.workloads import COMPILE_TIME, IMPORTANCE, Point, Workload, as_number, bare_name
 from kernelfold.variables import SWITCH_COLUMNS
 
@@ -38,7 +38,7 @@ class Problem:
 
     @property
     def base_values(self) -> dict[str, int]:
-        """Return the parameters that the benchmark's `env` sets. Base leaves the others to the program."""
+        """Return the parameters that base is given. It leaves the others to the program."""
         settings = next(iter(self.bases.values())).settings
         texts = {tunable.name: settings.get(tunable.name, "") for tunable in self.space.parameters}
         return {name: int(text) for name, text in texts.items() if re.fullmatch(r"-?[0-9]+", text)}
@@ -87,7 +87,8 @@ def _problems(config: Config, request: Request, benchmark: Benchmark) -> list[Pr
 
     points: dict[Point, dict[Workload, Experiment]] = {}
     for name in benchmark.choose_inputs(request.machine, request.inputs):
-        for pairs, base in _planned(config, request, benchmark, name, shared | own.get(name, {}), names):
+        input_axes = shared | own.get(name, {})
+        for pairs, base in _planned(config, request, benchmark, name, input_axes, parameters):
             point = tuple(pair for pair in pairs if COMPILE_TIME in pair[0])
             workload = Workload(name, tuple(pair for pair in pairs if pair not in point))
             points.setdefault(point, {})[workload] = base
@@ -106,17 +107,29 @@ def _problems(config: Config, request: Request, benchmark: Benchmark) -> list[Pr
 
 
 def _planned(
-    config: Config, request: Request, benchmark: Benchmark, name: str, axes: EnvAxes, parameters: list[str]
+    config: Config,
+    request: Request,
+    benchmark: Benchmark,
+    name: str,
+    axes: EnvAxes,
+    parameters: Sequence[Tunable],
 ) -> list[tuple[Point, Experiment]]:
     """Return the driver's plan for one input, with the axes as its settings.
 
-    Lists in `env` are unmarked axes.
+    Lists in `env` are unmarked axes. A parameter among the program's arguments has no default of the
+    program's own, so base takes its middle value unless `env` gives one.
     """
     (mode,) = request.modes
-    env = {
+    no_axes = (*SWITCH_COLUMNS, *(tunable.name for tunable in parameters))
+    env: EnvAxes = {
+        tunable.name: (str(tunable.values[len(tunable.values) // 2]),)
+        for tunable in parameters
+        if any(f"{{{tunable.name}}}" in argument for argument in benchmark.inputs[name])
+    }
+    env |= {
         variable: choices
         for variable, choices in benchmark.env.get(mode, {}).items()
-        if len(choices) == 1 or variable not in (*SWITCH_COLUMNS, *parameters)
+        if len(choices) == 1 or variable not in no_axes
     }
     columns = {variable: variable for variable, choices in env.items() if len(choices) > 1}
     columns |= {bare_name(axis): axis for axis in axes}

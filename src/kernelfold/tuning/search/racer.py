@@ -26,7 +26,7 @@ def obstacle(experiment: Experiment) -> str:
     """Return why this cannot run in a resident process, as far as the configuration shows."""
     benchmark = experiment.benchmark
     if benchmark.kind != "program":
-        return "it is not a `program`"
+        return "it is no Python program that uses `kf.jit`"
     if benchmark.must_match or benchmark.must_not_match:
         return "what it prints is checked"
     return "" if experiment.mode in (AOT, JIT) else f"it runs in {experiment.mode.name} mode"

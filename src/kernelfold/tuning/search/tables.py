@@ -14,7 +14,9 @@ _MOST_FAILURES = 10
 def heading(problem: Problem) -> str:
     listed = problem.space.listed
     count = f"over {MOST_LISTED:,}" if listed is None else len(listed)
-    return f"{problem.title}: {count} variant(s) on {len(problem.bases)} workload(s)"
+    given = ", ".join(f"{name}={value}" for name, value in problem.base_values.items())
+    against = f", against a base with {given}" if given else ""
+    return f"{problem.title}: {count} variant(s) on {len(problem.bases)} workload(s){against}"
 
 
 def description(problem: Problem) -> list[str]:
