@@ -4,7 +4,8 @@
     python perf/sanitizer.py memory   # its memory beside the arrays', at one size and at ten times that
     python perf/sanitizer.py mutants  # whether it finds the faults of kernels spoilt one line at a time
 
-Times are of `default` inputs on one thread. The mutants run on `small` inputs.
+Times are of `default` inputs on one thread. The mutants run on `small` inputs. If no thread meets a loosened
+bound, as when the grid fits the arrays exactly, the mutant runs again with a spare block along each axis.
 """
 
 import argparse
@@ -53,8 +54,9 @@ kf.check("bytes", -peak_after(1000) + peak_after(int(sys.argv[1])))
 """
 #: This runs a mutant. It says whether a loosened test ever came out otherwise, and which lines were compiled.
 MUTANT = """
-import atexit, builtins, json, sys
+import atexit, builtins, json, os, sys
 import kernelfold as kf
+from kernelfold.runtime.kernel import Kernel
 from kernelfold.runtime.programs import run_program
 from kernelfold.sanitizer.marking import sites
 
@@ -64,12 +66,19 @@ def loosened(strict, loose):
         print("AT THE EDGE")
     return loose
 
+def with_spare_block(kernel, configuration, usual=Kernel._configure):
+    launch = usual(kernel, configuration)
+    grid = tuple(blocks + (blocks * threads > 1) for blocks, threads in zip(launch.grid, launch.block))
+    return usual(kernel, (grid, *configuration[1:]))
+
+if "SPARE_BLOCK" in os.environ:
+    Kernel._configure = with_spare_block
 builtins.loosened = loosened
 atexit.register(lambda: print("SITES", json.dumps([site[:2] for site in sites])))
 run_program(sys.argv[1:])
 """
-#: Of a mutant's fates in several programs, the first of these counts.
-FATES = ["found", "never ends", "only the output is wrong", "nothing changes", "no thread is at the edge"]
+#: Of a survivor's fates in several programs, the first of these counts.
+FATES = ["only the output is wrong", "nothing changes", "no thread is at the edge"]
 LOOSER = {ast.Lt: "<=", ast.Gt: ">=", ast.LtE: "<= 1 +", ast.GtE: ">= -1 +"}
 #: A test that guards a `return` is loosened the other way.
 STRICTER = {ast.Lt: "< -1 +", ast.Gt: "> 1 +", ast.LtE: "<", ast.GtE: ">"}
@@ -208,7 +217,7 @@ def run_mutant(folder, command, env, mutant=None, timeout=None):
 
 
 def fate(folder, mutant, originals):
-    """Return one of `FATES`, or None if no program compiles the mutant's function."""
+    """Return None if no program compiles the mutant's function."""
     fates = []
     for (command, env), original in originals:
         if not any((mutant.file, line) in original.lines for line in mutant.span):
@@ -220,6 +229,10 @@ def fate(folder, mutant, originals):
         if run.faults - original.faults:
             return "found"
         if mutant.kind == "bound" and "AT THE EDGE" not in run.done.stdout:
+            spare = env | {"SPARE_BLOCK": "1"}
+            run = run_mutant(folder, command, spare, mutant)
+            if run.faults and run.faults - run_mutant(folder, command, spare).faults:
+                return "found with a spare block"
             fates.append("no thread is at the edge")
         else:
             fates.append("only the output is wrong" if run.done.returncode else "nothing changes")
