@@ -167,6 +167,18 @@ if sys.argv[1:]:
     assert done.returncode == 1 and "reads x[10], which nothing has written" in done.stdout, done.stdout
 
 
+def test_numbas_own_reduction_gets_a_note_that_does_not_blame_the_users_operator(run):
+    text = """
+import numpy as np
+from numba import cuda
+
+assert cuda.reduce(lambda a, b: a + b)(np.ones(300)) == 300
+"""
+    done = run("kernelfold", "sanitize", "program.py", text=text)
+    assert done.returncode == 0 and "This kernel is Numba's own" in done.stdout, done.stdout + done.stderr
+    assert "program.py" not in done.stdout
+
+
 def test_pytest_fails_the_test_that_has_the_fault(run):
     done = run("pytest", "--kernelfold-sanitize", "-q", text=FAULTY, name="test_it.py")
     assert done.returncode == 1 and re.search(
