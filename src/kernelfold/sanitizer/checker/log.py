@@ -2,20 +2,31 @@
 
 from typing import Any
 
+import numpy as np
+
 from kernelfold.sanitizer.checker import accesses, meetings, ordering
 from kernelfold.sanitizer.checker.basics import native, pointer, report
 from kernelfold.sanitizer.checker.state import MOST_INDICES, STATE, Doing, Fault
 from kernelfold.sanitizer.events import FLAG_SHIFT, SITE_SHIFT, SIZE_SHIFT, Event
 
+_EVENTS_OFFSET = STATE.fields["events"][1]
+
 
 def check(address: int) -> None:
     state = pointer(address, STATE)
+    # A pointer's indices, unlike an array's, cost no test for negative values.
+    events = pointer(address + _EVENTS_OFFSET, np.int64)
     for at in range(0, 3 * state.length, 3):
-        head, first, second = state.events[at], state.events[at + 1], state.events[at + 2]
+        head, first, second = events[at], events[at + 1], events[at + 2]
         event, flag, size = head & (1 << FLAG_SHIFT) - 1, head >> FLAG_SHIFT & 1 != 0, head >> SIZE_SHIFT
         state.site = head >> SITE_SHIFT & (1 << SIZE_SHIFT - SITE_SHIFT) - 1
         state.now += 1
-        if event <= Event.ATOMIC_STORE.value or event == Event.DECLARE.value:
+        # The two commonest events each get their own copy of `access`, in which the kind is a constant.
+        if event == Event.READ.value:
+            accesses.access(state, Event.READ.value, flag, size, first, second)
+        elif event == Event.WRITE.value:
+            accesses.access(state, Event.WRITE.value, flag, size, first, second)
+        elif event <= Event.ATOMIC_STORE.value or event == Event.DECLARE.value:
             accesses.access(state, event, flag, size, first, second)
         elif event == Event.ENTER.value:
             meetings.switch_to(state, first, second)
