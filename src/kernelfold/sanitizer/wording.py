@@ -10,7 +10,7 @@ from kernelfold.backends.base import Launch
 from kernelfold.compiler.abi import data_slots
 from kernelfold.compiler.roles import KernelSpec
 from kernelfold.compiler.unit import Unit
-from kernelfold.frontends.numba_cuda.libraries import is_users
+from kernelfold.frontends.numba_cuda.libraries import is_library
 from kernelfold.runtime.loans import extent_of
 from kernelfold.sanitizer.checker.state import Doing, Fault
 from kernelfold.sanitizer.events import Event, unpack_index
@@ -95,7 +95,7 @@ class Scene(NamedTuple):
     def _meeting(self, fault: Fault, record: Any) -> Finding:
         who, other, lane = self._who(record["who"]), self._who(max(record["other_who"], 0)), record["index"]
         is_note, remedy = False, _ALL_MUST_COME
-        if fault is Fault.MISSED_WARP and not is_users(self.spec.function):
+        if fault is Fault.MISSED_WARP and is_library(self.spec.function.__module__):
             # `cuda.Reduce` does this, and its callers cannot mend it.
             lines = [self._line(f"{who} waits for {other}, which ends without coming", 0)]
             remedy = "This kernel is Numba's own. Current cards do not wait for a thread that has returned."

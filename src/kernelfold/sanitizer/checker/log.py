@@ -6,16 +6,14 @@ import numpy as np
 
 from kernelfold.sanitizer.checker import accesses, meetings, ordering
 from kernelfold.sanitizer.checker.basics import native, pointer, report
-from kernelfold.sanitizer.checker.state import MOST_INDICES, STATE, Doing, Fault
+from kernelfold.sanitizer.checker.state import EVENTS_OFFSET, MOST_INDICES, STATE, Doing, Fault
 from kernelfold.sanitizer.events import FLAG_SHIFT, SITE_SHIFT, SIZE_SHIFT, Event
-
-_EVENTS_OFFSET = STATE.fields["events"][1]
 
 
 def check(address: int) -> None:
     state = pointer(address, STATE)
     # A pointer's indices, unlike an array's, cost no test for negative values.
-    events = pointer(address + _EVENTS_OFFSET, np.int64)
+    events = pointer(address + EVENTS_OFFSET, np.int64)
     for at in range(0, 3 * state.length, 3):
         head, first, second = events[at], events[at + 1], events[at + 2]
         event, flag, size = head & (1 << FLAG_SHIFT) - 1, head >> FLAG_SHIFT & 1 != 0, head >> SIZE_SHIFT

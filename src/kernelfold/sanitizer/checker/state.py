@@ -96,10 +96,13 @@ FINDING = np.dtype(
     ]
 )
 
+#: probes.ll knows these, and that the events follow them.
+_LOG_HEAD = _longs("length", "sink", "safe_arrays")
+EVENTS_OFFSET = np.dtype(_LOG_HEAD).itemsize
+
 STATE = np.dtype(
     [
-        # probes.ll knows the first four.
-        *_longs("length", "sink", "safe_arrays"),
+        *_LOG_HEAD,
         ("events", "i8", 3 * CAPACITY),
         *_longs("now", "block_threads", "is_cooperative", "regions", "region_count"),
         # This is the running thread, and the site of its last event.
