@@ -30,6 +30,7 @@ _UNWRITTEN = {
     "local": "A local array starts with no values: write each element before it is read.",
 }
 _ALL_MUST_COME = "Move it out of the branch or the loop, so that all its threads come to it as often."
+_RETURN_IS_ALLOWED = "Current cards do not wait for a thread that has returned."
 
 
 class Scene(NamedTuple):
@@ -95,18 +96,18 @@ class Scene(NamedTuple):
     def _meeting(self, fault: Fault, record: Any) -> Finding:
         who, other, lane = self._who(record["who"]), self._who(max(record["other_who"], 0)), record["index"]
         is_note, remedy = False, _ALL_MUST_COME
+        places = [record["site"], record["other_site"]]
         if fault is Fault.MISSED_WARP and is_library(self.spec.function.__module__):
-            # `cuda.Reduce` does this, and its callers cannot mend it.
-            lines = [self._line(f"{who} waits for {other}, which ends without coming", 0)]
-            remedy = "This kernel is Numba's own. Current cards do not wait for a thread that has returned."
+            # `cuda.Reduce` does this, and its callers cannot mend it. The last site is in their operator.
             title = "threads return before a warp operation"
-            return Finding(self.unit.name, title, "", lines, remedy, is_note=True)
-        if fault in (Fault.MISSED_BARRIER, Fault.MISSED_WARP):
+            texts, places = [f"{who} waits for {other}, which ends without coming"], [0]
+            is_note, remedy = True, f"This kernel is Numba's own. {_RETURN_IS_ALLOWED}"
+        elif fault in (Fault.MISSED_BARRIER, Fault.MISSED_WARP):
             what = "barrier" if fault is Fault.MISSED_BARRIER else "warp operation"
             is_note = sites[record["other_site"]].returns_early
             title = f"threads return before a {what}" if is_note else f"{what} that not all threads reach"
             texts = [f"{who} waits here", f"{other} never comes, and ends here"]
-            remedy = "Current cards do not wait for a thread that has returned." if is_note else remedy
+            remedy = _RETURN_IS_ALLOWED if is_note else remedy
         elif fault is Fault.SPLIT_WARP:
             title, texts = "a warp waits at different barriers", [f"{who} waits here", f"{other} waits here"]
             remedy = "Put one barrier after the branch, or have whole warps take each way."
@@ -123,7 +124,7 @@ class Scene(NamedTuple):
         else:
             title, texts = "shuffle from a lane that takes no part", [f"{who} reads lane {lane}"]
             is_note, remedy = True, "The value is undefined, which is harmless only if it is not used."
-        lines = list(map(self._line, texts, (record["site"], record["other_site"])))
+        lines = list(map(self._line, texts, places))
         return Finding(self.unit.name, title, "", lines, remedy, is_note=is_note)
 
     def deadlock(self, message: str) -> Finding:
