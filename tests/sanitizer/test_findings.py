@@ -181,9 +181,8 @@ assert cuda.reduce(lambda a, b: a + b)(np.ones(300)) == 300
 
 def test_pytest_fails_the_test_that_has_the_fault(run):
     done = run("pytest", "--kernelfold-sanitize", "-q", text=FAULTY, name="test_it.py")
-    assert done.returncode == 1 and re.search(
-        r"FAILED test_it.py::test_shift.*\n1 failed, 1 passed", done.stdout
-    )
+    assert done.returncode == 1 and "1 failed, 1 passed" in done.stdout
+    assert re.findall(r"FAILED (\S+)", done.stdout) == ["test_it.py::test_shift"]
     assert "test_it.py:7: row[at] = 7" in done.stdout
 
 
