@@ -49,6 +49,7 @@ class Ledger:
     def could_not_check(self, what: str) -> None:
         if what not in self.findings.unchecked:
             self.findings.unchecked.append(what)
+            self._has_news = True
 
     def take_recent(self) -> list[Finding]:
         """Return the errors since the last call."""
