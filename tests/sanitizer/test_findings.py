@@ -167,6 +167,32 @@ if sys.argv[1:]:
     assert done.returncode == 1 and "reads x[10], which nothing has written" in done.stdout, done.stdout
 
 
+SHORT_OF_MEMORY = """
+import sys
+import numpy as np
+from numba import cuda
+from kernelfold.backends.cpu import memory
+
+memory.available_and_total = lambda: (1 << 20, 1 << 20)
+
+@cuda.jit
+def mark(large, small, at):
+    large[at] = cuda.threadIdx.x
+    small[-1] = cuda.threadIdx.x
+    large[large.size] = 0
+
+mark[1, 2](np.zeros(1 << 20, np.float32), np.zeros(999, np.uint8), int(sys.argv[1]))
+"""
+
+
+@pytest.mark.parametrize(("at", "is_checked"), [(5, True), (-1, False)])
+def test_an_array_too_large_for_the_host_is_checked_in_part_and_that_is_said(run, at, is_checked):
+    done = run("kernelfold", "sanitize", "program.py", at, text=SHORT_OF_MEMORY)
+    assert ("program.py:11: large[at]" in done.stdout) == is_checked, done.stdout + done.stderr
+    assert ("Not checked: mark: races in the later part" in done.stdout) != is_checked
+    assert "writes small[998]" in done.stdout and "index out of bounds" in done.stdout
+
+
 def test_numbas_own_reduction_gets_a_note_that_does_not_blame_the_users_operator(run):
     text = """
 import numpy as np

@@ -15,6 +15,7 @@ import numpy as np
 from numba.cuda.cudadrv import driver as numba_driver
 
 from kernelfold.backends.base import Device, Direction
+from kernelfold.backends.cpu.memory import available_and_total
 from kernelfold.compat import heap
 from kernelfold.compat.attributes import attribute
 from kernelfold.compiler import abi
@@ -113,9 +114,7 @@ class _Calls:
     def cuMemGetInfo(self) -> tuple[int, int]:
         if not _device().host_memory:
             raise UnsupportedError(f"kernelfold cannot tell how much memory {_device().name} has")
-        with open("/proc/meminfo") as file:
-            sizes = {name: int(size) << 10 for name, size, *_ in map(str.split, file)}
-        return sizes["MemAvailable:"], sizes["MemTotal:"]
+        return available_and_total()
 
     def cuMemAlloc(self, size: int) -> Any:
         if _device().host_memory and size > 1 << 28 and size > self.cuMemGetInfo()[0]:

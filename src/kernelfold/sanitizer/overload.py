@@ -69,6 +69,11 @@ class SanitizingOverload(Overload):
             except KernelCrash:
                 self._ledger.add_finding(scene.crash())
                 raise
+            if self._device.shadow.was_cut_short:
+                self._ledger.could_not_check(
+                    f"{self._unit.name}: races in the later part of its largest arrays, for which the host "
+                    "has too little memory; give a smaller input"
+                )
             if len(faults) == MOST_FINDINGS:
                 self._ledger.could_not_check(
                     f"{self._unit.name}: faults beyond a launch's first {len(faults)}"

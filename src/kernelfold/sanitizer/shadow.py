@@ -35,8 +35,12 @@ class _Scratch:
     def __init__(self) -> None:
         self._mapping = np.empty(0, np.uint8)
 
+    @property
+    def size(self) -> int:
+        return self._mapping.size
+
     def of(self, size: int) -> int:
-        if size > self._mapping.size:
+        if size > self.size:
             flags = mmap.MAP_PRIVATE | memory.NO_RESERVE
             self._mapping = np.frombuffer(mmap.mmap(-1, size, flags), np.uint8)
         return self._mapping.ctypes.data
@@ -73,13 +77,14 @@ class Shadow:
                 ctypes.memset(marks, 1, shared)
             marks += high - low + 8
 
-        cells = self._cells.of(
-            sum(high - low for low, high, _, can_race, _ in pieces if can_race) * CELL.itemsize
-        )
+        pieces.sort()
+        counts = self._cell_counts([high - low if can_race else 0 for low, high, _, can_race, _ in pieces])
+        cells = self._cells.of(sum(counts) * CELL.itemsize)
         regions = []
-        for low, high, unwritten, can_race, is_shared in sorted(pieces):
-            regions.append((low, high, unwritten, cells if can_race else 0, _FIRST_SHIFT, 0, is_shared))
-            cells += (high - low) * CELL.itemsize if can_race else 0
+        for (low, high, unwritten, can_race, is_shared), count in zip(pieces, counts, strict=True):
+            own_cells = cells if can_race else 0
+            regions.append((low, high, unwritten, own_cells, _FIRST_SHIFT, 0, count, False, is_shared))
+            cells += count * CELL.itemsize
         self._regions = np.array(regions, REGION)
 
         # A row that is out of bounds is put in the sink, and may reach as far as any array does either way.
@@ -90,6 +95,25 @@ class Shadow:
         state["block_threads"], state["is_cooperative"] = math.prod(launch.block), is_cooperative
         state["grid_time"], state["block"] = state["now"] + 1, -1
         state["threads"]["doing"] = Doing.RUNNING
+
+    def _cell_counts(self, sizes: list[int]) -> list[int]:
+        """Give each region a cell for every byte, but all together no more than half of the free memory.
+
+        Small regions are served first, and the large ones share what is left.
+        """
+        if sum(sizes) * CELL.itemsize <= self._cells.size:
+            return sizes
+        room = max(self._cells.size, memory.available_and_total()[0] // 2) // CELL.itemsize
+        counts = list(sizes)
+        for served, number in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
+            counts[number] = min(sizes[number], room // (len(sizes) - served))
+            room -= counts[number]
+        return counts
+
+    @property
+    def was_cut_short(self) -> bool:
+        """Return whether the last launch touched memory that had no cells."""
+        return bool(self._regions["is_cut_short"].any())
 
     def end(self) -> np.ndarray:
         """Return the launch's findings."""

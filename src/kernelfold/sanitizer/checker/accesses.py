@@ -46,6 +46,9 @@ def access(state: Any, event: int, flag: bool, size: int, address: int, index: i
     while (offset | size) & (1 << region.shift) - 1:
         _halve_cells(region)
     end = offset + size >> region.shift
+    if end > region.most_cells:
+        region.is_cut_short = True
+        return
     region.cells_used = max(region.cells_used, end)
     since = max(state.grid_time, state.block_time) if region.is_shared else state.grid_time
     for number in range(offset >> region.shift, end):
@@ -107,7 +110,8 @@ def _low_bytes(count: int) -> int:
 @native
 def _halve_cells(region: Any) -> None:
     """Threads that touch neighbouring bytes do not race, so a cell is no larger than the smallest access."""
-    region.shift, region.cells_used = region.shift - 1, 2 * region.cells_used
+    region.is_cut_short |= 2 * region.cells_used > region.most_cells
+    region.shift, region.cells_used = region.shift - 1, min(2 * region.cells_used, region.most_cells)
     cells = pointer(region.cells, np.uint8)
     for number in range(region.cells_used - 1, 0, -1):
         for at in range(_CELL_BYTES):

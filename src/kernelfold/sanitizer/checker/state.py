@@ -59,6 +59,9 @@ REGION = np.dtype(
         "cells",
         "shift",
         "cells_used",
+        # It has room for this many. `is_cut_short` is set once an access has come beyond them.
+        "most_cells",
+        "is_cut_short",
         "is_shared",
     )
 )
