@@ -68,13 +68,10 @@ def _inlined(unit: Unit) -> llvm.Module:
     module, *callees = (llvm.parse(text.replace(" optnone", ""), machine, context) for text in texts)
     for callee in callees:
         module.link_in(callee)
-    for function in module.functions:
-        if function.name == unit.entry:
-            function.linkage = "external"
-        elif not function.is_declaration and "_atomic_" not in function.name:
-            function.linkage = "internal"
-            if "noinline" not in str(next(iter(function.attributes), "")):
-                function.add_function_attribute("alwaysinline")
+    module.get_function(unit.entry).linkage = "external"
+    atomics = [function.name for function in module.functions if "_atomic_" in function.name]
+    variables = [variable.name for variable in module.global_variables]
+    llvm.mark_for_inlining(llvm.internalise(module, {unit.entry, *atomics, *variables}))
     llvm.optimise(module, machine, level=1, unroll=False, vectorise=False)
     return module
 

@@ -1,6 +1,7 @@
 """What we ask of llvmlite. A run that compiles nothing does not import this."""
 
 import weakref
+from collections.abc import Collection, Iterable
 from typing import TypeAlias
 
 import llvmlite
@@ -71,6 +72,24 @@ def parse(source: str | bytes, machine: TargetMachine, context: Context | None =
     # Collected in one cycle with its module, as from a traceback, the context might go first, which crashes.
     weakref.finalize(module, id, context).atexit = False
     return module
+
+
+def internalise(module: Module, kept: Collection[str]) -> list[ValueRef]:
+    """Make all definitions but these internal, and return the functions among them."""
+    symbols = [
+        symbol
+        for symbol in (*module.functions, *module.global_variables)
+        if not (symbol.is_declaration or symbol.name in kept or symbol.name.startswith("llvm."))
+    ]
+    for symbol in symbols:
+        symbol.linkage = "internal"
+    return [symbol for symbol in symbols if symbol.is_function]
+
+
+def mark_for_inlining(functions: Iterable[ValueRef]) -> None:
+    for function in functions:
+        if not any(b"noinline" in attributes for attributes in function.attributes):
+            function.add_function_attribute("alwaysinline")
 
 
 def optimise(

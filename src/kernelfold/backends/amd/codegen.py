@@ -47,18 +47,7 @@ def _library(path: Path, arch: str, context: llvm.Context) -> llvm.Module:
 
 def internalise(module: llvm.Module, kept: Collection[str]) -> None:
     """Make all but these names internal, and have every function inlined, so that folding reaches them."""
-    for variable in module.global_variables:
-        if (
-            not variable.is_declaration
-            and variable.name not in kept
-            and not variable.name.startswith("llvm.")
-        ):
-            variable.linkage = "internal"
-    for function in module.functions:
-        if not function.is_declaration and function.name not in kept:
-            function.linkage = "internal"
-            if not any(b"noinline" in attributes for attributes in function.attributes):
-                function.add_function_attribute("alwaysinline")
+    llvm.mark_for_inlining(llvm.internalise(module, kept))
     module.verify()
 
 

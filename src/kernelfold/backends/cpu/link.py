@@ -34,14 +34,11 @@ def complete(module: llvm.Module, unit: Unit, isa: host.Isa, context: llvm.Conte
     """Define what the library has of the missing functions, and mark all but the kernel for inlining."""
     while definitions := list(filter(None, (_definition(function, unit) for function in module.functions))):
         module.link_in(llvm.parse(library.module(definitions), codegen.machine(isa), context))
-    for symbol in (*module.functions, *module.global_variables):
-        if not symbol.is_declaration and symbol.name != KERNEL:
-            symbol.linkage = "internal"
-            if symbol.is_function:
-                # Any may hold a barrier, which must not be copied into the two arms of a branch.
-                symbol.add_function_attribute("convergent")
-            if symbol.is_function and "noinline" not in str(next(iter(symbol.attributes), "")):
-                symbol.add_function_attribute("alwaysinline")
+    callees = llvm.internalise(module, [KERNEL])
+    for callee in callees:
+        # Any may hold a barrier, which must not be copied into the two arms of a branch.
+        callee.add_function_attribute("convergent")
+    llvm.mark_for_inlining(callees)
 
 
 def optimised(module: llvm.Module, unit: Unit, isa: host.Isa) -> str:

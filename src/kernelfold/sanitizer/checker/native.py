@@ -26,8 +26,6 @@ def _compile(isa: host.Isa) -> Artifact:
     text = re.sub(r"(?m)^target .*", "", compiled.inspect_llvm()).replace(compiled.native_name, ENTRY)
     machine = codegen.machine(isa)
     module = llvm.parse(text, machine)
-    for symbol in (*module.functions, *module.global_variables):
-        if not symbol.is_declaration and symbol.name != ENTRY:
-            symbol.linkage = "internal"
+    llvm.internalise(module, [ENTRY])
     llvm.optimise(module, machine)
     return Artifact(machine.emit_object(module), {})
