@@ -104,8 +104,9 @@ def test_a_mistake_in_linked_code_is_shown():
     def hopeful(x):
         x[0] = broken(x[1])
 
-    with pytest.raises(KernelfoldError, match=r"(?s)cannot compile broken\.cu.*broken\.cu\(1\)"):
+    with pytest.raises(KernelfoldError, match=r"(?s)cannot compile broken\.cu.*broken\.cu\(1\)") as raised:
         Built(hopeful, [array("f4")], "sm_90")
+    assert "\0" not in str(raised.value)
 
 
 def test_a_function_that_nothing_defines_is_named():

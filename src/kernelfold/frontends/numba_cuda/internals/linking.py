@@ -50,6 +50,7 @@ def _compile_cpp(source: bytes, name: str, capability: tuple[int, int, str], lto
     try:
         return bytes(nvrtc.compile(source, name, capability, ltoir=lto)[0].code)
     except Exception as error:
-        raise KernelfoldError(f"NVRTC cannot compile {name}: {error}") from None
+        log = str(error).replace("\0", "").strip()
+        raise KernelfoldError(f"NVRTC cannot compile {name}: {log}") from None
     finally:
         core.driver_version = usual  # type: ignore[attr-defined]
