@@ -1,7 +1,9 @@
 """A GPU node with no network: a checkout that is not installed, and a toolkit that no variable names."""
 
 import csv
+import importlib.metadata
 import os
+import shutil
 import subprocess
 import sysconfig
 import venv
@@ -40,6 +42,20 @@ fill[1, 4](np.ones(4, np.float16), 3)
 """
 
 
+def lay_out_toolkit(toolkit):
+    for place in ("bin", "lib64", "nvvm/lib64"):
+        (toolkit / place).mkdir(parents=True)
+    links = {"include": "include", "nvvm/libdevice": "nvvm/libdevice"}
+    links |= {"nvvm/lib64/libnvvm.so.4": "lib/libnvvm.so.4"}
+    links |= {f"lib64/{path.name}": path for path in WHEELS.glob("lib/*")}
+    # A toolkit's NVRTC has its whole version in its name, by which pathfinder finds its builtins.
+    nvrtc = toolkit / f"lib64/libnvrtc.so.{importlib.metadata.version('nvidia-cuda-nvrtc')}"
+    links["lib64/libnvrtc.so.13"] = shutil.copy(WHEELS / "lib/libnvrtc.so.13", nvrtc)
+    for place, origin in links.items():
+        (toolkit / place).symlink_to(WHEELS / origin)
+    (toolkit / "bin/nvcc").touch(0o755)
+
+
 @pytest.fixture(scope="module")
 def node(tmp_path_factory, stand_in_environment):
     """Runs Python there. Its packages and its toolkit are links to this environment's."""
@@ -50,12 +66,7 @@ def node(tmp_path_factory, stand_in_environment):
         if not entry.name.startswith(ABSENT):
             (site / entry.name).symlink_to(entry)
     toolkit = folder / "cuda"
-    for place in ("bin", "nvvm/lib64"):
-        (toolkit / place).mkdir(parents=True)
-    links = {"lib64": "lib", "include": "include", "nvvm/libdevice": "nvvm/libdevice"}
-    for place, origin in (links | {"nvvm/lib64/libnvvm.so.4": "lib/libnvvm.so.4"}).items():
-        (toolkit / place).symlink_to(WHEELS / origin)
-    (toolkit / "bin/nvcc").touch(0o755)
+    lay_out_toolkit(toolkit)
     dropped = ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "KERNELFOLD_MACHINE")
     env = {name: value for name, value in stand_in_environment("nvidia").items() if name not in dropped}
     env |= {"PATH": f"{toolkit}/bin:{os.defpath}", "PYTHONPATH": str(ROOT / "tests")}
