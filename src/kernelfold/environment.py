@@ -157,6 +157,13 @@ def usable_cores() -> int:
         return cores
 
 
+def available_and_total_memory() -> tuple[int, int]:
+    """Return how many bytes the host can still give without swapping, and how many it has."""
+    with open("/proc/meminfo") as file:
+        sizes = {name: int(size) << 10 for name, size, *_ in map(str.split, file)}
+    return sizes["MemAvailable:"], sizes["MemTotal:"]
+
+
 def _sample_counts(env: Mapping[str, str]) -> dict[str, int]:
     try:
         return {name: int(n) for name, n in parse_json(env.get(variables.SAMPLE_COUNTS, "{}")).items()}

@@ -171,9 +171,9 @@ SHORT_OF_MEMORY = """
 import sys
 import numpy as np
 from numba import cuda
-from kernelfold.backends.cpu import memory
+from kernelfold import environment
 
-memory.available_and_total = lambda: (1 << 20, 1 << 20)
+environment.available_and_total_memory = lambda: (1 << 20, 1 << 20)
 
 @cuda.jit
 def mark(large, small, at):

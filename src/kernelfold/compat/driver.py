@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numba.cuda.cudadrv import driver as numba_driver
 
+from kernelfold import environment
 from kernelfold.backends.base import Device, Direction
-from kernelfold.backends.cpu.memory import available_and_total
 from kernelfold.compat import heap
 from kernelfold.compat.attributes import attribute
 from kernelfold.compiler import abi
@@ -114,7 +114,7 @@ class _Calls:
     def cuMemGetInfo(self) -> tuple[int, int]:
         if not _device().host_memory:
             raise UnsupportedError(f"kernelfold cannot tell how much memory {_device().name} has")
-        return available_and_total()
+        return environment.available_and_total_memory()
 
     def cuMemAlloc(self, size: int) -> Any:
         if _device().host_memory and size > 1 << 28 and size > self.cuMemGetInfo()[0]:

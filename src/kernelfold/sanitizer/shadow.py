@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kernelfold import environment
 from kernelfold.backends.base import Launch
 from kernelfold.backends.cpu import memory
 from kernelfold.backends.cpu.pool import Worker
@@ -103,7 +104,7 @@ class Shadow:
         """
         if sum(sizes) * CELL.itemsize <= self._cells.size:
             return sizes
-        room = max(self._cells.size, memory.available_and_total()[0] // 2) // CELL.itemsize
+        room = max(self._cells.size, environment.available_and_total_memory()[0] // 2) // CELL.itemsize
         counts = list(sizes)
         for served, number in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
             counts[number] = min(sizes[number], room // (len(sizes) - served))

@@ -35,13 +35,6 @@ class OutOfHostMemory(KernelfoldError, MemoryError):
     """The system gives no more."""
 
 
-def available_and_total() -> tuple[int, int]:
-    """Return how many bytes the host can still give without swapping, and how many it has."""
-    with open("/proc/meminfo") as file:
-        sizes = {name: int(size) << 10 for name, size, *_ in map(str.split, file)}
-    return sizes["MemAvailable:"], sizes["MemTotal:"]
-
-
 def reserve(size: int) -> int:
     """Return the address of zeroed memory that is never freed, and costs nothing until it is touched."""
     return _map(size, NO_RESERVE)
