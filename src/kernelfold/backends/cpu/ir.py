@@ -24,6 +24,7 @@ CASTS |= {"ptrtoint", "inttoptr"}
 ELEMENTWISE = ARITHMETIC | DIVISIONS | CASTS | {"fneg", "freeze", "icmp", "fcmp", "select", "gep"}
 
 ALLOCA_ALIGNMENT = 64
+CACHE_LINE = 64
 
 _numbers = itertools.count()
 
@@ -57,6 +58,10 @@ class Instruction(Value):
 
     def calls(self, *prefixes: str) -> bool:
         return self.op == "call" and self.detail.startswith(prefixes)
+
+    def incoming(self, block: "Block") -> Value:
+        """Return what this phi takes on the edge from the block."""
+        return self.operands[self.blocks.index(block)]
 
 
 def make(
@@ -268,6 +273,11 @@ def layout(type: str) -> tuple[int, int, list[int]]:
 
 def size_of(type: str) -> int:
     return layout(type)[0]
+
+
+def in_memory(type: str) -> str:
+    """Round an integer type up to whole bytes, since a vector packs odd sizes tighter than an array does."""
+    return f"i{8 * size_of(type)}" if type[0] == "i" else type
 
 
 def bits(type: str) -> int:

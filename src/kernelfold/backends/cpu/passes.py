@@ -15,7 +15,6 @@ PARAMETERS |= {name: Value("ptr", f"%{name}") for name in ("worker", "fiber", "f
 PARAMETERS |= {name: Value("i64", f"%{name}") for name in ("gid.x", "gid.y", "block")}
 
 _HINTS = ("llvm.lifetime.", "llvm.experimental.noalias.")
-_CACHE_LINE = 64
 
 
 def drop_hints(function: Function) -> None:
@@ -69,7 +68,7 @@ def place_shared_arrays(function: Function, module: str) -> tuple[int, int]:
     offset, places = 0, {}
     for array in sorted(used, key=lambda array: (not declared[array.text][0], array.text)):
         size, alignment = declared[array.text]
-        offset += -offset % max(alignment, _CACHE_LINE)
+        offset += -offset % max(alignment, ir.CACHE_LINE)
         start = Value("i64", str(SHARED_OFFSET + offset))
         places[array] = ir.make("gep", "ptr", PARAMETERS["worker"], start, detail=1)
         offset += size

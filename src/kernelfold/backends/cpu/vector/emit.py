@@ -156,7 +156,7 @@ class _Emitter:
         out, target = self._out, self._flow.target(block, successor)
         merges = target in self._divergence.merges
         for phi in successor.phis:
-            value, variable = phi.operands[phi.blocks.index(block)], self._phi_variables[phi]
+            value, variable = phi.incoming(block), self._phi_variables[phi]
             if self._shapes[phi] is None:
                 value = out.vector(value)
                 if merges:

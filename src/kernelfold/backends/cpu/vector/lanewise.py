@@ -105,14 +105,14 @@ def _loop(out: VectorBuilder, steps: list[Instruction], inputs: dict[Value, Valu
         values[step] = last = out.emit(step.type, ir.spell(step, operands, step.type))
     for at, (kind, buffer) in enumerate(zip(kinds, results, strict=True)):
         part = out.emit(kind, f"extractvalue {last}, {at}") if type[0] == "{" else last
-        out.write(_slot(out, buffer, kind, lane), out.cast("zext", part, _stored(kind)))
+        out.write(_slot(out, buffer, kind, lane), out.cast("zext", part, ir.in_memory(kind)))
 
     left = out.op("and", left, out.op("sub", left, 1))
     out.write(remaining, left)
     out.branch(out.op("icmp eq", left, 0), done, again)
     out.start(done)
     vectors = [
-        out.cast("trunc", out.read(out.wide(_stored(kind)), buffer), kind)
+        out.cast("trunc", out.read(out.wide(ir.in_memory(kind)), buffer), kind)
         for kind, buffer in zip(kinds, results, strict=True)
     ]
     if type[0] != "{":
@@ -125,7 +125,8 @@ def _loop(out: VectorBuilder, steps: list[Instruction], inputs: dict[Value, Valu
 
 def _in_lane(out: VectorBuilder, leaf: Value, given: Value, buffer: str | None, lane: Value) -> Value:
     if buffer:
-        return out.cast("trunc", out.read(_stored(leaf.type), _slot(out, buffer, leaf.type, lane)), leaf.type)
+        stored = out.read(ir.in_memory(leaf.type), _slot(out, buffer, leaf.type, lane))
+        return out.cast("trunc", stored, leaf.type)
     stride = out.shapes[leaf]
     if not stride:
         return given
@@ -135,17 +136,12 @@ def _in_lane(out: VectorBuilder, leaf: Value, given: Value, buffer: str | None, 
     return out.op("add", given, out.cast("trunc", offset, leaf.type))
 
 
-def _stored(type: str) -> str:
-    """A vector packs odd sizes of integer tighter than an array does."""
-    return f"i{8 * ir.size_of(type)}" if type[0] == "i" else type
-
-
 def _spill(out: VectorBuilder, vector: Value) -> str:
-    vector = out.cast("zext", vector, _stored(ir.members(vector.type)[0]))
+    vector = out.cast("zext", vector, ir.in_memory(ir.members(vector.type)[0]))
     buffer = out.variable(vector.type)
     out.write(buffer, vector)
     return buffer
 
 
 def _slot(out: VectorBuilder, buffer: str, type: str, lane: Value) -> str:
-    return out.emit("ptr", f"getelementptr {_stored(type)}, ptr {buffer}, {lane}").text
+    return out.emit("ptr", f"getelementptr {ir.in_memory(type)}, ptr {buffer}, {lane}").text

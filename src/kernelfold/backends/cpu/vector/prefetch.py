@@ -14,7 +14,6 @@ from kernelfold.backends.cpu.passes import PARAMETERS
 from kernelfold.backends.cpu.vector.builder import VectorBuilder
 from kernelfold.backends.cpu.vector.flow import Counter, as_counter
 
-_CACHE_LINE = 64
 #: These are LLVM's degrees of locality.
 _FIRST_CACHE, _SECOND_CACHE = "i32 3", "i32 2"
 
@@ -37,7 +36,7 @@ def prefetch(out: VectorBuilder, address: Value, start: Value, size: int) -> Non
         return counter and out.cast("sext", counter.step, "i64")
 
     def fetch(distance: Value, cache: str) -> None:
-        for offset in range(0, size, _CACHE_LINE):
+        for offset in range(0, size, ir.CACHE_LINE):
             ahead = out.offset(start, out.op("add", distance, offset))
             out.call("void", "llvm.prefetch", ahead, "i32 0", cache, "i32 1")
 

@@ -23,7 +23,6 @@ RETURNED = 0
 
 #: A value is computed again if that takes no more instructions than this.
 _MOST_RECOMPUTED = 32
-_CACHE_LINE = 64
 
 
 @dataclass
@@ -87,7 +86,7 @@ class Partition:
         for inst in self._home:
             self._estimate(inst)
         self._places = self._assign_places()
-        self.bytes_per_thread += -self.bytes_per_thread % max(_CACHE_LINE // shapes.lanes, 8)
+        self.bytes_per_thread += -self.bytes_per_thread % max(ir.CACHE_LINE // shapes.lanes, 8)
         for region in self.regions:
             self._extract(region)
 
@@ -110,7 +109,7 @@ class Partition:
     def _move_local_arrays(self, function: Function) -> None:
         lanes = self._shapes.lanes
         for alloca in [inst for inst in function if inst.op == "alloca"]:
-            offset = self._reserve(alloca.detail // lanes, max(_CACHE_LINE // lanes, 8))
+            offset = self._reserve(alloca.detail // lanes, max(ir.CACHE_LINE // lanes, 8))
             alloca.op, alloca.operands, alloca.detail = "gep", [FRAME, long(offset)], 1
 
     def _estimate(self, inst: Instruction) -> None:
@@ -142,7 +141,7 @@ class Partition:
         """Return the values that the region takes from their places."""
         own = (inst for block in region.blocks for inst in block.instructions if inst not in self._entering)
         used = [operand for inst in own for operand in inst.operands]
-        used += [_incoming(phi, block) for block, after in self._edges(region) for phi in after.phis]
+        used += [phi.incoming(block) for block, after in self._edges(region) for phi in after.phis]
         waiting = [value for value in used if self._is_foreign(value, region)]
         seen: dict[Value, None] = {}
         while waiting:
@@ -228,7 +227,7 @@ class Partition:
         for block, after in edges:
             way_out = Block()
             for phi in (phi for phi in after.phis if phi in self._places):
-                value = _incoming(phi, block)
+                value = phi.incoming(block)
                 is_in_place = self._places.get(value) == self._places[phi] and self._shapes[phi] != 0
                 if not is_in_place:
                     way_out.instructions += self._keep(here(value), phi)
@@ -259,7 +258,7 @@ class Partition:
         else:
             stride = self._in_vector[value]
             code += _address(place, value.type, is_for_each_lane=stride is None)
-            code.append(ir.make("load", _in_memory(value.type), code[-1], detail=1))
+            code.append(ir.make("load", ir.in_memory(value.type), code[-1], detail=1))
             if code[-1].type != value.type:
                 code.append(ir.make("trunc", value.type, code[-1]))
             if stride:
@@ -274,8 +273,8 @@ class Partition:
             return [_store(value, place)]
         code = _stepped(value, -stride) if stride else []
         value = code[-1] if code else value
-        if _in_memory(value.type) != value.type:
-            value = widened = ir.make("zext", _in_memory(value.type), value)
+        if ir.in_memory(value.type) != value.type:
+            value = widened = ir.make("zext", ir.in_memory(value.type), value)
             code.append(widened)
         address = _address(place, value.type, is_for_each_lane=stride is None)
         return [*code, *address, _store(value, address[-1])]
@@ -291,14 +290,6 @@ class Partition:
             address = _address(0, "i32", is_for_each_lane=True)
             code += [*address, _store(Value("i32", str(number)), address[-1])]
         return code
-
-
-def _incoming(phi: Instruction, block: Block) -> Value:
-    return phi.operands[phi.blocks.index(block)]
-
-
-def _in_memory(type: str) -> str:
-    return f"i{8 * ir.size_of(type)}" if type[0] == "i" else type
 
 
 def _store(value: Value, address: Value) -> Instruction:

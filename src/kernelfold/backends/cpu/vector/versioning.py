@@ -141,7 +141,7 @@ def _version_loop(function: Function, shapes: Shapes, header: Block) -> list[Blo
         for phi in (
             phi for after in dict.fromkeys(block.successors) if after not in blocks for phi in after.phis
         ):
-            value = phi.operands[phi.blocks.index(block)]
+            value = phi.incoming(block)
             phi.operands.append(values.get(value, value))
             phi.blocks.append(blocks[block])
     bridge = Block(instructions=[ir.branch(blocks[header])])
