@@ -30,7 +30,10 @@ def examine(kernel, signature, launch, arguments):
     unit, folding = policy.pipeline.unit, policy.folding(launch, arguments)
     assert unit.is_covered, f"no cache would keep {unit.name}"
     found = {"stock": stock_metrics(kernel, signature, "sm_90")}
-    with mock.patch.object(compiler, "define_edges", lambda module, is_native: module):
+    with (
+        mock.patch.object(compiler, "define_edges", lambda module, has_ptx: module),
+        mock.patch.object(compiler.remainder, "make_exact", lambda module: module),
+    ):
         found["with undefined edges"] = Built(kernel, signature, "sm_90", unit).metrics()
     for arch in ARCHITECTURES:
         # Only linked code and asynchronous copies make the front end's output depend on the target.

@@ -1,7 +1,15 @@
 """Giving the card's meaning to the operations that LLVM leaves undefined.
 
 LLVM may delete whatever depends on such an operation, and does once folding shows it the operands. Each is
-therefore rewritten to select the result that PTX defines, wherever its operands are at the edge.
+therefore rewritten to select the result that PTX defines, wherever its operands are at the edge:
+
+    %r = shl i64 %x, %n        =>        %low = trunc i64 %n to i32
+                                         %fits = icmp ult i32 %low, 64
+                                         %usual = shl i64 %x, (zext %low)
+                                         %r = select i1 %fits, i64 %usual, i64 0
+
+For NVIDIA, the edge's result is the PTX instruction itself, as inline assembly. LLVM drops that wherever it
+proves the operands in range. Elsewhere ptxas finds one instruction in both arms, and drops the select.
 """
 
 import re
@@ -16,19 +24,19 @@ _CONVERSION = re.compile(
     rf'^  %"([^"]*)" = (fpto[su]i) (float|double) ({_VALUE}) to (i\d+)(, !dbg !\d+)?$', re.MULTILINE
 )
 _NO_SIGNED_WRAP = re.compile(r'^(  %"[^"]*" = (?:add|sub|mul)) nsw ', re.MULTILINE)
-_IS_CONSTANT = 'declare i1 @"llvm.is.constant.i1"(i1)'
+
+#: Inline assembly's constraint for a register of each type.
+_REGISTERS = {"i16": "h", "i32": "r", "i64": "l", "float": "f", "double": "d"}
+_PTX_SHIFTS = {"shl": "shl.b", "lshr": "shr.u", "ashr": "shr.s"}
 
 
-def define_edges(module: str, is_native: bool) -> str:
-    """Rewrite a unit's module. If the target `is_native`, its own instructions give these results.
-
-    Only what the compiler can work out then needs the select, and other code stays as stock Numba's is.
-    """
+def define_edges(module: str, has_ptx: bool) -> str:
+    """Rewrite a unit's module, for NVIDIA's compiler if `has_ptx`."""
 
     def rewriter(rule: Callable[..., None]) -> Callable[[re.Match[str]], str]:
         def rewrite(found: re.Match[str]) -> str:
             name, *operands, location = found.groups("")
-            code = _Replacement(name, is_native)
+            code = _Replacement(name, has_ptx)
             rule(code, *operands)
             return "\n".join(f"  {line}{location}" for line in code.lines) or found[0]
 
@@ -36,15 +44,14 @@ def define_edges(module: str, is_native: bool) -> str:
 
     # Signed sums and products wrap on the card.
     module = _NO_SIGNED_WRAP.sub(r"\1 ", module)
-    module = _CONVERSION.sub(rewriter(_conversion), _BINARY.sub(rewriter(_binary), module))
-    return f"{module}\n{_IS_CONSTANT}\n" if "llvm.is.constant" in module else module
+    return _CONVERSION.sub(rewriter(_conversion), _BINARY.sub(rewriter(_binary), module))
 
 
 class _Replacement:
     """The instructions that take the place of one, whose name the last of them gets."""
 
-    def __init__(self, name: str, is_native: bool) -> None:
-        self._name, self._is_native = name, is_native
+    def __init__(self, name: str, has_ptx: bool) -> None:
+        self._name, self.has_ptx = name, has_ptx
         self.lines: list[str] = []
 
     def emit(self, text: str) -> str:
@@ -52,16 +59,17 @@ class _Replacement:
         self.lines.append(f"{value} = {text}")
         return value
 
-    def edge(self, test: str) -> str:
-        """Return whether the select has to step in."""
-        at_edge = self.emit(test)
-        if not self._is_native:
-            return at_edge
-        is_known = self.emit(f'call i1 @"llvm.is.constant.i1"(i1 {at_edge})')
-        return self.emit(f"select i1 {is_known}, i1 {at_edge}, i1 false")
-
-    def select(self, condition: str, kind: str, yes: object, no: str) -> str:
+    def select(self, condition: str, kind: str, yes: object, no: object) -> str:
         return self.emit(f"select i1 {condition}, {kind} {yes}, {kind} {no}")
+
+    def ptx(self, instruction: str, kind: str, *operands: tuple[str, str]) -> str:
+        """Each operand is a type and a value."""
+        places = ", ".join(f"${at}" for at in range(len(operands) + 1))
+        constraints = ",".join([f"={_REGISTERS[kind]}", *(_REGISTERS[each] for each, _ in operands)])
+        passed = ", ".join(map(" ".join, operands))
+        return self.emit(
+            f'call {kind} asm "{instruction} {places};", "{constraints}"({passed}) nounwind readnone'
+        )
 
     def finish(self, text: str) -> None:
         self.lines.append(f'%"{self._name}" = {text}')
@@ -80,11 +88,16 @@ def _shift(code: _Replacement, op: str, kind: str, value: str, amount: str) -> N
     """PTX reads the low 32 bits of the amount, unsigned. From the width on, every bit is shifted out."""
     width = int(kind[1:])
     low = code.emit(f"and {kind} {amount}, {2**32 - 1}") if width > 32 else amount
-    has_high_bits = code.edge(f"icmp ne {kind} {amount}, {low}")
-    amount = code.select(has_high_bits, kind, low, amount)
-    too_far = code.edge(f"icmp uge {kind} {low}, {width}")
-    shifted = f"{op} {kind} {value}, {code.select(too_far, kind, width - 1, amount)}"
-    code.finish(shifted if op == "ashr" else f"select i1 {too_far}, {kind} 0, {kind} {code.emit(shifted)}")
+    fits = code.emit(f"icmp ult {kind} {low}, {width}")
+    if code.has_ptx and kind in _REGISTERS:
+        cast = "trunc" if width > 32 else "zext" if width < 32 else "bitcast"
+        word = code.emit(f"{cast} {kind} {amount} to i32")
+        usual = code.emit(f"{op} {kind} {value}, {low}")
+        at_edge = code.ptx(f"{_PTX_SHIFTS[op]}{width}", kind, (kind, value), ("i32", word))
+        code.finish(f"select i1 {fits}, {kind} {usual}, {kind} {at_edge}")
+        return
+    shifted = f"{op} {kind} {value}, {code.select(fits, kind, low, width - 1)}"
+    code.finish(shifted if op == "ashr" else f"select i1 {fits}, {kind} {code.emit(shifted)}, {kind} 0")
 
 
 def _division(code: _Replacement, op: str, kind: str, dividend: str, divisor: str) -> None:
@@ -94,7 +107,7 @@ def _division(code: _Replacement, op: str, kind: str, dividend: str, divisor: st
         code.emit(f"icmp eq {kind} {dividend}, {least}"),
         code.emit(f"icmp eq {kind} {divisor}, -1"),
     )
-    overflows = code.edge(f"and i1 {is_least}, {is_minus_one}")
+    overflows = code.emit(f"and i1 {is_least}, {is_minus_one}")
     divided = f"{op} {kind} {code.select(overflows, kind, 0, dividend)}, {divisor}"
     code.finish(
         divided if op == "srem" else f"select i1 {overflows}, {kind} {least}, {kind} {code.emit(divided)}"
@@ -106,14 +119,23 @@ def _conversion(code: _Replacement, op: str, real: str, value: str, kind: str) -
 
     A NaN becomes the sign bit alone if either type has 64 bits, and otherwise 0.
     """
-    width = max(int(kind[1:]), 16)
+    width, is_signed = max(int(kind[1:]), 16), op == "fptosi"
     wide, sign_bit = f"i{width}", -(1 << width - 1)
-    least, beyond = (sign_bit, -sign_bit) if op == "fptosi" else (0, 1 << width)
+    least, beyond = (sign_bit, -sign_bit) if is_signed else (0, 1 << width)
     result = code.emit(f"{op} {real} {value} to {wide}")
-    for test, limit, saturated in (
-        ("olt", least, least),
-        ("oge", beyond, beyond - 1 if op == "fptosi" else -1),
-        ("uno", 0, sign_bit if width == 64 or real == "double" else 0),
-    ):
-        result = code.select(code.edge(f"fcmp {test} {real} {value}, {limit}.0"), wide, saturated, result)
+    if code.has_ptx:
+        tests = [
+            code.emit(f"fcmp {test} {real} {value}, {limit}.0")
+            for test, limit in (("oge", least), ("olt", beyond))
+        ]
+        instruction = f"cvt.rzi.{'s' if is_signed else 'u'}{width}.{'f32' if real == 'float' else 'f64'}"
+        at_edge = code.ptx(instruction, wide, (real, value))
+        result = code.select(code.emit(f"and i1 {tests[0]}, {tests[1]}"), wide, result, at_edge)
+    else:
+        for test, limit, saturated in (
+            ("olt", least, least),
+            ("oge", beyond, beyond - 1 if is_signed else -1),
+            ("uno", 0, sign_bit if width == 64 or real == "double" else 0),
+        ):
+            result = code.select(code.emit(f"fcmp {test} {real} {value}, {limit}.0"), wide, saturated, result)
     code.finish(f"{'bitcast' if wide == kind else 'trunc'} {wide} {result} to {kind}")

@@ -36,7 +36,7 @@ def normalise(module: str) -> str:
     The target, annotations and debug information go. NVVM's intrinsics and inline PTX become calls of
     functions that are only declared, and that the back end defines. Arithmetic gets the card's meaning.
     """
-    module = _NVIDIAS_OWN.sub("", define_edges(module, is_native=False)).replace('@"llvm.nvvm.', '@"nvvm.')
+    module = _NVIDIAS_OWN.sub("", define_edges(module, has_ptx=False)).replace('@"llvm.nvvm.', '@"nvvm.')
     module = _LONG_CLEARING.sub(_CLEARING, module)
     for kind, intrinsic, function in _MATH_INTRINSIC.findall(module):
         module = module.replace(f'@"{intrinsic}"', f'@"{MATH}{function}{"f" if kind == "float" else ""}"')

@@ -29,10 +29,14 @@ def toolkits() -> Iterator[ReportLine]:
 
 def _compiler(name: str, target: Target, remedy: str) -> Iterator[ReportLine]:
     try:
-        versions = compiler_for(target).tool_versions()
+        compiler = compiler_for(target)
+        versions = compiler.tool_versions()
+        from kernelfold.doctor import trial
+
+        trial.compile_with(compiler)
     except ImportError as error:
         yield ReportLine(name, f"not tried, for want of a package above: {error}")
-    except (KernelfoldError, OSError) as error:
+    except Exception as error:  # A broken installation raises all kinds.
         yield ReportLine(
             name, f"cannot compile for {target.arch}; only for {target.machine} GPUs\n{error}", remedy
         )

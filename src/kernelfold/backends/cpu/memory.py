@@ -13,7 +13,8 @@ from typing import Any
 
 from kernelfold.errors import KernelfoldError
 
-NO_RESERVE = 0x4000
+#: Some builds of Python's `mmap` lack these.
+NO_RESERVE, _MADV_HUGEPAGE = 0x4000, 14
 _ALIGNMENT = 256
 #: Small allocations share mappings of this size. As much again lies unused on either side of a mapping,
 #: since on a GPU a kernel that reads a little too far gets away with it.
@@ -92,7 +93,7 @@ class Heap:
         except IndexError:
             first = _map(max(size, _SLAB) + 2 * _SLAB) + _SLAB
         if size >= _HUGE:
-            _libc.madvise(first, size, mmap.MADV_HUGEPAGE)
+            _libc.madvise(first, size, _MADV_HUGEPAGE)
         self._spare[size] += reversed(range(first + size, first + _SLAB - size + 1, size))
         return first
 

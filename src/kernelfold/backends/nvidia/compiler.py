@@ -5,7 +5,7 @@ import re
 from typing import TYPE_CHECKING
 
 from kernelfold.backends.gpu.compiler import GpuCompiler
-from kernelfold.backends.nvidia import cubin, entry, gate_ptx, installation
+from kernelfold.backends.nvidia import cubin, entry, gate_ptx, installation, remainder
 from kernelfold.compiler import versions
 from kernelfold.compiler.arithmetic import define_edges
 from kernelfold.compiler.roles import Folding, LaunchClass, Target
@@ -61,8 +61,8 @@ class NvidiaCompiler(GpuCompiler):
         """Verify the IR, and lay it out with the code that it links."""
         from kernelfold.backends.nvidia import toolkit
 
-        toolkit.load()
-        modules = [define_edges(module, is_native=True) for module in unit.modules]
+        toolkit.require_supported()
+        modules = [remainder.make_exact(define_edges(module, has_ptx=True)) for module in unit.modules]
         options = self._nvvm_options(unit) + (toolkit.debug_options() if unit.options["debug"] else [])
         kernel = [entry.as_kernel(modules[0], unit, Folding(), "kernelfold_verified"), *modules[1:]]
         try:

@@ -21,12 +21,12 @@ _FOLDERS = ("nvvm/lib64", "nvvm/libdevice", "lib64", "lib")
 
 
 def toolkit() -> Path | None:
-    """Return the toolkit that the user named, else nvcc's or the system's, whichever first has a libNVVM."""
+    """Return the toolkit that the user named, else nvcc's or the system's, whichever first has libdevice."""
     if named := environment.toolkits().cuda:
         return Path(named)
     nvcc = shutil.which("nvcc")
     roots = [Path(nvcc).resolve().parents[1]] if nvcc else []
-    return next((root for root in (*roots, Path(SYSTEM_TOOLKIT)) if (root / "nvvm/lib64").is_dir()), None)
+    return next((root for root in (*roots, Path(SYSTEM_TOOLKIT)) if (root / "nvvm/libdevice").is_dir()), None)
 
 
 def name_the_toolkit() -> None:

@@ -23,8 +23,13 @@ class Input(NamedTuple):
     data: bytes
 
 
+#: numba-cuda needs nvJitLink 12.3 too. A new major release changes the libraries' interfaces.
+OLDEST_CUDA, NEWEST_MAJOR = (12, 3), 13
+
+#: Some releases take no other spelling of the data layout, which is Numba's.
 _EMPTY_KERNEL = """
-target datalayout = "e-i64:64-i128:128-v16:16-v32:32-n16:32:64"
+target datalayout = "e-p:64:64:64-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-i128:128:128-f32:32:32-\
+f64:64:64-v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:32:64"
 target triple = "nvptx64-nvidia-cuda"
 define void @empty() { ret void }
 !nvvm.annotations = !{!0}
@@ -44,6 +49,7 @@ def _found(what: str, find: Callable[[str], Any], name: str) -> Any:
 @functools.cache
 def load() -> dict[str, str]:
     """Load the libraries that every compilation needs, and give the path of each."""
+    installation.name_the_toolkit()
     _libdevice()
     return {
         what: _found(what, pathfinder.load_nvidia_dynamic_lib, name).abs_path
@@ -62,17 +68,52 @@ def device_runtime() -> Input:
     return Input(path.name, "LIBRARY", path.read_bytes())
 
 
+@functools.cache
+def require_supported() -> dict[str, tuple[int, ...]]:
+    """Return each library's release, or refuse those that are out of range or do not suit each other."""
+    paths = load()
+    releases = {"libNVVM": _nvvm_release(), "nvJitLink": _nvjitlink_release()}
+    for what, release in releases.items():
+        if not OLDEST_CUDA <= release < (NEWEST_MAJOR + 1,):
+            whose = f"CUDA {_dotted(release[:2])}'s" if release else "an older release's"
+            raise KernelfoldError(
+                f"kernelfold needs CUDA {_dotted(OLDEST_CUDA)} to {NEWEST_MAJOR}.x, but {paths[what]} is "
+                f"{whose}; install a release in that range"
+            )
+    compiler, linker = (release[:2] for release in releases.values())
+    if linker < compiler:
+        raise KernelfoldError(
+            f"nvJitLink {_dotted(linker)} ({paths['nvJitLink']}) cannot read the output of libNVVM "
+            f"{_dotted(compiler)} ({paths['libNVVM']}); install both from one release of CUDA"
+        )
+    return releases
+
+
+def _nvvm_release() -> tuple[int, ...]:
+    """libNVVM's own version is that of its interface. Its release stands only at the head of its output."""
+    if nvvm.ir_version() < (2, 0):
+        return ()
+    found = re.search(r"release [\d.]+, V(\d+)\.(\d+)\.(\d+)", _text(translate([_EMPTY_KERNEL], [])))
+    return tuple(map(int, found.groups())) if found else ()
+
+
+def _nvjitlink_release() -> tuple[int, ...]:
+    try:
+        return nvjitlink.version()
+    except RuntimeError:  # The function came with 12.3.
+        return ()
+
+
+def _dotted(release: tuple[int, ...]) -> str:
+    return ".".join(map(str, release))
+
+
 def try_out(arch: str) -> dict[str, str]:
-    """Compile an empty kernel, which fails if the libraries suit neither the card nor each other."""
+    """Compile an empty kernel, which fails if the libraries do not know the card, and name them."""
+    releases = require_supported()
     ptx = translate([_EMPTY_KERNEL], [f"-arch=compute_{arch}"])
     link([Input("empty", "PTX", ptx)], [f"-arch=sm_{arch}"])
-    # libNVVM's own version is that of its interface. Its release stands only at the head of its output.
-    release = re.search(r"release [\d.]+, V([\d.]+)", _text(ptx))
-    releases = {
-        "libNVVM": release[1] if release else "of unknown release",
-        "nvJitLink": ".".join(map(str, nvjitlink.version())),
-    }
-    return {what: f"{releases[what]} ({path})" for what, path in load().items()}
+    return {what: f"{_dotted(releases[what])} ({path})" for what, path in load().items()}
 
 
 @functools.cache
@@ -131,7 +172,8 @@ def link(inputs: list[Input], options: list[str]) -> tuple[bytes, str]:
     """Return a cubin, or PTX with -ptx, and what the assembler said of it."""
     load()
     # With a driver installed, nvJitLink keeps results on disk, and a cold compilation would not be cold.
-    options = [*options, "-no-cache"]
+    if nvjitlink.version() >= (12, 5):
+        options = [*options, "-no-cache"]
     try:
         linker = nvjitlink.create(len(options), options)
     except nvjitlink.nvJitLinkError as error:
