@@ -76,7 +76,7 @@ class Settings(NamedTuple):
     @property
     def measured(self) -> bool:
         """Whether anybody reads this run's kernel times, or those of the runs that it builds for."""
-        return bool(self.report or self.trace or self.building)
+        return bool(self.report or self.trace or self.building or self.watch)
 
 
 def read_settings(env: Mapping[str, str] = os.environ) -> Settings:

@@ -27,3 +27,7 @@ class KernelCrash(KernelfoldError):
 
 class Deadlock(KernelfoldError):
     """Threads of a kernel wait for others that will never come."""
+
+
+class LaunchRefused(KernelfoldError):
+    """A GPU's driver did not take a launch, and so none of its threads has run."""

@@ -27,6 +27,11 @@ class Launch(NamedTuple):
     stream: Any
     shared_bytes: int
 
+    @property
+    def stands_for(self) -> int:
+        """A subclass has the launch timed even where no others are, as a sample of this many."""
+        return 0
+
 
 class Recorder(Protocol):
     def __call__(
@@ -69,6 +74,10 @@ class Device(ABC):
     threads: int | None = None
     #: This hears of whatever makes a time doubtful.
     notify: Notify = staticmethod(print)
+    #: If not, recorders hear only of launches that have `stands_for`.
+    times_every_launch = True
+    #: Which of the host's GPUs it is.
+    ordinal = 0
 
     def driver_versions(self) -> dict[str, str]:
         return {}
@@ -109,6 +118,29 @@ class Device(ABC):
         A `later` of None stands for the host, and so for every stream.
         """
 
+    def may_order(self, lender: Any, stream: Any) -> bool:
+        """False if `stream` is capturing a graph and `lender` is not: neither can then wait for the other."""
+        return True
+
+    def is_capturing(self, stream: Any) -> bool:
+        """Whether the stream's work goes into a graph. Nothing may then be timed, replayed or waited for."""
+        return False
+
+    def beside_captures(self) -> contextlib.AbstractContextManager[object]:
+        """Let this thread allocate and wait inside, without spoiling a capture on another stream."""
+        return contextlib.nullcontext()
+
+    def collect(self) -> None:  # noqa: B027 - only a GPU's times come late
+        """Tell the recorders of the launches that have ended, without waiting for the others."""
+
+    def is_shared(self) -> bool:
+        """Whether several processes can use the device at once."""
+        return True
+
+    def has_siblings(self) -> bool:
+        """Whether the program could choose another device of this kind."""
+        return False
+
     @abstractmethod
     def load(self, binary: Binary, record: Recorder) -> Program: ...
 
@@ -127,7 +159,7 @@ class Device(ABC):
         return contextlib.nullcontext()
 
     def measuring(self) -> contextlib.AbstractContextManager[None]:
-        """Keep the host's delay out of the times of the launches made inside, at some cost to the host."""
+        """Time the launches made inside, without the host's delay. That has some cost to the host."""
         return contextlib.nullcontext()
 
     def time_queued(self, call: Callable[[], object], stream: Any) -> float:
@@ -139,6 +171,10 @@ class Device(ABC):
         call()
         self.synchronize()
         return time.perf_counter() - start
+
+    def most_cooperative_blocks(self, binary: Binary, threads: int, shared_bytes: int) -> int:
+        """Return the size of the largest cooperative grid that this binary can have."""
+        raise UnsupportedError(f"the driver of {self.name} does not tell a kernel's occupancy")
 
     def load_foreign(self, compile: Callable[[], ForeignKernel], record: Recorder) -> ForeignProgram:
         """Call `compile` with this device current. Only a device that `runs_foreign_kernels` can."""

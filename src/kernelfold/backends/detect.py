@@ -4,7 +4,6 @@ python -m kernelfold.backends.detect MACHINE      prints its `Finding` as JSON
 """
 
 import ctypes
-import functools
 import json
 import os
 import sys
@@ -31,6 +30,8 @@ class Finding(NamedTuple):
     versions: dict[str, str]
     #: This is why it cannot run kernels, on one line. Empty if it can.
     problem: str
+    #: Whether several processes can use it at once.
+    is_shared: bool = True
 
 
 class MachineChoice(NamedTuple):
@@ -39,18 +40,22 @@ class MachineChoice(NamedTuple):
     notices: list[str]
 
 
-def examine(machine: str) -> Finding:
-    """Open the device, load its compiler, and make a context on it."""
+def examine(machine: str, may_switch: bool = False) -> Finding:
+    """Open the device, load its compiler, and make a context on it.
+
+    If the program `may_switch` to another GPU, this one gets no context: that would take its memory for good.
+    """
     name, arch, versions = "", "", {}
     try:
         device = open_device(machine, Settings())
         name, arch, versions = device.name, device.compiler.target.arch, device.driver_versions()
         versions = versions | device.compiler.tool_versions()
-        device.synchronize()
+        if not (may_switch and device.has_siblings()):
+            device.synchronize()
     except Exception as error:  # The vendors' bindings raise all kinds for a broken installation.
         why = str(error) if isinstance(error, KernelfoldError) else f"{type(error).__name__}: {error}"
         return Finding(name, arch, versions, " ".join(why.split()))
-    return Finding(name, arch, versions, "")
+    return Finding(name, arch, versions, "", device.is_shared())
 
 
 def choose(examine: Callable[[str], Finding] = examine) -> MachineChoice:
@@ -66,12 +71,6 @@ def choose(examine: Callable[[str], Finding] = examine) -> MachineChoice:
         f"the {gpu} GPU cannot be used, so the machine is {chosen}: {why}" for gpu, why in problems.items()
     ]
     return MachineChoice(chosen, notices)
-
-
-@functools.cache
-def default_machine() -> str:
-    """Choose a machine for a caller that has nobody to tell why a GPU was passed over."""
-    return choose().machine
 
 
 def gpus_present() -> list[str]:

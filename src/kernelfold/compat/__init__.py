@@ -77,6 +77,7 @@ def take_over_numba() -> None:
 
     from kernelfold.compat import dispatcher, driver, passing, tensors
 
+    session.current().may_switch_gpu = True
     driver.install_on_first_use()
     passing.silence_advice()
     tensors.install()
@@ -85,7 +86,13 @@ def take_over_numba() -> None:
         reloader = sys.modules[name]._env_reloader
         reloader.update = functools.partial(_reload_settings, reloader.update)
     # Numba's would destroy the context, and with it the kernels that the runtime has loaded.
-    cuda.close = api.close = session.synchronize
+    cuda.close = api.close = _close
+
+
+def _close() -> None:
+    """A program may close one GPU in order to select another, and so this must not choose one."""
+    if "device" in vars(session.current()):
+        session.synchronize()
 
 
 def _reload_settings(usual: Callable[..., None], *arguments: Any, **keywords: Any) -> None:

@@ -229,8 +229,6 @@ def install_on_first_use() -> None:
             if not usual:
                 return installed
             if session.current().machine == "nvidia":
-                # Kernels run on the first GPU, and so arrays must be there.
-                numba_driver.driver.cuDeviceGetCount = lambda: 1
                 numba_driver.Driver.__getattr__ = usual["__getattr__"]
             else:
                 _install()

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from cuda import pathfinder
 from numba.cuda import dispatcher as stock
 from numba.cuda import types
@@ -18,10 +19,12 @@ from numba.cuda.core import sigutils
 from numba.cuda.cudadrv.driver import CUDA_CORE_GE_1_0, FuncAttr
 
 from kernelfold.compiler.abi import RESERVED_SHARED
+from kernelfold.compiler.roles import ANY_LAUNCH
 from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
 from kernelfold.frontends.numba_cuda.internals import dispatchers, signatures, targeting
 from kernelfold.runtime import session
 from kernelfold.runtime.kernel import Kernel
+from kernelfold.runtime.policy import GenericPolicy
 from kernelfold.tools import run_tool
 
 _RESOURCES = {
@@ -70,6 +73,18 @@ class Compiled:
         common, *functions = re.split(r"Function (?=\S+:)", done.stdout)
         mine = next(function for function in functions if function.startswith(f"{self._stock.entry_name}:"))
         return dict(re.findall(r"([A-Z]+(?:\[\d\])?):(\d+)", common + mine))
+
+    def max_cooperative_grid_blocks(self, blockdim: Any, dynsmemsize: int = 0) -> int:
+        """Such a grid must fit our generic code too, to which folded code falls back."""
+        most, state = self._stock.max_cooperative_grid_blocks(blockdim, dynsmemsize), session.current()
+        if state.machine != "nvidia" or not state.settings.mode.has_build:
+            return most
+        with state.lock:
+            signature = signatures.exactly(self.argument_types)
+            generic = GenericPolicy(self._frontend, signature, state.device.compiler, state).pipeline.generic(
+                ANY_LAUNCH
+            )
+        return min(most, state.device.most_cooperative_blocks(generic, int(np.prod(blockdim)), dynsmemsize))
 
     def __getattr__(self, name: str) -> Any:
         if name in ("_stock", "_usage") or name.startswith("__"):

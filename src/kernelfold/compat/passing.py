@@ -10,6 +10,7 @@ from numba.cuda import args as hints
 from numba.cuda.core import config
 from numba.cuda.core.errors import NumbaPerformanceWarning
 from numba.cuda.cudadrv import devicearray
+from numba.cuda.cudadrv.driver import MemoryPointer, OwnedPointer
 
 from kernelfold import environment
 from kernelfold.compat import driver
@@ -58,9 +59,9 @@ def extended(kernel: Any, value: Any, stream: Any, afterwards: list[Callable[[],
 
 def _convert(value: Any, place: tuple[Any, ...], stream: Any, afterwards: list[Callable[[], object]]) -> Any:
     if isinstance(value, devicearray.DeviceNDArrayBase) and not isinstance(value, np.ndarray):
-        view = vars(value)[_VIEW] if _VIEW in vars(value) else _view(value)
-        if getattr(value.stream, "keeps_order", False):
-            _lent(loans.Loan(view._view, False, int(value.stream)), stream, afterwards)
+        view, loan = vars(value).get(_VIEW) or _view(value)
+        if loan:
+            _lent(loan, place, stream, afterwards)
         return view
     if isinstance(value, tuple):
         members = [_convert(member, (*place, at), stream, afterwards) for at, member in enumerate(value)]
@@ -69,10 +70,7 @@ def _convert(value: Any, place: tuple[Any, ...], stream: Any, afterwards: list[C
     if isinstance(value, arrays.DeviceArray):
         return value
     if loans.is_offered(value):
-        loan = loans.borrow(value)
-        if watcher.current and loan.is_on_host:
-            watcher.current.mapped(loan.view, place)
-        return _lent(loan, stream, afterwards)
+        return _lent(loans.borrow(value), place, stream, afterwards)
     if not isinstance(value, np.ndarray | np.void):
         return value if hint is hints.InOut else _convert(value, place, stream, afterwards)
     host = np.asarray(value)
@@ -80,7 +78,7 @@ def _convert(value: Any, place: tuple[Any, ...], stream: Any, afterwards: list[C
         # Mapped or managed. Where kernels cannot reach the host's memory, it is copied like any host array.
         if not driver.installed or session.current().device.host_memory:
             if watcher.current:
-                watcher.current.mapped(host, place)
+                watcher.current.read_at_the_end(loans.Loan(host, is_on_host=True), watcher.label_of(place))
             return arrays.DeviceArray(host, value)
     elif hint is not hints.Out:
         message = "Host array used in CUDA kernel will incur copy overhead to/from device."
@@ -102,7 +100,11 @@ def _copy_back(array: arrays.DeviceArray, host: np.ndarray, place: watcher.Place
         array.copy_to_host(host, stream)
 
 
-def _lent(loan: loans.Loan, stream: Any, afterwards: list[Callable[[], object]]) -> arrays.DeviceArray:
+def _lent(
+    loan: loans.Loan, place: watcher.Place, stream: Any, afterwards: list[Callable[[], object]]
+) -> arrays.DeviceArray:
+    if watcher.current:
+        watcher.current.read_at_the_end(loan, watcher.label_of(place))
     if not config.CUDA_ARRAY_INTERFACE_SYNC:
         loan = loan._replace(stream=None)
     elif loan.stream and session.current().machine != "nvidia":
@@ -112,8 +114,22 @@ def _lent(loan: loans.Loan, stream: Any, afterwards: list[Callable[[], object]])
     return arrays.lent(loan, stream, afterwards)
 
 
-def _view(array: Any) -> arrays.DeviceArray:
+def _view(array: Any) -> tuple[arrays.DeviceArray, loans.Loan | None]:
+    """Return our array over one of Numba's, with a loan if the memory is another library's."""
     kind = arrays.DeviceRecord if isinstance(array, devicearray.DeviceRecord) else arrays.DeviceArray
-    memory = loans.view_at(array.device_ctypes_pointer.value or 0, array.shape, array.dtype, array.strides)
-    view = vars(array)[_VIEW] = kind(memory, array.gpu_data)
-    return view
+    address, data = array.device_ctypes_pointer.value or 0, array.gpu_data
+    memory = loans.view_at(address, array.shape, array.dtype, array.strides, data)
+    owner, loan = getattr(data, "owner", None), None
+    if isinstance(owner, loans.Loan):
+        loan = owner._replace(view=memory)
+    elif not isinstance(owner, MemoryPointer | OwnedPointer | None):
+        loan = loans.Loan(memory, is_on_host=False)
+    elif array.size and not driver.installed and _is_on_another_gpu(data):
+        session.current().device.require_reachable(address)
+    vars(array)[_VIEW] = found = kind(memory, data), loan
+    return found
+
+
+def _is_on_another_gpu(data: Any) -> bool:
+    """Numba knows where it allocated, which saves asking the driver."""
+    return data.context.device.id != session.current().device.ordinal

@@ -8,7 +8,6 @@ from typing import Any
 
 from numba import cuda
 from numba.cuda import api
-from numba.cuda.core import config
 
 from kernelfold.errors import LaunchError
 from kernelfold.runtime import loans, session
@@ -27,21 +26,20 @@ def as_cuda_array(obj: Any, sync: bool = True) -> Any:
     """Return a device array over the memory of any library's array, which kernels must be able to reach."""
     if not loans.is_offered(obj) or cuda.devicearray.is_cuda_ndarray(obj):
         return stock_as_cuda_array(obj, sync)
-    loan, device = loans.borrow(obj), session.current().device
-    if loan.is_on_host and not device.host_memory:
+    loan, state = loans.borrow(obj), session.current()
+    if loan.is_on_host and state.machine != "cpu":
         raise LaunchError(
-            f"this {type(obj).__name__} is in the host's memory, and kernels run on {device.name}; "
+            f"this {type(obj).__name__} is in the host's memory, and kernels run on {state.device.name}; "
             "move it there, or copy it with cuda.to_device"
         )
     view = loan.view
-    # The interface has no number for the default stream but that of the legacy one.
-    stream = None if loan.stream is None else loan.stream or 1
+    # As in Numba, the view's own stream is the one that the interface names: copies on any other wait.
+    stream = getattr(obj, "__cuda_array_interface__", {}).get("stream")
     described = view.__array_interface__ | {"typestr": f"|V{view.itemsize}", "stream": stream}
-    array = api.from_cuda_array_interface(described, owner=view, sync=sync)
-    lent = cuda.devicearray.DeviceNDArray(view.shape, view.strides, view.dtype, array.stream, array.gpu_data)
-    if array.stream:
-        array.stream.keeps_order = bool(sync and config.CUDA_ARRAY_INTERFACE_SYNC)
-    return lent
+    # Its slices have this owner too, which tells each launch whose stream to keep in order with.
+    owner = loan if sync else loan._replace(stream=None)
+    array = api.from_cuda_array_interface(described, owner=owner, sync=sync)
+    return cuda.devicearray.DeviceNDArray(view.shape, view.strides, view.dtype, array.stream, array.gpu_data)
 
 
 def _explain(usual: Callable[..., object], kind: type, error: BaseException, frames: Any) -> None:

@@ -42,7 +42,7 @@ def flows(unit: Unit) -> list[Flow]:
     module = _inlined(unit)
     kernel = module.get_function(unit.entry)
     # The first parameter is for the result.
-    parameters = [f"%{_quoted(argument.name)}" for argument in kernel.arguments][1:]
+    parameters = [_NAME.findall(str(argument))[-1] for argument in kernel.arguments][1:]
     arrays = [parameters[slot] for slot in abi.data_slots(unit.parameters)]
     others = [str(each) for each in module.functions if each != kernel and "_atomic_" not in each.name]
     hides_atomics = any(not link.is_shim for link in unit.links) or any(
@@ -55,10 +55,6 @@ def flows(unit: Unit) -> list[Flow]:
         )
         for name in arrays
     ]
-
-
-def _quoted(name: str) -> str:
-    return name if re.fullmatch(r"[-\w.$]+", name, re.ASCII) else f'"{name}"'
 
 
 def _inlined(unit: Unit) -> llvm.Module:

@@ -97,9 +97,9 @@ class ForeignKernel(Protocol):
         self,
         configuration: tuple[Dim3, Dim3, int, int],
         arguments: tuple[object, ...],
-        timed: Callable[..., None],
+        queue: Callable[[Callable[[], None]], None],
     ) -> None:
-        """`timed(call, *arguments)` gets only the driver's call, so that the Python is not kernel time."""
+        """`queue` gets only the driver's call, so that the Python is not kernel time."""
 
 
 class Compiler(ABC):

@@ -1,5 +1,6 @@
 """Nsight Compute: counters on NVIDIA."""
 
+import functools
 import re
 import shlex
 import sys
@@ -36,18 +37,28 @@ _HOW_TO_PERMIT = (
     "-p profiler needs no permission."
 )
 _NO_SUCH_METRIC = "ncu has no such metric for this GPU (see `ncu --query-metrics --query-metrics-mode all`)"
-_CLOCK_CONTROL, _BOOST_STATE = "--clock-control", "--pipeline-boost-state"
+_CLOCK_CONTROL, _BOOST_STATE, _CONFIG_FILE = "--clock-control", "--pipeline-boost-state", "--config-file-path"
+#: Left to itself, ncu locks the clocks and fixes the tensor cores' boost.
+_LEFT_ALONE = {_CLOCK_CONTROL: "none", _BOOST_STATE: "dynamic"}
 
 
-def _spells(option: str, name: str) -> bool:
-    """ncu takes any unambiguous start of an option's name."""
-    start = option.partition("=")[0]
-    return len(start) > len("--") and name.startswith(start)
+def _values(words: Sequence[str], name: str) -> list[str]:
+    """Return what follows this option, of whose name ncu takes any unambiguous start."""
+    spelt = (at for at, word in enumerate(words) if len(word) > len("--") and name.startswith(word))
+    return [[*words, ""][at + 1] for at in spelt]
 
 
-def _may_set(options: Sequence[str], name: str) -> bool:
-    """Whether they give this option, or name a file of options that could."""
-    return any(_spells(option, name) or option.startswith(("@", "--config-file-")) for option in options)
+def _with_files(options: Sequence[str]) -> list[str]:
+    """Return the words of these options, and of the response and configuration files that they name."""
+    words = [word for option in options for word in option.split("=", 1)]
+    for name in [*(word[1:] for word in words if word.startswith("@")), *_values(words, _CONFIG_FILE)]:
+        try:
+            words += re.findall(r"[^\s=]+", Path(name).read_text(errors="replace"))
+        except OSError as error:
+            raise UsageError(
+                f"{variables.NCU_OPTIONS}: cannot read {name}: {error.strerror}; give its whole path"
+            ) from None
+    return words
 
 
 class Ncu(Tool):
@@ -59,26 +70,21 @@ class Ncu(Tool):
             self._options = shlex.split(environment.ncu_options())
         except ValueError as error:
             raise UsageError(f"{variables.NCU_OPTIONS}: {error}") from error
-        #: How kernelfold has the clocks set. None where the user's options decide.
-        self._clock = None if _may_set(self._options, _CLOCK_CONTROL) else "base"
+        self._words = _with_files(self._options)
 
     def probe(self, env: Env) -> list[str]:
-        notices: list[str] = []
         while True:
             launch, said = self._try(env)
             if launch:
                 absent = (name for name in self.counters if launch.counters.get(name) is None)
                 self.reasons |= dict.fromkeys(absent, _NO_SUCH_METRIC)
-                return notices
+                return []
             if _NO_PERMISSION in said:
                 reason = f"the driver keeps GPU counters for administrators ({_NO_PERMISSION})"
                 raise Unusable(reason, _HOW_TO_PERMIT)
             refused = re.findall(r"metric (?:regex:\^)?([\w.]*\w)", said.replace("\\", ""))
             if unknown := [name for name in self._metrics()[1:] if name in refused]:
                 self.reasons |= dict.fromkeys(unknown, _NO_SUCH_METRIC)
-            elif self._clock == "base" and "clock" in said.lower():
-                self._clock = "none"
-                notices.append("ncu cannot lock this GPU's clocks (as under MIG), so counters will vary more")
             else:
                 raise Unusable(f"ncu could not profile a test kernel: {said}")
 
@@ -86,11 +92,8 @@ class Ncu(Tool):
         """Return the test kernel's launch, or else what went wrong."""
         with tempfile.TemporaryDirectory(prefix="kernelfold-") as scratch:
             folder = Path(scratch)
-            command = [
-                *self._command(folder, self._probe_options()),
-                sys.executable,
-                tool.own_program("probe"),
-            ]
+            # The user's filters would hide the test kernel, so it gets none of their options.
+            command = [*self._command(folder, []), sys.executable, tool.own_program("probe")]
             try:
                 done = run_tool(command, tool.own_environment("nvidia", env))
                 if not done.returncode:
@@ -100,33 +103,27 @@ class Ncu(Tool):
             said = [*formats.complaints(done.stdout + done.stderr), self.complaint(folder)]
             return None, " ".join(dict.fromkeys(filter(None, [last_words(done), *said])))
 
-    def _probe_options(self) -> list[str]:
-        """The user's filters would hide the test kernel, so it gets none of their options as they stand.
-
-        It leaves alone each setting of the card of which they have said anything.
-        """
-        options = []
-        if self._clock is None:
-            options += [_CLOCK_CONTROL, "none"]
-        if any(_spells(option, _BOOST_STATE) for option in self._options):
-            options += [_BOOST_STATE, "dynamic"]
-        return options
+    @functools.cached_property
+    def _leaving_the_card_alone(self) -> dict[str, str]:
+        """Older releases have no option for the boost, and leave that alone."""
+        has_boost = _BOOST_STATE in run_tool([self.path, "--help"]).stdout
+        return {name: value for name, value in _LEFT_ALONE.items() if has_boost or name != _BOOST_STATE}
 
     def _metrics(self) -> list[str]:
         return list(dict.fromkeys([_DURATION, *(name for name in self.counters if name not in self.reasons)]))
 
     def _command(self, folder: Path, options: list[str]) -> list[str]:
         # Releases differ in these defaults. ncu refuses an option that is given twice.
-        settings = {"--target-processes": "all", _CLOCK_CONTROL: self._clock, "--cache-control": "all"}
-        ours = []
+        settings = {"--target-processes": "all", "--cache-control": "all", **self._leaving_the_card_alone}
+        theirs, ours = self._words if options else [], []
         for name, value in settings.items():
-            if value and not any(_spells(option, name) for option in options):
+            if not _values(theirs, name):
                 ours += [name, value]
         files = ["--log-file", str(folder / "ncu.log"), "-f", "-o", str(folder / "run")]
         return [self.path, *ours, *options, *files, "--metrics", ",".join(self._metrics())]
 
     def warnings(self, launches: int) -> list[str]:
-        is_limited = "-c" in self._options or _may_set(self._options, "--launch-count")
+        is_limited = "-c" in self._words or _values(self._words, "--launch-count")
         if launches < _MANY_LAUNCHES or is_limited:
             return []
         return [
@@ -136,6 +133,13 @@ class Ncu(Tool):
 
     def wrap(self, command: list[str], env: Env, folder: Path) -> tuple[list[str], Env]:
         return [*self._command(folder, self._options), *command], env | {variables.SERIALIZED: "1"}
+
+    def undo(self) -> list[str]:
+        """ncu unlocks the clocks as it ends, but not if it is killed."""
+        asked = (value != free for name, free in _LEFT_ALONE.items() for value in _values(self._words, name))
+        # A configuration file's section may be for another program, and then ncu's own default locks them.
+        has_file = _values(self._words, _CONFIG_FILE)
+        return [self.path, _CLOCK_CONTROL, "reset"] if has_file or any(asked) else []
 
     def launches(self, folder: Path, report: ProgramReport) -> list[ProfiledLaunch]:
         saved = sorted(folder.glob("run.ncu-rep*"))

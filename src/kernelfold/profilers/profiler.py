@@ -59,6 +59,10 @@ class Profiler:
         """Return the command and whole environment of a run. `folder` is empty, and this run's own."""
         return list(command), dict(env)
 
+    def undo(self) -> list[str]:
+        """See `Tool.undo`."""
+        return []
+
     def collect(self, folder: Path, report: ProgramReport, env: Env) -> Profile:
         """Read the launches of a run that ended well. Raises KernelfoldError if launches are missing."""
         return Profile()
@@ -89,6 +93,9 @@ class _Timing(Profiler):
 
     def wrap(self, command: list[str], env: Env, folder: Path) -> tuple[list[str], Env]:
         return self._tool.wrap(list(command), dict(env), folder)
+
+    def undo(self) -> list[str]:
+        return self._tool.undo()
 
     def _launches(self, folder: Path, report: ProgramReport) -> list[rows.NamedLaunch]:
         named = rows.name_launches(self._tool.launches(folder, report), report)

@@ -42,6 +42,10 @@ class Tool:
     def wrap(self, command: list[str], env: Env, folder: Path) -> tuple[list[str], Env]:
         raise NotImplementedError
 
+    def undo(self) -> list[str]:
+        """Return a command that puts the card back as it was, if killing the tool could leave it changed."""
+        return []
+
     def launches(self, folder: Path, report: ProgramReport) -> list[ProfiledLaunch]:
         """Return at least one launch, in order, or else raise KernelfoldError."""
         raise NotImplementedError

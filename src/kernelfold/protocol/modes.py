@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from kernelfold.errors import UsageError
 from kernelfold.variables import MACHINES
 
 
@@ -23,17 +24,37 @@ class Mode(NamedTuple):
     machines: tuple[str, ...] = MACHINES
     #: It decides what to fold as the program runs, so that a run has no one kernel speedup or payback.
     adapts: bool = False
+    #: proteus-benchmarks has it too, so that its programs and its files' names may.
+    is_upstream: bool = True
 
 
 AOT = Mode("aot", "AOT", "aot", "AOT", rank=0, is_baseline=True)
-JIT = Mode("jit", "JIT", "proteus", "Proteus", rank=2, has_switches=True)
-NUMBA = Mode("numba", "Numba", "jitify", "Jitify", rank=1, has_build=False, machines=("cpu", "nvidia"))
-AUTO = Mode("auto", "Auto", "auto", "Auto", rank=3, has_switches=True, adapts=True)
+JIT = Mode("jit", "JIT", "proteus", "Proteus", rank=3, has_switches=True)
+NUMBA = Mode("numba", "Numba", "jitify", "Jitify", rank=2, has_build=False, machines=("cpu", "nvidia"))
+AUTO = Mode("auto", "Auto", "auto", "Auto", rank=4, has_switches=True, adapts=True, is_upstream=False)
+STOCK = Mode(
+    "stock",
+    "Stock Numba",
+    "stock",
+    "Stock Numba",
+    rank=1,
+    has_build=False,
+    machines=("nvidia",),
+    is_upstream=False,
+)
 
 #: The baseline comes first.
-MODES = {mode.name: mode for mode in (AOT, JIT, NUMBA, AUTO)}
+MODES = {mode.name: mode for mode in (AOT, JIT, NUMBA, AUTO, STOCK)}
 #: A user may call a mode by any of these names.
 SPELLINGS = MODES | {mode.upstream_name: mode for mode in MODES.values()}
+
+
+def require_stock_numba(machine: str) -> None:
+    if machine not in STOCK.machines:
+        raise UsageError(
+            f"stock mode is Numba as it is, which runs only on NVIDIA GPUs, and the machine is {machine}; "
+            "use aot mode for generic code here"
+        )
 
 
 #: A program runs in one of these ways: by itself, under a profiler, or with counters.

@@ -63,6 +63,8 @@ class Check(TypedDict):
     copy: NotRequired[str]
     #: Atomic operations decide the order of the elements, so that the value says nothing.
     is_free: NotRequired[bool]
+    #: The program gave no `rtol`. `read_report` settles it, and takes this key away.
+    is_default: NotRequired[bool]
 
 
 class SampleSet(TypedDict, total=False):
@@ -115,6 +117,8 @@ class ProgramReport:
         self.kernels: dict[str, KernelTotals] = {}
         self.specializations: list[Specialization] = []
         self.checks: dict[str, Check] = {}
+        #: The relative error that rounding may cause between two versions of its kernels.
+        self.rounding = 0.0
         #: Whether it is a script whose copies from the device were looked for.
         self.is_watched = False
         self.verified = False
@@ -145,6 +149,7 @@ class ProgramReport:
         times = ("kernel_time", "jit_time", "build_time", "background_time", "folded_time")
         for name in (*times, "launches", "launch_digest"):
             setattr(self, name, _sum(getattr(self, name), getattr(other, name)))
+        self.rounding = max(self.rounding, other.rounding)
         self.specializations += other.specializations
         self.pairs += other.pairs
         self.wrong += other.wrong
@@ -203,6 +208,9 @@ def _total(reports: Iterable[ProgramReport]) -> ProgramReport | None:
         # Workers take their jobs, and finish them, in any order.
         checks.sort(key=lambda check: (isinstance(check["value"], str), check["value"]))
         total.checks |= {f"{name} in a worker #{count}": check for count, check in enumerate(checks, 1)}
+    for check in total.checks.values():
+        if check.pop("is_default", False):
+            check["rtol"] = max(check["rtol"], total.rounding)
     if any(is_unfinished.values()):
         total.notes.append(
             "a child process was killed while it worked, so that some launches are not counted"

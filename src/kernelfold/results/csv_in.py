@@ -30,8 +30,8 @@ from kernelfold.results.sheet import SheetFile
 from kernelfold.text import warn
 from kernelfold.variables import MACHINES, SWITCH_COLUMNS
 
-#: Only a file with no column Suffix needs the one in its name, and all of `auto` mode's have the column.
-_MODES_IN_NAMES = [spelling for spelling, mode in SPELLINGS.items() if not mode.adapts]
+#: Only a file with no column Suffix needs the one in its name, and the files of our own modes all have it.
+_MODES_IN_NAMES = [spelling for spelling, mode in SPELLINGS.items() if mode.is_upstream]
 _FILE_NAME = re.compile(
     rf"(?P<machine>{'|'.join(MACHINES)})-.*?(?:-(?:{'|'.join(_MODES_IN_NAMES)})-(?P<suffix>.*))?"
     r"-(?P<kind>results|caching|samples|pairs)(?P<ending>|-direct|-profiler|-profiler-metrics)\.csv",

@@ -223,7 +223,7 @@ def lent(loan: Loan, stream: Any, afterwards: list[Callable[[], object]]) -> Dev
         device.require_reachable(array._address)
     if not loan.view.flags.writeable:
         array._argument_type += ("readonly",)
-    if loan.stream is not None:
+    if loan.stream is not None and device.may_order(loan.stream, stream):
         device.order(loan.stream, stream)
         following = None if loan.is_next_stream_unknown else loan.stream
         afterwards.append(functools.partial(device.order, stream, following))

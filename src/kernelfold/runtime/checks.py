@@ -19,8 +19,11 @@ def verifying() -> bool:
     return _checking().settings.verify
 
 
-def check(name: str, value: Any, rtol: float = 1e-9, atol: float = 0.0) -> None:
-    """Print and report a cheap summary of the output. Timed runs must agree on it with the verified run."""
+def check(name: str, value: Any, rtol: float | None = None, atol: float = 0.0) -> None:
+    """Print and report a cheap summary of the output. Timed runs must agree on it with the verified run.
+
+    `rtol` is 1e-9 by default. On a GPU, a real number gets that of the narrowest type that kernels write.
+    """
     if not isinstance(value, str):
         value = int(value) if isinstance(value, int | np.integer) else float(value)
     checks = _checking().report.checks
@@ -28,7 +31,9 @@ def check(name: str, value: Any, rtol: float = 1e-9, atol: float = 0.0) -> None:
     while key in checks:
         count += 1
         key = f"{name} #{count}"
-    checks[key] = {"value": value, "rtol": float(rtol), "atol": float(atol)}
+    checks[key] = {"value": value, "rtol": 1e-9 if rtol is None else float(rtol), "atol": float(atol)}
+    if rtol is None and isinstance(value, float):
+        checks[key]["is_default"] = True
     print(f"{name} = {value}")
 
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kernelfold.errors import LaunchError
+
 #: This is the address of an array's lowest byte, and the one after its highest.
 Extent = tuple[int, int]
 
@@ -33,11 +35,21 @@ def is_hinted(value: Any) -> bool:
 
 
 def borrow(value: Any) -> Loan:
+    # PyTorch's interface says nothing of these, which it applies only when it reads the memory.
+    for kind, resolve in (("is_conj", "resolve_conj"), ("is_neg", "resolve_neg")):
+        if _is_tensor(value) and getattr(value, kind, bool)():
+            raise LaunchError(
+                f"a kernel cannot use a tensor for which {kind}() is true; pass its {resolve}()"
+            )
     if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
         return _by_cuda_array_interface(value, interface)
     if hasattr(value, "__dlpack__"):
         return _by_dlpack(value)
     return Loan(np.asarray(value), is_on_host=True)
+
+
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def _by_cuda_array_interface(value: Any, interface: dict[str, Any]) -> Loan:
@@ -47,10 +59,9 @@ def _by_cuda_array_interface(value: Any, interface: dict[str, Any]) -> Loan:
     if not isinstance(dtype, np.dtype):
         dtype = _dtype("bfloat16" if str(dtype).endswith("bfloat16") else interface["typestr"])
     view = view_at(interface["data"][0], tuple(interface["shape"]), dtype, interface.get("strides"), value)
-    torch = sys.modules.get("torch")
-    if torch and isinstance(value, torch.Tensor):
+    if _is_tensor(value):
         # PyTorch's interface names no stream.
-        return Loan(view, False, torch.cuda.current_stream(value.device).cuda_stream)
+        return Loan(view, False, sys.modules["torch"].cuda.current_stream(value.device).cuda_stream)
     return Loan(view, False, interface.get("stream"))
 
 

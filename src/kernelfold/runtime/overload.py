@@ -1,5 +1,6 @@
 """A kernel with its argument types known: from a launch's arguments to a loaded program and its input."""
 
+import functools
 import time
 from collections.abc import Callable
 from typing import Any
@@ -8,10 +9,12 @@ from kernelfold.backends.base import Launch, Program, Recorder
 from kernelfold.compiler.pipeline import Binary
 from kernelfold.compiler.roles import Signature
 from kernelfold.compiler.store import Artifact
+from kernelfold.errors import KernelfoldError, LaunchRefused
 from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
+from kernelfold.runtime import rounding
 from kernelfold.runtime.binder import Arguments, disjoint
 from kernelfold.runtime.code_cache import CodeCache, Entry
-from kernelfold.runtime.policy import Policy, StockPolicy, Version, policy_for
+from kernelfold.runtime.policy import FoldingPolicy, ForeignPolicy, Policy, Version, policy_for
 from kernelfold.runtime.report import BinaryStats
 from kernelfold.runtime.session import Session
 
@@ -23,11 +26,12 @@ class Overload:
         self.frontend, self.signature, self._state = frontend, signature, state
         self.policy = policy or policy_for(frontend, signature, state)
         self.code = CodeCache()
+        rounding.note_kernel(self.policy, signature, state)
         self._binder = self.policy.binder
         self._watched = self.policy.watched_slots
         self._pack_watched = self._binder.packer_of(self._watched)
         #: Stock Numba takes the arguments themselves, where our programs take their packed slots.
-        self._passes_objects = isinstance(self.policy, StockPolicy)
+        self._passes_objects = isinstance(self.policy, ForeignPolicy)
         #: Whether what `bind` gives keeps no array alive, and stays right for the very same arguments.
         self.can_repeat = not self._passes_objects and all(
             kind in ("scalar", "array") for kind, *_ in signature
@@ -57,7 +61,9 @@ class Overload:
 
     def _load(self, version: Version, arguments: Arguments) -> Callable[[Launch, Any], None]:
         folded = self.policy.describe(version, arguments)
-        if not isinstance(self.policy, StockPolicy):
+        if version.is_specialized and isinstance(self.policy, FoldingPolicy):
+            return self._load_folded(version, arguments, folded)
+        if not isinstance(self.policy, ForeignPolicy):
             return self.load(self.policy.build(version, arguments), folded)
         stats = BinaryStats(self.frontend.spec.name, folded, self._state.report)
         start = time.perf_counter()
@@ -66,6 +72,36 @@ class Overload:
         stats.jit_time = time.perf_counter() - start
         self._enrol(stats, program.code)
         return program
+
+    def _load_folded(self, version: Version, arguments: Arguments, folded: dict[str, str]) -> Program:
+        """Folding must not stop a program that generic code would run."""
+        state, name = self._state, self.frontend.spec.name
+
+        @functools.cache
+        def generic() -> Program:
+            with state.lock:
+                return self.load(self.policy.build(Version(version.launch_class), ()), {})
+
+        try:
+            program = self.load(self.policy.build(version, arguments), folded)
+        except KernelfoldError as error:
+            if state.settings.measured:
+                raise
+            fallback = generic()
+            state.report.note(f"{name} runs generic code, as folding it failed: {error}")
+            return fallback
+        if state.device.host_memory:
+            return program
+
+        def launch(launch: Launch, packed: bytes) -> None:
+            try:
+                program(launch, packed)
+            except LaunchRefused as error:
+                # Folded code may need more registers. If generic code is refused too, that error stands.
+                generic()(launch, packed)
+                state.report.note(f"{name} runs generic code where folded code is refused: {error}")
+
+        return launch
 
     def load(
         self,

@@ -20,7 +20,7 @@ from kernelfold.compiler.roles import (
 from kernelfold.compiler.unit import Unit
 from kernelfold.files import digest
 from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
-from kernelfold.protocol.modes import AOT, AUTO, JIT, NUMBA, Mode
+from kernelfold.protocol.modes import AOT, AUTO, JIT, NUMBA, STOCK, Mode, require_stock_numba
 from kernelfold.runtime import checks
 from kernelfold.runtime.binder import Arguments, Binder, disjoint
 from kernelfold.runtime.session import Session
@@ -205,14 +205,29 @@ class SourcePolicy(Policy):
         return binary._replace(seconds=time.perf_counter() - start)
 
 
-class StockPolicy(SourcePolicy):
+class ForeignPolicy(SourcePolicy):
     """`numba` mode on a device that stock Numba can drive. There Numba compiles and loads in one step."""
+
+    #: Whether `cache=True` has its effect.
+    _may_cache = False
 
     def load(self, version: Version, arguments: Arguments, record: Recorder) -> ForeignProgram:
         closed = self.folded_values(version, arguments)
         return self._state.device.load_foreign(
-            lambda: self._frontend.compile_stock(self._signature, closed), record
+            lambda: self._frontend.compile_stock(self._signature, closed, self._may_cache), record
         )
+
+
+class StockPolicy(ForeignPolicy):
+    """`stock` mode: Numba as it is, with nothing folded."""
+
+    _may_cache = True
+
+    def _start(self) -> tuple[Parameter, ...]:
+        require_stock_numba(self._compiler.target.machine)
+        parameters = super()._start()
+        self._closed = []
+        return parameters
 
 
 #: `auto` mode starts from generic code. Its overload adds the folded versions.
@@ -221,11 +236,12 @@ _POLICIES: dict[Mode, type[Policy]] = {
     JIT: FoldingPolicy,
     NUMBA: SourcePolicy,
     AUTO: GenericPolicy,
+    STOCK: StockPolicy,
 }
 
 
 def policy_for(frontend: NumbaFrontend, signature: Signature, state: Session) -> Policy:
     chosen = _POLICIES[state.settings.mode]
     if chosen is SourcePolicy and state.device.runs_foreign_kernels:
-        chosen = StockPolicy
+        chosen = ForeignPolicy
     return chosen(frontend, signature, state.device.compiler, state)

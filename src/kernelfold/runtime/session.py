@@ -51,6 +51,8 @@ class Session:
         self.has_flushed = False
         #: Whether the program has used `kf.check`, `kf.verifying` or `kf.verify`.
         self.checks_itself = False
+        #: Whether the program may call `cuda.select_device`, so that only its first launch tells its GPU.
+        self.may_switch_gpu = False
         self._has_said_unfinished = False
         #: No GPU's driver can be used on both sides of a fork.
         self._has_parents_device = False
@@ -59,7 +61,7 @@ class Session:
     def machine(self) -> str:
         if self.settings.machine:
             return self.settings.machine
-        machine, notices = detect.choose()
+        machine, notices = detect.choose(functools.partial(detect.examine, may_switch=self.may_switch_gpu))
         for notice in notices:
             self.report.note(notice)
             # Child processes need not find that out, and say it, again.

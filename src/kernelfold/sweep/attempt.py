@@ -107,7 +107,10 @@ class Attempts:
         if not benchmark.is_python:
             patterns.append(proteus.STATISTICS)
         with builder.working_folder(build, self.cache) as folder:
-            outcome = self.launcher.run(command, env, folder.path, benchmark.timeout, patterns, folder.links)
+            undo = profiler.undo() if profiler else []
+            outcome = self.launcher.run(
+                command, env, folder.path, benchmark.timeout, patterns, folder.links, undo
+            )
 
         if asks and proteus.refused_the_request(outcome):
             self._not_to_ask.add(benchmark.name)

@@ -102,8 +102,13 @@ class Launcher:
         timeout: float,
         patterns: Sequence[str] = (),
         links: Mapping[str, str] | None = None,
+        undo: Sequence[str] = (),
     ) -> Outcome:
-        """`patterns` are sought in the whole output. The symbolic `links` last as long as the run."""
+        """`patterns` are sought in the whole output. The symbolic `links` last as long as the run.
+
+        A program with an `undo` command is asked to stop before it is killed. Unless it exits with 0, that
+        command runs after it.
+        """
         request = {
             "argv": list(argv),
             "env": {**env, "PWD": str(cwd)},
@@ -111,6 +116,7 @@ class Launcher:
             "timeout": float(timeout),
             "patterns": list(patterns),
             "links": dict(links or {}),
+            "undo": list(undo),
         }
         requests, replies = self._process.stdin, self._process.stdout
         assert requests and replies

@@ -25,6 +25,7 @@ _SCAN_BYTES = 4 * 1024 * 1024
 _OVERLAP = 64 * 1024
 _MOST_MATCHES = 100_000
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2)
+_SECONDS_TO_STOP, _SECONDS_TO_UNDO = 3.0, 15.0
 _PR_SET_CHILD_SUBREAPER = 36
 #: Linux counts a core's time in hundredths of a second.
 _SECONDS_TO_TELL_LOAD = 0.1
@@ -103,6 +104,27 @@ def _kill_descendants(group: int) -> None:
         time.sleep(0.001)
 
 
+def _await(pid: int, seconds: float) -> None:
+    """Wait that long at most for a child to end, whatever signals come, and leave it unreaped."""
+    give_up = time.monotonic() + seconds
+    while time.monotonic() < give_up and not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        time.sleep(0.01)
+
+
+def _ask_to_stop(pid: int) -> None:
+    with contextlib.suppress(OSError):
+        os.killpg(pid, signal.SIGINT)
+    _await(pid, _SECONDS_TO_STOP)
+
+
+def _undo(argv: list[str], env: dict[str, str]) -> None:
+    # Standard input and output are the driver's pipes.
+    quiet = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in (0, 1)]
+    pid = os.posix_spawn(argv[0], argv, env, file_actions=quiet, setpgroup=0)
+    _await(pid, _SECONDS_TO_UNDO)
+    _kill_descendants(pid)
+
+
 def _seconds_of_others() -> float:
     """Return how long our cores have worked, or been taken by a hypervisor, for anything but our programs."""
     cores = {f"cpu{number}" for number in os.sched_getaffinity(0)}
@@ -156,7 +178,11 @@ def _run(request: dict[str, Any], wakeup: int, cleanup: contextlib.ExitStack) ->
                 returncode = ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
         seconds = time.perf_counter() - start
     finally:
+        if request["undo"] and returncode is None:
+            _ask_to_stop(pid)
         _kill_descendants(pid)
+        if request["undo"] and returncode != 0:
+            _undo(request["undo"], env)
     load = None
     if seconds >= _SECONDS_TO_TELL_LOAD:
         load = (_seconds_of_others() - others) / seconds / len(os.sched_getaffinity(0))

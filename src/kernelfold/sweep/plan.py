@@ -1,14 +1,14 @@
 """From a configuration and a request to comparisons, counted before they are expanded."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from kernelfold.errors import UsageError
 from kernelfold.protocol.baselines import closest_baselines, settings_agree
-from kernelfold.protocol.modes import AOT, MODES
+from kernelfold.protocol.modes import AOT, MODES, STOCK, require_stock_numba
 from kernelfold.sweep import grid
 from kernelfold.sweep.config.model import Benchmark, Config, EnvAxes
 from kernelfold.sweep.config.presets import Runconfig
@@ -33,6 +33,8 @@ class Request:
     overrides: EnvAxes = field(default_factory=dict)
     runconfig: Runconfig | None = None
     baseline: bool = True
+    #: Where stock Numba runs, a direct comparison with the baseline has it too.
+    beside_stock: bool = False
     #: CC and PROTEUS_PATH, for programs that have a recipe.
     build_env: dict[str, str] = field(default_factory=dict)
     #: This is part i, counted from 1, of n.
@@ -148,6 +150,10 @@ class Plan:
 
     def _part(self, benchmark: Benchmark) -> BenchmarkPlan:
         listed = self._listed()
+        if any(mode == STOCK.name for mode, _ in listed):
+            require_stock_numba(self.machine)
+        elif self._adds_stock(benchmark, listed):
+            listed[STOCK.name, "direct"] = None
         if self.request.baseline and benchmark.invocation(self.machine, AOT.name):
             presets = (self.request.runconfig or {}).get(AOT.name, {})
             for _, profmode in list(listed):
@@ -162,6 +168,14 @@ class Plan:
         own = {key: [axis for axis in all_axes if axis not in shared] for key, all_axes in axes.items()}
         inputs = {how: benchmark.choose_inputs(self.machine, self.request.inputs, how) for _, how in keys}
         return BenchmarkPlan(benchmark, inputs, shared, own)
+
+    def _adds_stock(self, benchmark: Benchmark, listed: Iterable[tuple[str, str]]) -> bool:
+        return (
+            self.request.beside_stock
+            and self.machine in STOCK.machines
+            and benchmark.is_python
+            and any(mode != AOT.name and profmode == "direct" for mode, profmode in listed)
+        )
 
     def _listed(self) -> dict[tuple[str, str], grid.Axis | None]:
         """Return each mode and profiling mode asked for, with the runconfig's settings if there is one."""

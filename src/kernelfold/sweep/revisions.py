@@ -31,10 +31,7 @@ def check_out(name: str, toml: Path, tree: Path, notify: Notify) -> Revision:
     root = Path(_git(toml.parent, where, "rev-parse", "--show-toplevel"))
     unknown = f"{root} has no revision {name!r}"
     commit = _git(root, unknown, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
-    # A shared clone reads the repository's objects, where a work tree would be registered in it.
-    failed = f"cannot check out the revision {name!r}"
-    _git(root, failed, "clone", "--quiet", "--shared", "--no-checkout", "--", str(root), str(tree))
-    _git(tree, failed, "checkout", "--quiet", "--detach", commit)
+    _write_tree(root, commit, tree, f"cannot check out the revision {name!r}")
 
     own_toml = tree / toml.relative_to(root)
     if not among_benchmarks(own_toml).exists() and toml.is_file():
@@ -47,6 +44,26 @@ def check_out(name: str, toml: Path, tree: Path, notify: Notify) -> Revision:
         raise UsageError(f"the revision {name!r} does not build: {error}".replace(f"{tree}/", "")) from None
     _require_own_files(name, config, root, tree)
     return Revision(name, tree, config, _search_path(root, tree))
+
+
+def _write_tree(root: Path, commit: str, tree: Path, problem: str) -> None:
+    """Make a repository that borrows the user's objects, where a work tree would be registered in theirs.
+
+    Theirs writes the files, since only it can fetch what a partial clone lacks. `git archive` would leave
+    out those marked export-ignore.
+    """
+    hashes = _git(root, problem, "rev-parse", "--show-object-format")
+    _git(root, problem, "init", "--quiet", f"--object-format={hashes}", "--", str(tree))
+    objects, shallow = (
+        root / _git(root, problem, "rev-parse", "--git-path", name) for name in ("objects", "shallow")
+    )
+    (tree / ".git/objects/info/alternates").write_bytes(os.fsencode(objects) + b"\n")
+    if shallow.exists():
+        shutil.copy(shallow, tree / ".git")
+    _git(tree, problem, "update-ref", "--no-deref", "HEAD", commit)
+    whole = ["-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false"]
+    read = [*whole, f"--work-tree={tree}", "read-tree", "--reset", "-u", "--no-recurse-submodules", commit]
+    _git(root, problem, *read, index=tree / ".git/index")
 
 
 def _require_own_files(name: str, config: Config, root: Path, tree: Path) -> None:
@@ -68,10 +85,12 @@ def _search_path(root: Path, tree: Path) -> environment.Env:
     return with_package_path({"PYTHONPATH": os.pathsep.join([*paths, *inherited])})
 
 
-def _git(folder: Path, problem: str, *arguments: str) -> str:
+def _git(folder: Path, problem: str, *arguments: str, index: Path | None = None) -> str:
     # In a hook, such variables as GIT_DIR would send these commands to the user's own repository.
     places = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
     env = {name: value for name, value in environment.current().items() if name not in places}
+    if index:
+        env["GIT_INDEX_FILE"] = str(index)
     try:
         done = run_tool(["git", "-C", folder, *arguments], env)
     except KernelfoldError as error:

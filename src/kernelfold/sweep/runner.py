@@ -80,6 +80,10 @@ class Runner:
     def device(self) -> str:
         return self._finding.device
 
+    @property
+    def can_share_device(self) -> bool:
+        return self._finding.is_shared
+
     @cached_property
     def place(self) -> dict[str, str]:
         """Return the part of a record's provenance that all runs of a comparison must share."""

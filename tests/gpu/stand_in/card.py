@@ -23,6 +23,11 @@ INVALID_HANDLE, NOT_FOUND, NOT_READY, ILLEGAL_ADDRESS, OUT_OF_RESOURCES, UNKNOWN
     701,
     999,
 )
+#: Of stream capture.
+UNSUPPORTED_IN_CAPTURE, INVALIDATED, ISOLATION, IMPLICIT, CAPTURED_EVENT = 900, 901, 905, 906, 907
+GLOBAL, THREAD_LOCAL, RELAXED = range(3)
+#: Flags of an event. The second is HIP's alone.
+_NO_TIMING, _NO_SYSTEM_FENCE = 2, 0x2000_0000
 
 #: Every kernel takes this long, by the events' clock. It is no measurement of anything.
 KERNEL_MS = 0.25
@@ -66,6 +71,18 @@ class Recorded(NamedTuple):
     launches: int
     clock: float
     stream: int
+    #: The capture that took this recording, which then never happens.
+    capture: object = None
+
+
+class Capture:
+    def __init__(self, mode):
+        self.mode, self.thread = mode, threading.current_thread()
+        self.launches, self.is_valid = [], True
+
+    def forbid(self, status, why):
+        self.is_valid = False
+        raise Refused(status, why)
 
 
 class Card:
@@ -92,6 +109,11 @@ class Card:
         #: (stream, the stream on which the event was recorded)
         self.stream_waits = []
         self.threads = collections.defaultdict(list)
+        #: By stream, and each thread's mode.
+        self.captures, self.capture_modes = {}, collections.defaultdict(lambda: GLOBAL)
+        self.non_blocking, self.event_flags = set(), {}
+        #: The destination of each copy to the device, with its size.
+        self.device_writes = []
 
     def dispatcher(self):
         def dispatch(name, arguments):
@@ -129,6 +151,7 @@ class Card:
         handle = next(self._handles)
         self.objects[handle] = [kind, self.current, value]
         put(out, handle)
+        return handle
 
     def find(self, kind, handle):
         found = self.objects.get(handle)
@@ -137,9 +160,42 @@ class Card:
         return found
 
     def check_stream(self, stream):
+        for other, capture in self.captures.items():
+            if stream in (0, 1) and other not in self.non_blocking:
+                capture.forbid(IMPLICIT, "the legacy stream would wait for one that is capturing")
         return self.current if stream in (0, 1, 2) else self.find("stream", stream)
 
+    def unsafe(self):
+        """cuda.h forbids such a call to a thread that could have meant it to be captured."""
+        thread = threading.current_thread()
+        mode = self.capture_modes[thread]
+        for capture in self.captures.values() if mode != RELAXED else ():
+            is_own = capture.thread is thread and capture.mode != RELAXED
+            if is_own or mode == capture.mode == GLOBAL:
+                capture.forbid(UNSUPPORTED_IN_CAPTURE, "a stream is capturing")
+
+    def begin_capture(self, stream, mode):
+        require(stream not in (0, 1), UNSUPPORTED_IN_CAPTURE, "the legacy stream cannot capture")
+        self.check_stream(stream)
+        self.captures[stream] = Capture(mode)
+
+    def end_capture(self, stream):
+        """Return its launches."""
+        capture = self.captures[stream]
+        self.captures = {each: other for each, other in self.captures.items() if other is not capture}
+        require(capture.is_valid, INVALIDATED, "an earlier call spoilt the capture")
+        return capture.launches
+
+    def is_capturing(self, stream, out):
+        is_implicit = stream in (0, 1) and self.captures.keys() - self.non_blocking
+        require(not is_implicit, IMPLICIT, "the legacy stream would wait for one that is capturing")
+        put(out, stream in self.captures, ctypes.c_int)
+
+    def new_event(self, out, flags):
+        self.event_flags[self.create("event", None, out)] = i32(flags)
+
     def allocate(self, size):
+        self.unsafe()
         require(size > 0, INVALID_VALUE, "an allocation of no bytes")
         used = sum(len(memory) for memory, _ in self.allocations.values())
         require(used + size <= self.capacity and size < 1 << 32, OUT_OF_MEMORY, f"no room for {size} bytes")
@@ -148,8 +204,9 @@ class Card:
         return address
 
     def free(self, address):
+        self.unsafe()
         require(self.allocations.pop(address, None), INVALID_VALUE, f"{address:#x} is not allocated")
-        self.wait()
+        self.finish()
 
     def owner(self, address):
         return self.allocations.get(address >> 32 << 32)
@@ -168,6 +225,7 @@ class Card:
         self.check_stream(stream)
         data = bytes(self.memory(source, size)) if from_device else ctypes.string_at(source, size)
         if to_device:
+            self.device_writes.append((destination, size))
             self.memory(destination, size)[:] = data
         else:
             ctypes.memmove(destination, data, size)
@@ -220,7 +278,14 @@ class Card:
             [int.from_bytes(value, "little") if len(value) == 8 else -1 for value in arguments]
         )
         launched = Launched(kernel, grid, block, shared, stream, arguments, cooperative)
-        if kernel.name == "kernelfold_gate":
+        if stream in self.captures:
+            self.captures[stream].launches.append(launched)
+        else:
+            self.run(launched)
+
+    def run(self, launched):
+        stream = launched.stream
+        if launched.kernel.name == "kernelfold_gate":
             self.gates.append(launched)
             self.gate_effect(launched)
             return
@@ -263,26 +328,50 @@ class Card:
             )
             require(found[1] == self.current, ILLEGAL_ADDRESS, f"{pointer:#x} is on another device")
 
-    def wait(self, stream=0):
-        self.check_stream(stream)
+    def wait(self, stream=None):
+        """For one stream, or for the whole device."""
+        for other, capture in self.captures.items():
+            if stream in (None, other):
+                capture.forbid(UNSUPPORTED_IN_CAPTURE, "a capturing stream cannot be waited for")
+        self.unsafe()
+        self.check_stream(stream or 0)
+        self.finish(stream or 0)
+
+    def finish(self, stream=0):
         if self.is_held(stream):
             self.expire_gate()
         self._finished = len(self.launches)
 
     def record(self, event, stream):
         self.check_stream(stream)
-        self.find("event", event)[2] = Recorded(len(self.launches), self._clock, stream)
+        self.find("event", event)[2] = Recorded(
+            len(self.launches), self._clock, stream, self.captures.get(stream)
+        )
 
     def queue_wait(self, stream, event):
         self.check_stream(stream)
-        self.stream_waits.append((stream, self.find("event", event)[2].stream))
+        recorded = self.find("event", event)[2]
+        require(
+            not self.event_flags[event] & _NO_SYSTEM_FENCE, INVALID_VALUE, "this event is only for timing"
+        )
+        if stream in self.captures and not recorded.capture:
+            self.captures[stream].forbid(ISOLATION, "a capturing stream would wait for work outside")
+        if recorded.capture:
+            self.captures[stream] = recorded.capture
+        self.stream_waits.append((stream, recorded.stream))
 
     def query(self, event):
+        self.unsafe()
         recorded = self.find("event", event)[2]
+        if recorded and recorded.capture:
+            recorded.capture.forbid(CAPTURED_EVENT, "the event was last recorded in a capturing stream")
         return NOT_READY if recorded and recorded.launches > self._finished else 0
 
     def elapsed(self, out, start, end):
         first, last = (self.find("event", event)[2] for event in (start, end))
         require(None not in (first, last), INVALID_HANDLE, "an event was never recorded")
-        require(max(first, last).launches <= self._finished, NOT_READY, "an event has not happened")
+        require(not (first.capture or last.capture), CAPTURED_EVENT, "an event was captured")
+        flags = self.event_flags[start] | self.event_flags[end]
+        require(not flags & _NO_TIMING, INVALID_HANDLE, "an event without timing")
+        require(max(first.launches, last.launches) <= self._finished, NOT_READY, "an event has not happened")
         put(out, last.clock - first.clock, ctypes.c_float)

@@ -1,8 +1,10 @@
 """The functions of libcuda.so.1 that kernelfold and stock Numba call, with the numbers of cuda.h."""
 
 import ctypes
+import fcntl
 import math
 import os
+import threading
 from ctypes import c_int
 
 from gpu.stand_in import binaries
@@ -35,9 +37,23 @@ class _LaunchConfig(ctypes.Structure):
     ]
 
 
+def resident_blocks(kernel, threads, dynamic_shared):
+    """By the rules of cuda_occupancy.h for sm_90, apart from kernelfold's own model."""
+    warps, registers_of_warp = math.ceil(threads / 32), 256 * math.ceil(32 * kernel.registers / 256)
+    shared = 1024 + 128 * math.ceil((kernel.shared + dynamic_shared) / 128)
+    return min(32, 64 // warps, 4 * (16384 // registers_of_warp) // warps, (228 << 10) // shared)
+
+
 class Cuda(Card):
     PREFIX = "cu"
     stack_limit = 1024
+    #: With a file to lock, the cards are in exclusive-process mode.
+    exclusive = None
+
+    def __init__(self, arch):
+        super().__init__(arch)
+        #: The devices on which this process has made a context, each with its lock.
+        self.contexts = {}
 
     def cuInit(self, flags):
         # The driver reads the variable here, and never again.
@@ -69,10 +85,21 @@ class Cuda(Card):
     def cuDeviceGetAttribute(self, out, attribute, device):
         major, minor = divmod(int(self.arch[3:]), 10)
         known = {16: MULTIPROCESSORS, 38: CACHE, 75: major, 76: minor, 95: 1, 97: MOST_SHARED}
+        known |= {20: 3 if self.exclusive else 0, 115: 0}
         put(out, known[i32(attribute)], c_int)
 
     def cuDevicePrimaryCtxRetain(self, out, device):
+        if i32(device) not in self.contexts:
+            self.contexts[i32(device)] = self.exclusive and self._lock(i32(device))
         put(out, _CONTEXT + i32(device))
+
+    def _lock(self, device):
+        lock = os.open(f"{self.exclusive}{device}", os.O_CREAT)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            require(False, 46, "another process has the device")
+        return lock
 
     def cuDevicePrimaryCtxRelease(self, device):
         pass
@@ -122,6 +149,7 @@ class Cuda(Card):
         self.free(address)
 
     def cuMemHostAlloc(self, out, size, flags):
+        self.unsafe()
         require(i32(flags) & 2, INVALID_VALUE, "the memory is not mapped for the device")
         self.allocate_mapped(out, size)
 
@@ -132,7 +160,7 @@ class Cuda(Card):
         self.cuMemcpyHtoDAsync(destination, source, size, 0)
 
     def cuMemcpyDtoH(self, destination, source, size):
-        self.wait()
+        self.wait(0)
         self.cuMemcpyDtoHAsync(destination, source, size, 0)
 
     def cuMemcpyHtoDAsync(self, destination, source, size, stream):
@@ -158,6 +186,9 @@ class Cuda(Card):
 
     def cuModuleLoadData(self, out, image):
         self.create("module", self._read(image), out)
+
+    def cuModuleUnload(self, module):
+        del self.objects[module]
 
     def cuModuleGetFunction(self, out, module, name):
         self.create("function", self.kernel(self.find("module", module)[2], name), out)
@@ -197,14 +228,15 @@ class Cuda(Card):
         kernel.attributes[attribute] = value
 
     def cuOccupancyMaxActiveBlocksPerMultiprocessor(self, out, function, threads, shared):
-        put(out, 2048 // i32(threads), c_int)
+        put(out, resident_blocks(self.find("function", function)[2], i32(threads), shared), c_int)
 
     def _launch(self, function, sizes, shared, stream, pointers, cooperative):
         kernel = self.find("function", function)[2]
         blocks, threads = math.prod(map(i32, sizes[:3])), math.prod(map(i32, sizes[3:]))
-        require(kernel.registers * threads <= 1 << 16, OUT_OF_RESOURCES, "the block needs too many registers")
-        require(not cooperative or blocks * threads <= 2048 * MULTIPROCESSORS, 720, "the grid does not fit")
-        if kernel.stack > self.stack_limit:
+        require(resident_blocks(kernel, threads, 0), OUT_OF_RESOURCES, "the block needs too many registers")
+        most_blocks = MULTIPROCESSORS * resident_blocks(kernel, threads, i32(shared))
+        require(not cooperative or blocks <= most_blocks, 720, "the grid does not fit")
+        if kernel.stack > self.stack_limit and stream not in self.captures:
             # The driver waits for the device to grow the stack, between the launch's events.
             self.cuCtxSetLimit(0, kernel.stack)
         most = kernel.attributes.get(MAX_DYNAMIC_SHARED, USUAL_SHARED - kernel.shared)
@@ -223,8 +255,29 @@ class Cuda(Card):
         self._launch(function, config.sizes[:], config.shared, config.stream, pointers, cooperative)
 
     def cuStreamCreate(self, out, flags):
-        require(i32(flags) == 0, INVALID_VALUE, "the default stream would not wait for this one")
-        self.create("stream", None, out)
+        stream = self.create("stream", None, out)
+        if i32(flags) & 1:
+            self.non_blocking.add(stream)
+
+    def cuStreamBeginCapture(self, stream, mode):
+        self.begin_capture(stream, i32(mode))
+
+    def cuStreamEndCapture(self, stream, out):
+        self.create("graph", self.end_capture(stream), out)
+
+    def cuStreamIsCapturing(self, stream, out):
+        self.is_capturing(stream, out)
+
+    def cuThreadExchangeStreamCaptureMode(self, address):
+        mode, thread = c_int.from_address(address), threading.current_thread()
+        mode.value, self.capture_modes[thread] = self.capture_modes[thread], mode.value
+
+    def cuGraphInstantiateWithFlags(self, out, graph, flags):
+        self.create("graph", self.find("graph", graph)[2], out)
+
+    def cuGraphLaunch(self, graph, stream):
+        for launched in self.find("graph", graph)[2]:
+            self.run(launched._replace(stream=stream))
 
     def cuStreamGetCtx(self, stream, out):
         self.check_stream(stream)
@@ -242,8 +295,10 @@ class Cuda(Card):
         self.queue_wait(stream, event)
 
     def cuEventCreate(self, out, flags):
-        require(not i32(flags) & 2, INVALID_VALUE, "an event without timing")
-        self.create("event", None, out)
+        self.new_event(out, flags)
+
+    def cuEventDestroy(self, event):
+        del self.objects[event]
 
     def cuEventRecord(self, event, stream):
         self.record(event, stream)

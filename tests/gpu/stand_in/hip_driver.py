@@ -114,8 +114,10 @@ class Hip(Card):
         self.queue_wait(stream, event)
 
     def hipEventCreateWithFlags(self, out, flags):
-        require(not i32(flags) & 2, INVALID_VALUE, "an event without timing")
-        self.create("event", None, out)
+        self.new_event(out, flags)
+
+    def hipStreamIsCapturing(self, stream, out):
+        self.is_capturing(stream, out)
 
     def hipEventRecord(self, event, stream):
         self.record(event, stream)

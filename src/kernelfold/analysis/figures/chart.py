@@ -33,7 +33,7 @@ LEADING = 1.25
 _USUAL_COLOURS = {
     "AOT": GREY, "JIT": PALETTE[0], "Proteus": PALETTE[0], "JIT+cache": PALETTE[1],
     "Proteus+cache": PALETTE[1], "Numba": PALETTE[2], "Jitify": PALETTE[2],
-    "Auto": PALETTE[3], "Auto+cache": PALETTE[4],
+    "Auto": PALETTE[3], "Auto+cache": PALETTE[4], "Stock Numba": PALETTE[5],
 }  # fmt: skip
 
 

@@ -54,9 +54,9 @@ class HipDriver(Driver):
     def __init__(self) -> None:
         try:
             _call(hip.hipInit, 0)
-            _call(hip.hipGetDeviceCount)
-            self._device: int = _call(hip.hipGetDevice)
-            properties = _call(hip.hipGetDeviceProperties, self._device)
+            self.count = _call(hip.hipGetDeviceCount)
+            self.ordinal = _call(hip.hipGetDevice)
+            properties = _call(hip.hipGetDeviceProperties, self.ordinal)
         except (DriverError, RuntimeError, OSError) as error:
             raise KernelfoldError(
                 f"there is no AMD GPU to run on: {error}. It takes ROCm 6.1 or later; check rocminfo, "
@@ -76,13 +76,13 @@ class HipDriver(Driver):
 
     def __enter__(self) -> None:
         before = _call(hip.hipGetDevice)
-        if before != self._device:
-            _call(hip.hipSetDevice, self._device)
+        if before != self.ordinal:
+            _call(hip.hipSetDevice, self.ordinal)
         self._thread.devices.append(before)
 
     def __exit__(self, *error: object) -> None:
         before = self._thread.devices.pop()
-        if before != self._device:
+        if before != self.ordinal:
             _call(hip.hipSetDevice, before)
 
     def allocate(self, size: int) -> int:
@@ -110,8 +110,8 @@ class HipDriver(Driver):
             raise _error(hip.hipPointerGetAttributes, status)
         if attributes.type == hip.hipMemoryType.hipMemoryTypeUnregistered:
             return "HIP does not know this address"
-        if attributes.type == hip.hipMemoryType.hipMemoryTypeDevice and attributes.device != self._device:
-            where = f"it is on GPU {attributes.device}, and this is GPU {self._device}"
+        if attributes.type == hip.hipMemoryType.hipMemoryTypeDevice and attributes.device != self.ordinal:
+            where = f"it is on GPU {attributes.device}, and this is GPU {self.ordinal}"
             return f"{where}; choose one with HIP_VISIBLE_DEVICES"
         return None
 
@@ -149,15 +149,22 @@ class HipDriver(Driver):
     def destroy_stream(self, stream: int) -> None:
         _call(hip.hipStreamDestroy, stream)
 
+    def is_capturing(self, stream: int) -> bool:
+        return (
+            _call(hip.hipStreamIsCapturing, stream) != hip.hipStreamCaptureStatus.hipStreamCaptureStatusNone
+        )
+
     def wait_for_stream(self, stream: int) -> None:
         _call(hip.hipStreamSynchronize, stream)
 
     def wait(self) -> None:
         _call(hip.hipDeviceSynchronize)
 
-    def new_event(self) -> Any:
-        # By default each event writes the caches back, which would be timed, and slow the next kernel.
-        return _call(hip.hipEventCreateWithFlags, _DISABLE_SYSTEM_FENCE)
+    def new_event(self, is_timed: bool) -> Any:
+        # The fence writes the caches back. Ordering needs that, but it would add to the kernels' times.
+        return _call(
+            hip.hipEventCreateWithFlags, _DISABLE_SYSTEM_FENCE if is_timed else hip.hipEventDisableTiming
+        )
 
     def record(self, event: Any, stream: int) -> None:
         _call(hip.hipEventRecord, event, stream)

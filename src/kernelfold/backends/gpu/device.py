@@ -1,31 +1,25 @@
-"""A GPU of either vendor: memory, streams and launches, over that vendor's `Driver`."""
+"""A GPU of either vendor: memory and streams, over that vendor's `Driver`."""
 
 import contextlib
-import ctypes
 import functools
 import gc
-import struct
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from kernelfold.backends.base import Device, Direction, Launch, Memory, Program, Recorder
-from kernelfold.backends.gpu import ir
+from kernelfold.backends.base import Device, Direction, Memory, Program, Recorder
 from kernelfold.backends.gpu.compiler import GpuCompiler
-from kernelfold.backends.gpu.driver import DeviceFunction, Driver, DriverError, OutOfMemoryError
+from kernelfold.backends.gpu.driver import Driver, DriverError, OutOfMemoryError
 from kernelfold.backends.gpu.gate import StreamGate
+from kernelfold.backends.gpu.launches import LoadedKernel
+from kernelfold.backends.gpu.streams import canonical, stream_handle
 from kernelfold.backends.gpu.timer import Timer
-from kernelfold.compiler import abi
 from kernelfold.compiler.pipeline import Binary
 from kernelfold.compiler.store import Artifact, Store
-from kernelfold.compiler.unit import Unit
 from kernelfold.environment import Settings
-from kernelfold.errors import KernelfoldError, LaunchError
+from kernelfold.errors import LaunchError
 from kernelfold.files import digest
-
-#: In `__cuda_array_interface__` and in both drivers, the default stream goes by this number too.
-_LEGACY_STREAM = 1
 
 
 class DeviceAllocation:
@@ -47,24 +41,6 @@ class GpuStream:
         self._device.wait_for_stream(self.handle)
 
 
-def stream_handle(stream: Any) -> int:
-    """Return the handle of a stream of ours, Numba's, CuPy's or PyTorch's. A handle stays as it is."""
-    if type(stream) is int:
-        return stream
-    if hasattr(stream, "__cuda_stream__"):
-        return int(stream.__cuda_stream__()[1])
-    for name in ("cuda_stream", "ptr", "handle"):
-        if hasattr(stream, name):
-            return int(getattr(stream, name) or 0)
-    if stream is None:
-        return 0
-    raise LaunchError(f"{stream!r} is not a stream; pass 0, or make one with kf.stream()")
-
-
-def _canonical(stream: int) -> int:
-    return 0 if stream == _LEGACY_STREAM else stream
-
-
 class GpuDevice(Device):
     compiler: GpuCompiler
 
@@ -72,7 +48,8 @@ class GpuDevice(Device):
         self.name, self.compiler, self.driver = driver.name, compiler, driver
         self._builds = Store(settings.build_dir, settings.store_limit)
         self.gate = StreamGate(driver, self._gate_image, lambda text: self.notify(text), settings.may_hold)
-        self.timer = Timer(driver, self.gate, with_starts=settings.trace, holding=settings.measured)
+        self.timer = Timer(driver, self.gate, with_starts=settings.trace)
+        self.ordinal, self.times_every_launch = driver.ordinal, settings.measured
         self._ordering = threading.Lock()
         #: Errors of finalisers, which have nobody to raise them to.
         self._unraised: list[DriverError] = []
@@ -130,23 +107,45 @@ class GpuDevice(Device):
                 self.timer.collect(everything=False)
 
     def require_reachable(self, address: int) -> None:
-        with self.driver:
-            why = self.driver.unreachable(address)
-        if why:
+        if why := self.driver.unreachable(address):
             raise LaunchError(f"kernels on {self.name} cannot use the array at {address:#x}: {why}")
 
     def order(self, earlier: Any, later: Any) -> None:
-        first = _canonical(stream_handle(earlier))
+        first = canonical(earlier)
         if later is None:
             self.wait_for_stream(first)
-        elif first != (second := _canonical(stream_handle(later))):
+        elif first != (second := canonical(later)):
             with self._ordering, self.driver:
                 self.driver.record(self._ordering_event, first)
                 self.driver.queue_wait(second, self._ordering_event)
 
     @functools.cached_property
     def _ordering_event(self) -> Any:
-        return self.driver.new_event()
+        return self.driver.new_event(is_timed=False)
+
+    def may_order(self, lender: Any, stream: Any) -> bool:
+        if stream is None or canonical(lender) == canonical(stream):
+            return True
+        return not self.is_capturing(stream) or self.is_capturing(lender)
+
+    def is_capturing(self, stream: Any) -> bool:
+        if not (handle := canonical(stream)):
+            return False
+        with self.driver:
+            return self.driver.is_capturing(handle)
+
+    def beside_captures(self) -> contextlib.AbstractContextManager[object]:
+        return self.driver.beside_captures()
+
+    def collect(self) -> None:
+        with self.driver:
+            self.timer.collect(everything=False)
+
+    def is_shared(self) -> bool:
+        return not self.driver.is_exclusive
+
+    def has_siblings(self) -> bool:
+        return self.driver.count > 1
 
     def wait_for_stream(self, handle: int) -> None:
         self.gate.open()
@@ -174,11 +173,11 @@ class GpuDevice(Device):
 
     @contextlib.contextmanager
     def measuring(self) -> Iterator[None]:
-        usual, self.timer.holding = self.timer.holding, True
+        usual, self.times_every_launch = self.times_every_launch, True
         try:
             yield
         finally:
-            self.timer.holding = usual
+            self.times_every_launch = usual
 
     def time_queued(self, call: Callable[[], object], stream: Any) -> float:
         return self.timer.time_queued(call, stream_handle(stream))
@@ -187,63 +186,4 @@ class GpuDevice(Device):
         self.gate.open()
         with self.driver:
             function = self.driver.load(binary.code.data, binary.symbol, binary.unit.options)
-            return _LoadedKernel(self, binary.unit, function, record)
-
-
-class SharedMemory:
-    """A function's allowance of dynamic shared memory, which grows as its launches need."""
-
-    def __init__(self, driver: Driver, function: DeviceFunction, name: str) -> None:
-        self._driver, self._function, self._name = driver, function, name
-        self._allowed = 0
-
-    def require(self, size: int) -> None:
-        if size <= self._allowed:
-            return
-        static, most = self._function.static_shared, self._driver.most_shared
-        if static + size > most:
-            raise LaunchError(
-                f"{self._name}: {size} bytes of dynamic and {static} of static shared memory are over the "
-                f"{most} that a block can have on {self._driver.name}"
-            )
-        self._driver.allow_shared(self._function, size)
-        self._allowed = size
-
-
-class _LoadedKernel:
-    def __init__(self, device: GpuDevice, unit: Unit, function: DeviceFunction, record: Recorder) -> None:
-        self._device, self._unit, self._function, self._record = device, unit, function, record
-        self._shared = SharedMemory(device.driver, function, unit.name)
-        self._fault = device.driver.variable(function, ir.FAULT) if unit.options["debug"] else None
-        # The driver copies the arguments during the call, so one buffer serves all launches.
-        self._lock = threading.Lock()
-        slots = unit.slots
-        self._values = ctypes.create_string_buffer(struct.calcsize(slots))
-        self._pointers = (ctypes.c_void_p * len(slots))(
-            *(ctypes.addressof(self._values) + at for at in abi.slot_offsets(slots))
-        )
-        self._address = ctypes.addressof(self._pointers) if slots else 0
-
-    def __call__(self, launch: Launch, values: bytes) -> None:
-        driver, unit = self._device.driver, self._unit
-        stream = stream_handle(launch.stream)
-        with self._lock, driver:
-            self._shared.require(launch.shared_bytes)
-            self._values.raw = values
-            call = (driver.launch, self._function, launch, stream, self._address, unit.cooperative)
-            try:
-                self._device.timer.time(self._record, launch, stream, *call)
-            except DriverError as error:
-                raise KernelfoldError(f"{unit.name}[{launch.grid}, {launch.block}]: {error}") from None
-            if self._fault:
-                self._raise_fault(self._fault, stream)
-
-    def _raise_fault(self, address: int, stream: int) -> None:
-        """A debug kernel is waited for, as in Numba."""
-        fault = ctypes.create_string_buffer(abi.FAULT_RECORD.size)
-        self._device.copy(ctypes.addressof(fault), address, len(fault), "to_host", stream)
-        status, *place = abi.FAULT_RECORD.unpack(fault)
-        if status:
-            self._device.driver.clear(address, len(fault), stream)
-            self._device.driver.wait_for_stream(stream)
-            raise self._unit.exception(status, place[:3], place[3:])
+            return LoadedKernel(self, self.driver, self.timer, function, binary.unit, record)

@@ -1,5 +1,6 @@
 """The calls that `GpuDevice` needs of a vendor's driver."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -21,6 +22,8 @@ class DeviceFunction(NamedTuple):
     handle: Any
     #: These are bytes of shared memory that it declares.
     static_shared: int
+    #: Bytes for each thread.
+    stack: int = 0
 
 
 class Driver(ABC):
@@ -31,6 +34,11 @@ class Driver(ABC):
 
     name: str
     arch: str
+    #: This is GPU number `ordinal` of `count`.
+    ordinal: int
+    count: int
+    #: Whether only one process at a time can have a context on it.
+    is_exclusive = False
     cache_bytes: int
     #: The most shared memory that a block can have, static and dynamic together.
     most_shared: int
@@ -65,7 +73,7 @@ class Driver(ABC):
 
     @abstractmethod
     def unreachable(self, address: int) -> str | None:
-        """Return why kernels here cannot use another library's memory, if they cannot."""
+        """Return why kernels here cannot use another library's memory, if they cannot. It needs no `with`."""
 
     @abstractmethod
     def load(self, image: bytes, symbol: str, options: KernelOptions) -> DeviceFunction: ...
@@ -77,6 +85,9 @@ class Driver(ABC):
     @abstractmethod
     def allow_shared(self, function: DeviceFunction, size: int) -> None:
         """Let launches ask for this much dynamic shared memory."""
+
+    def reserve_stack(self, size: int) -> None:  # noqa: B027 - only CUDA has such a limit
+        """Grow the threads' stacks now, which would else happen between a launch's events."""
 
     @abstractmethod
     def launch(
@@ -91,6 +102,14 @@ class Driver(ABC):
     def destroy_stream(self, stream: int) -> None: ...
 
     @abstractmethod
+    def is_capturing(self, stream: int) -> bool:
+        """Not for the default stream, which never captures, and answers with an error if another does."""
+
+    def beside_captures(self) -> contextlib.AbstractContextManager[object]:
+        """See `Device.beside_captures`."""
+        return contextlib.nullcontext()
+
+    @abstractmethod
     def wait_for_stream(self, stream: int) -> None: ...
 
     @abstractmethod
@@ -98,7 +117,8 @@ class Driver(ABC):
         """Wait for all work on the device."""
 
     @abstractmethod
-    def new_event(self) -> Any: ...
+    def new_event(self, is_timed: bool) -> Any:
+        """An event that is not timed orders streams."""
 
     @abstractmethod
     def record(self, event: Any, stream: int) -> None: ...

@@ -15,10 +15,8 @@ _BATCH = 256
 
 
 class Timer:
-    def __init__(self, driver: Driver, gate: StreamGate, with_starts: bool, holding: bool) -> None:
+    def __init__(self, driver: Driver, gate: StreamGate, with_starts: bool) -> None:
         self._driver, self._gate = driver, gate
-        #: Whether each launch is queued behind the gate. That costs a second launch.
-        self.holding = holding
         self._with_starts = with_starts
         self._lock = threading.Lock()
         self._spare: list[Any] = []
@@ -29,18 +27,19 @@ class Timer:
         self._clock = 0
 
     def time(
-        self, record: Recorder, launch: Launch, stream: int, call: Callable[..., None], *given: Any
+        self, record: Recorder, launch: Launch, stream: int, call: Callable[[], None], holds: bool
     ) -> None:
-        """The lock keeps another thread's launch from coming between the two events."""
+        """If it `holds`, the launch is queued behind the gate. That costs a second launch."""
         driver, spare = self._driver, self._spare
+        # The lock keeps another thread's launch from coming between the two events.
         with self._lock:
             while len(spare) < 2:
-                spare.append(driver.new_event())
+                spare.append(driver.new_event(is_timed=True))
             start, end = spare[-2:]
-            held = self.holding and self._gate.close(stream)
+            held = holds and self._gate.close(stream)
             try:
                 driver.record(start, stream)
-                call(*given)
+                call()
                 driver.record(end, stream)
             finally:
                 if held:
@@ -74,14 +73,16 @@ class Timer:
 
     @functools.cached_property
     def _library_events(self) -> tuple[Any, Any]:
-        return self._driver.new_event(), self._driver.new_event()
+        return self._driver.new_event(is_timed=True), self._driver.new_event(is_timed=True)
 
     def collect(self, everything: bool) -> None:
         """Report launches that have ended, oldest first.
 
         `everything` looks past one that has not: another thread may have made it since the caller waited.
         """
-        with self._lock:
+        if not self._pending:
+            return
+        with self._lock, self._driver.beside_captures():
             running = []
             while self._pending:
                 entry = self._pending.popleft()

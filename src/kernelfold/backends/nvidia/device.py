@@ -4,9 +4,12 @@ import functools
 from collections.abc import Callable
 
 from kernelfold.backends.base import ForeignProgram, Launch, Recorder
-from kernelfold.backends.gpu.device import GpuDevice, SharedMemory, stream_handle
+from kernelfold.backends.gpu.device import GpuDevice
+from kernelfold.backends.gpu.launches import Launcher
+from kernelfold.backends.gpu.streams import stream_handle
 from kernelfold.backends.nvidia.compiler import NvidiaCompiler
 from kernelfold.backends.nvidia.driver import CudaDriver
+from kernelfold.compiler.pipeline import Binary
 from kernelfold.compiler.roles import ForeignKernel
 from kernelfold.compiler.store import Artifact
 
@@ -21,18 +24,25 @@ class NvidiaDevice(GpuDevice):
         self.compiler.load_libraries()
         # Numba takes the context that it finds current.
         with self.driver:
-            return _TimedKernel(self, compile(), record)
+            return _ForeignLauncher(self, compile(), record)
+
+    def most_cooperative_blocks(self, binary: Binary, threads: int, shared_bytes: int) -> int:
+        with self.driver:
+            function = self.driver.load(binary.code.data, binary.symbol, binary.unit.options)
+            try:
+                return self.driver.most_resident_blocks(function, threads, shared_bytes)
+            finally:
+                self.driver.unload(function)
 
 
-class _TimedKernel:
+class _ForeignLauncher(Launcher):
     def __init__(self, device: NvidiaDevice, kernel: ForeignKernel, record: Recorder) -> None:
-        self._device, self._kernel, self._record = device, kernel, record
-        self.code, self.symbol = Artifact(kernel.cubin, {}), kernel.symbol
-        self._shared = SharedMemory(device.driver, device.driver.function_of(kernel.handle), kernel.name)
+        function = device.driver.function_of(kernel.handle)
+        super().__init__(device, device.driver, device.timer, function, kernel.name, record)
+        self._kernel, self.code, self.symbol = kernel, Artifact(kernel.cubin, {}), kernel.symbol
 
     def __call__(self, launch: Launch, arguments: tuple[object, ...]) -> None:
         stream = stream_handle(launch.stream)
-        timed = functools.partial(self._device.timer.time, self._record, launch, stream)
-        with self._device.driver:
-            self._shared.require(launch.shared_bytes)
-            self._kernel.launch((launch.grid, launch.block, stream, launch.shared_bytes), arguments, timed)
+        queue = functools.partial(self.queue, launch, stream)
+        with self._driver:
+            self._kernel.launch((launch.grid, launch.block, stream, launch.shared_bytes), arguments, queue)

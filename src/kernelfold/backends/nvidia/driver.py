@@ -1,8 +1,10 @@
 """The CUDA driver API, through NVIDIA's bindings."""
 
+import contextlib
 import functools
 import re
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +53,12 @@ def _driver_release() -> str:
     return found[1] if found else "of unknown release"
 
 
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        #: For each open `with driver:`, whether it pushed the context.
+        self.has_pushed: list[bool] = []
+
+
 class CudaDriver(Driver):
     """Uses the primary context, which Numba, CuPy and PyTorch share, of the current device or the first."""
 
@@ -65,6 +73,10 @@ class CudaDriver(Driver):
             raise KernelfoldError(
                 f"there is no NVIDIA GPU to run on: {why}. Check nvidia-smi and CUDA_VISIBLE_DEVICES"
             ) from None
+        self.ordinal, self.count = int(self._device), call(cu.cuDeviceGetCount)
+        mode = self._attribute(_DEVICE.CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)
+        self.is_exclusive = mode == cu.CUcomputemode.CU_COMPUTEMODE_EXCLUSIVE_PROCESS
+        self._thread = _Thread()
         self.name = call(cu.cuDeviceGetName, 256, self._device).partition(b"\0")[0].decode()
         major = self._attribute(_DEVICE.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
         minor = self._attribute(_DEVICE.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
@@ -93,18 +105,25 @@ class CudaDriver(Driver):
             )
 
     @functools.cached_property
-    def _context(self) -> Any:
+    def _context(self) -> int:
         """It is made on first use.
 
         The experiment driver asks only for the name, and must not occupy the card.
         """
-        return call(cu.cuDevicePrimaryCtxRetain, self._device)
+        return int(call(cu.cuDevicePrimaryCtxRetain, self._device))
 
     def __enter__(self) -> None:
-        call(cu.cuCtxPushCurrent, self._context)
+        current, ours = int(call(cu.cuCtxGetCurrent)), self._context
+        if not current:
+            # It stays current, as Numba and the CUDA runtime leave it.
+            call(cu.cuCtxSetCurrent, ours)
+        elif current != ours:
+            call(cu.cuCtxPushCurrent, ours)
+        self._thread.has_pushed.append(current not in (0, ours))
 
     def __exit__(self, *error: object) -> None:
-        call(cu.cuCtxPopCurrent)
+        if self._thread.has_pushed.pop():
+            call(cu.cuCtxPopCurrent)
 
     def allocate(self, size: int) -> int:
         return int(call(cu.cuMemAlloc, size))
@@ -128,20 +147,24 @@ class CudaDriver(Driver):
         call(cu.cuMemsetD8Async, address, 0, size, stream)
 
     def unreachable(self, address: int) -> str | None:
-        status, kind = cu.cuPointerGetAttribute(_POINTER.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address)
-        if status == cu.CUresult.CUDA_ERROR_INVALID_VALUE:
-            return "CUDA does not know this address"
-        if status:
-            raise _error(cu.cuPointerGetAttribute, status)
-        if int(kind) != int(cu.CUmemorytype.CU_MEMORYTYPE_DEVICE):
+        status, home = cu.cuPointerGetAttribute(_POINTER.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address)
+        if not status and home == self.ordinal:
             return None
-        home = call(cu.cuPointerGetAttribute, _POINTER.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address)
-        if home == int(self._device):
-            return None
-        if call(cu.cuPointerGetAttribute, _POINTER.CU_POINTER_ATTRIBUTE_IS_MANAGED, address):
+        with self:
+            status, kind = cu.cuPointerGetAttribute(_POINTER.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address)
+            if status == cu.CUresult.CUDA_ERROR_INVALID_VALUE:
+                return "CUDA does not know this address"
+            if status:
+                raise _error(cu.cuPointerGetAttribute, status)
+            if int(kind) != int(cu.CUmemorytype.CU_MEMORYTYPE_DEVICE):
+                return None
+            home = call(cu.cuPointerGetAttribute, _POINTER.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address)
+            is_managed = call(cu.cuPointerGetAttribute, _POINTER.CU_POINTER_ATTRIBUTE_IS_MANAGED, address)
+        if home == self.ordinal or is_managed:
             return None
         return (
-            f"it is on GPU {home}, and this is GPU {int(self._device)}; choose one with CUDA_VISIBLE_DEVICES"
+            f"it is on GPU {home}, and this is GPU {self.ordinal}; a process launches on one GPU, so give "
+            "each GPU a process, or choose one with CUDA_VISIBLE_DEVICES"
         )
 
     def load(self, image: bytes, symbol: str, options: KernelOptions) -> DeviceFunction:
@@ -163,12 +186,18 @@ class CudaDriver(Driver):
 
     def _function(self, module: Any, handle: Any) -> DeviceFunction:
         static = call(cu.cuFuncGetAttribute, _FUNCTION.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, handle)
-        self._grow_stack(call(cu.cuFuncGetAttribute, _FUNCTION.CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, handle))
-        return DeviceFunction(module, handle, static)
+        stack = call(cu.cuFuncGetAttribute, _FUNCTION.CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, handle)
+        return DeviceFunction(module, handle, static, stack)
 
-    def _grow_stack(self, size: int) -> None:
-        """The driver would else wait for the device and allocate between the first launch's events."""
-        if size and size > call(cu.cuCtxGetLimit, cu.CUlimit.CU_LIMIT_STACK_SIZE):
+    def unload(self, function: DeviceFunction) -> None:
+        call(cu.cuModuleUnload, function.module)
+
+    def most_resident_blocks(self, function: DeviceFunction, threads: int, shared_bytes: int) -> int:
+        each = call(cu.cuOccupancyMaxActiveBlocksPerMultiprocessor, function.handle, threads, shared_bytes)
+        return each * self._attribute(_DEVICE.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+
+    def reserve_stack(self, size: int) -> None:
+        if size > call(cu.cuCtxGetLimit, cu.CUlimit.CU_LIMIT_STACK_SIZE):
             call(cu.cuCtxSetLimit, cu.CUlimit.CU_LIMIT_STACK_SIZE, size)
 
     def variable(self, function: DeviceFunction, name: str) -> int:
@@ -194,14 +223,29 @@ class CudaDriver(Driver):
     def destroy_stream(self, stream: int) -> None:
         call(cu.cuStreamDestroy, stream)
 
+    def is_capturing(self, stream: int) -> bool:
+        return bool(call(cu.cuStreamIsCapturing, stream))
+
+    @contextlib.contextmanager
+    def beside_captures(self) -> Iterator[None]:
+        relaxed = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        usual = call(cu.cuThreadExchangeStreamCaptureMode, relaxed)
+        try:
+            yield
+        finally:
+            call(cu.cuThreadExchangeStreamCaptureMode, usual)
+
     def wait_for_stream(self, stream: int) -> None:
         call(cu.cuStreamSynchronize, stream)
 
     def wait(self) -> None:
         call(cu.cuCtxSynchronize)
 
-    def new_event(self) -> Any:
-        return call(cu.cuEventCreate, int(cu.CUevent_flags.CU_EVENT_DEFAULT))
+    def new_event(self, is_timed: bool) -> Any:
+        flags = cu.CUevent_flags
+        return call(
+            cu.cuEventCreate, int(flags.CU_EVENT_DEFAULT if is_timed else flags.CU_EVENT_DISABLE_TIMING)
+        )
 
     def record(self, event: Any, stream: int) -> None:
         call(cu.cuEventRecord, event, stream)

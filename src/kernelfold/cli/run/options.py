@@ -51,7 +51,7 @@ def parse(argv: list[str], complain: Callable[[str], None] | None = None) -> arg
         **common.SEVERAL,
         choices=MODE_NAMES,
         metavar="MODE",
-        help="aot, jit (the default), auto or numba",
+        help="aot, jit (the default), auto, numba, or on NVIDIA stock",
     )
     add(
         "-p",
@@ -151,6 +151,7 @@ def request(args: argparse.Namespace, config: Config) -> Request:
         overrides=read_proteus_config(args.proteus_config) if args.proteus_config is not None else {},
         runconfig=read_runconfig(bundled(args.runconfig)) if args.runconfig else None,
         baseline=not args.no_baseline,
+        beside_stock=not (args.no_baseline or args.runconfig),
         build_env=build_env,
         shard=args.shard,
         effort=_effort(args),

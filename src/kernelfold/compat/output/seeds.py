@@ -6,13 +6,17 @@ import multiprocessing
 import os
 import random
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import _helperlib
 
+from kernelfold import environment, variables
 from kernelfold.frontends.numba_cuda.libraries import is_library
 from kernelfold.runtime import workers
+
+_CUPY_SEED = "CUPY_SEED"
 
 _seeds = random.Random(0)
 _forks = itertools.count()
@@ -28,6 +32,7 @@ def fix() -> None:
     random.Random.seed = _seeding(random.Random.seed)  # type: ignore[method-assign]
     random.seed = random._inst.seed  # type: ignore[attr-defined]
     _seed_pytorch(first)
+    _seed_cupy(first)
     os.register_at_fork(after_in_parent=_forks.__next__, after_in_child=_after_fork)
 
 
@@ -38,24 +43,40 @@ def _seed_pythons_and_numbas(seed: int) -> None:
 
 
 def _seed_pytorch(seed: int) -> None:
-    """Seed it now if it has been imported, and otherwise once it is."""
+    """Seed it now if it has been imported, and otherwise once it is. That starts no GPU."""
 
     class Finder:
         def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-            # PyTorch imports this when its generator exists, and before it is used.
-            if name == "torch.random":
-                sys.modules["torch._C"].default_generator.manual_seed(seed)
+            # A search alone, as for an optional dependency, imports nothing. So this finder stays.
+            others = (finder for finder in sys.meta_path if finder is not self and name == "torch")
+            spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+            if spec and spec.loader:
+                spec.loader.exec_module = functools.partial(then_seed, spec.loader.exec_module)
+            return spec
+
+    def then_seed(execute: Callable[[Any], None], torch: Any) -> None:
+        execute(torch)
+        torch.manual_seed(seed)
 
     if "torch" in sys.modules:
-        Finder().find_spec("torch.random")
+        sys.modules["torch"].manual_seed(seed)
     else:
         sys.meta_path.insert(0, Finder())
+
+
+def _seed_cupy(seed: int) -> None:
+    """CuPy reads its variable when it first draws. A worker inherits ours, and must not repeat that."""
+    if environment.users_variable(_CUPY_SEED) in ("", environment.users_variable(variables.OUR_CUPY_SEED)):
+        for name in (_CUPY_SEED, variables.OUR_CUPY_SEED):
+            environment.export(name, str(seed))
 
 
 def _after_fork() -> None:
     """Python and Numba seed theirs again in a forked child. NumPy's goes on as the parent's does."""
     _seeds.seed(f"{_seeds.random()} {next(_forks)}")
-    _seed_pythons_and_numbas(_seeds.getrandbits(32))
+    seed = _seeds.getrandbits(32)
+    _seed_pythons_and_numbas(seed)
+    _seed_cupy(seed)
 
 
 def _seeding(usual: Any) -> Any:

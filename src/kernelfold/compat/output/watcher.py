@@ -6,6 +6,7 @@ Every run that the driver measures keeps digests of them. An untimed run also re
 import contextlib
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -18,17 +19,17 @@ from kernelfold.compat.output import seeds
 from kernelfold.compat.output.digests import Digest
 from kernelfold.compat.output.reach import Reach
 from kernelfold.compat.output.recorder import Recorder
-from kernelfold.frontends.numba_cuda.libraries import users_frame
+from kernelfold.frontends.numba_cuda.libraries import is_library, users_frame
 from kernelfold.protocol.recording import Freedom
-from kernelfold.runtime import arrays, session
+from kernelfold.runtime import arrays, loans, session
 from kernelfold.runtime.binder import HostValue, type_of
 from kernelfold.runtime.kernel import Kernel
-from kernelfold.runtime.loans import Extent, extent_of, view_at
+from kernelfold.runtime.loans import Extent, Loan, extent_of, view_at
 
 #: A kernel's name, and the position of an argument, which may be inside tuples.
 Place = tuple[Any, ...]
 
-_MOST_MAPPED = 64
+_MOST_READ_AT_THE_END = 64
 _copy_unwatched = arrays.DeviceArray.copy_to_host
 
 
@@ -45,7 +46,7 @@ class Watcher:
 
     def _start_afresh(self) -> None:
         self._digests: dict[str, Digest] = {}
-        self._mapped: dict[tuple[Place, Extent | None], np.ndarray] = {}
+        self._uncopied: dict[tuple[str, Extent | None], Loan] = {}
         self._lock = threading.RLock()
 
     def install(self) -> None:
@@ -55,6 +56,9 @@ class Watcher:
         array._do_getitem = self._watching(array._do_getitem)
         ours: Any = arrays.DeviceArray
         ours.copy_to_host = self._watching(_copy_unwatched)
+        for kind in (base, ours):
+            kind.__cuda_array_interface__ = property(self._exporting(kind.__cuda_array_interface__.fget))
+        Kernel._launch_with_copies = self._borrowing(Kernel._launch_with_copies)  # type: ignore[method-assign]
         if self._recorder:
             base.copy_to_device = self._following(base.copy_to_device)
             ours.copy_to_device = self._following(ours.copy_to_device)
@@ -71,16 +75,16 @@ class Watcher:
 
     def copy_back(self, array: arrays.DeviceArray, host: np.ndarray, place: Place, stream: Any) -> None:
         _copy_unwatched(array, host, stream)
-        self._add(_label(place), host, self._reach.copied_to_host(array._extent, host))
+        self._add(label_of(place), host, self._reach.copied_to_host(array._extent, host))
 
-    def mapped(self, host: np.ndarray, place: Place) -> None:
-        """Mapped and managed arrays, and tensors, are never copied, and so are read at the end."""
-        key = place, extent_of(host)
-        if key in self._mapped or len(self._mapped) < _MOST_MAPPED:
-            self._mapped[key] = host
+    def read_at_the_end(self, loan: Loan, label: str) -> None:
+        """For what reaches the host unseen: mapped and managed arrays, and those of other libraries."""
+        key = label, extent_of(loan.view)
+        if key in self._uncopied or len(self._uncopied) < _MOST_READ_AT_THE_END:
+            self._uncopied[key] = loan
         else:
             self._state.report.note(
-                f"only the first {_MOST_MAPPED} mapped arrays, managed arrays or tensors are checked"
+                f"only the first {_MOST_READ_AT_THE_END} mapped arrays, managed arrays or tensors are checked"
             )
 
     def _add(self, label: str, values: np.ndarray, freedom: Freedom) -> None:
@@ -94,9 +98,13 @@ class Watcher:
         with self._lock:
             # A queue's own thread may send a worker's report while the worker's kernels are still writing.
             if threading.current_thread() is threading.main_thread():
-                for (place, extent), host in self._mapped.items():
-                    self._add(_label(place), host, self._reach.of(extent))
-                self._mapped.clear()
+                # After a kernel's fault, the GPU gives nothing back.
+                for (label, extent), loan in {} if self._state.report.wrong else self._uncopied.items():
+                    values = (
+                        loan.view if loan.is_on_host else _copy_unwatched(arrays.DeviceArray(loan.view, None))
+                    )
+                    self._add(label, values, self._reach.of(extent))
+                self._uncopied.clear()
             for label, digest in sorted(self._digests.items()):
                 if not (self._state.checks_itself and label in self._of_our_arrays):
                     self._state.report.checks |= digest.checks(label)
@@ -110,15 +118,38 @@ class Watcher:
                 if vars(array).get("stream") or keywords.get("stream") or any(arguments[1:]):
                     # On a stream, the copy may still be under way.
                     session.synchronize()
-                frame, host = users_frame()[0], np.asarray(result)
+                host = np.asarray(result)
                 freedom = self._reach.copied_to_host(_extent(array), host) if self._recorder else Freedom.NONE
-                label = f"the copy at {os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+                label = f"the copy at {_users_line()}"
                 self._add(label, host, freedom)
                 if copy is _copy_unwatched:
                     self._of_our_arrays.add(label)
             return result
 
         return watching
+
+    def _exporting(self, interface: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """Another library that takes an array has its own way to the host."""
+
+        def exporting(array: Any) -> Any:
+            described = interface(array)
+            if not is_library(sys._getframe(1).f_globals.get("__name__")):
+                view = view_at(described["data"][0], array.shape, array.dtype, array.strides, array)
+                self.read_at_the_end(Loan(view, is_on_host=False), f"the array lent at {_users_line()}")
+            return described
+
+        return exporting
+
+    def _borrowing(self, launch: Callable[..., None]) -> Callable[..., None]:
+        """A `kf.jit` kernel borrows arrays here, where a script's kernel has done so in `passing`."""
+
+        def borrowing(kernel: Kernel, configuration: Any, arguments: tuple[Any, ...]) -> None:
+            launch(kernel, configuration, arguments)
+            for loan, place in _loans((kernel.__name__,), arguments):
+                self.read_at_the_end(loan, label_of(place))
+                self._of_our_arrays.add(label_of(place))
+
+        return borrowing
 
     def _following(self, copy: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(copy)
@@ -151,8 +182,21 @@ class Watcher:
         return clearing
 
 
-def _label(place: Place) -> str:
+def label_of(place: Place) -> str:
     return f"argument {'.'.join(str(at + 1) for at in place[1:])} of {place[0]}"
+
+
+def _users_line() -> str:
+    frame = users_frame()[0]
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+
+
+def _loans(place: Place, value: Any) -> Iterator[tuple[Loan, Place]]:
+    if isinstance(value, tuple):
+        for at, member in enumerate(value):
+            yield from _loans((*place, at), member)
+    elif not isinstance(value, arrays.DeviceArray) and loans.is_offered(value):
+        yield loans.borrow(value), place
 
 
 def _fields(name: str, values: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

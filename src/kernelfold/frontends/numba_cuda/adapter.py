@@ -48,12 +48,15 @@ class NumbaFrontend(JitFunction):
 
         return compile.compile_unit(self, signature, target, closed)
 
-    def compile_stock(self, signature: Signature, closed: ArgumentValues) -> ForeignKernel:
+    def compile_stock(self, signature: Signature, closed: ArgumentValues, may_cache: bool) -> ForeignKernel:
         """Compile and load the kernel as a user of stock Numba would, on the current NVIDIA device."""
         simulator.turn_off(self._notify)
         from kernelfold.frontends.numba_cuda.internals import compile, stock
 
-        return stock.StockKernel(*compile.stock_dispatcher(self, signature, closed))
+        dispatcher, argument_types = compile.stock_dispatcher(self, signature, closed)
+        if may_cache and self.spec.options.get("cache"):
+            dispatcher.enable_caching()
+        return stock.StockKernel(dispatcher, argument_types)
 
     def dispatcher(self) -> Any:
         """Return Numba's dispatcher, through which it compiles a call of this function."""

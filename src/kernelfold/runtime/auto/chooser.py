@@ -6,6 +6,7 @@ from time import perf_counter
 
 from kernelfold.backends.base import Launch
 from kernelfold.runtime.auto.candidate import Candidate
+from kernelfold.runtime.auto.sampling import Sampler
 from kernelfold.runtime.auto.versions import Versions
 from kernelfold.runtime.auto.watch import STRETCHES, Watch
 from kernelfold.runtime.foldables import LAUNCH_SIZES, Values
@@ -20,12 +21,15 @@ _START_SECONDS = 0.25
 _PATIENCE = 2
 #: Less is to be hoped for from folding more, where folded code runs already.
 _PATIENCE_WHEN_FOLDED = 50
+#: Where launches are not timed anyway, a trial takes only this many between two reviews.
+_TURNS_PER_PAIR = 8
 
 
 class Chooser:
     def __init__(self, versions: Versions, named: list[str], state: Session) -> None:
         """The arguments that `specialize` has `named` are tried first."""
         self._versions, self._named, self._lock = versions, named, state.lock
+        self._device, self._sampler = state.device, Sampler()
         self._cost = versions.folding_seconds + _START_SECONDS
         self._watch = Watch(versions.foldables)
         self._remember = self._watch.latest.append
@@ -38,37 +42,50 @@ class Chooser:
 
     def launch(self, launch: Launch, packed: bytes) -> None:
         self._remember((launch, packed))
-        if self._versions.offered:
-            self._run_the_best(launch, packed)
+        best, challenger = self._best_fits(launch, packed) if self._versions.offered else (None, None)
+        if challenger and self._is_turn(challenger, launch):
+            self._take_turn(best, challenger, launch, packed)
+        elif self._device.times_every_launch:
+            self._versions.run(best, launch, packed)
         else:
-            self._versions.generic(launch, packed)
-        if perf_counter() >= self._next_review:
+            sample = self._sampler.sample(launch)
+            self._versions.run(best, sample or launch, packed)
+            if sample is None:
+                return
+        if perf_counter() >= self._next_review and not self._device.is_capturing(launch.stream):
             with self._lock:
                 self._review()
 
-    def _run_the_best(self, launch: Launch, packed: bytes) -> None:
-        versions, bits = self._versions, int.from_bytes(packed, "little")
-        best, challenger = versions.generic, None
+    def _best_fits(self, launch: Launch, packed: bytes) -> tuple[Candidate | None, Candidate | None]:
+        """Return the kept candidate that serves this launch, and one on trial that would serve it first."""
+        versions, bits, challenger = self._versions, int.from_bytes(packed, "little"), None
         for candidate in versions.offered:
-            if candidate.fits(launch, bits) and (program := candidate.program or versions.ready(candidate)):
+            if candidate.fits(launch, bits) and (candidate.program or versions.ready(candidate)):
                 if candidate.verdict == "kept":
-                    best = program
-                    break
+                    return candidate, challenger
                 challenger = challenger or candidate
-        if challenger is None:
-            best(launch, packed)
-            return
+        return None, challenger
+
+    def _is_turn(self, challenger: Candidate, launch: Launch) -> bool:
+        has_room = self._device.times_every_launch or challenger.trial.launches_in_pair < _TURNS_PER_PAIR
+        return has_room and not self._device.is_capturing(launch.stream)
+
+    def _take_turn(
+        self, best: Candidate | None, challenger: Candidate, launch: Launch, packed: bytes
+    ) -> None:
+        versions = self._versions
         with self._lock:
-            if versions.needs_check(challenger):
+            if challenger.verdict == "open" and versions.needs_check(challenger):
                 versions.check(challenger, launch, packed)
-            if challenger.verdict == "open" and challenger.program:
+            if challenger.verdict == "open":
                 launch = turn = challenger.trial.turn(launch)
-                best = (best, challenger.program)[turn.side]
-            best(launch, packed)
+                best = (best, challenger)[turn.side]
+            versions.run(best, launch, packed)
 
     def _review(self) -> None:
         versions, watch = self._versions, self._watch
         self._next_review = perf_counter() + _REVIEW_SECONDS
+        self._device.collect()
         on_trial = [each for each in versions.offered if each.verdict == "open" and each.program]
         for candidate in on_trial:
             self._judge(candidate)

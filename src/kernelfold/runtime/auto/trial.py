@@ -29,10 +29,13 @@ class Trial:
         side = self._tally.next_side(lambda: os.urandom(1)[0] & 1)
         return Turn.of(launch, self._tally, side, self._pair)
 
+    @property
+    def launches_in_pair(self) -> int:
+        return self._tally.launches - self._launches_before
+
     def next_pair(self) -> None:
-        launches = self._tally.launches
-        if launches > self._launches_before and launches % 2 == 0:
-            self._pair, self._launches_before = self._pair + 1, launches
+        if self.launches_in_pair and self.launches_in_pair % 2 == 0:
+            self._pair, self._launches_before = self._pair + 1, self._tally.launches
 
     @property
     def pairs(self) -> list[list[float]]:

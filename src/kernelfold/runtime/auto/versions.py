@@ -10,7 +10,7 @@ from kernelfold.backends.base import Launch, Program, Recorder
 from kernelfold.compiler.pipeline import Binary
 from kernelfold.compiler.roles import LaunchClass
 from kernelfold.compiler.store import Artifact
-from kernelfold.errors import KernelfoldError
+from kernelfold.errors import LaunchRefused
 from kernelfold.files import digest
 from kernelfold.runtime.auto.candidate import Candidate, Verdict
 from kernelfold.runtime.foldables import LAUNCH_SIZES, Foldables, Values
@@ -22,6 +22,7 @@ from kernelfold.runtime.session import Session
 from kernelfold.runtime.tally import Tally
 
 if TYPE_CHECKING:
+    from kernelfold.runtime.pairing.outputs import Agreement
     from kernelfold.runtime.pairing.replay import Accesses
 
 #: Raise this when `Candidate.lesson` changes.
@@ -38,7 +39,7 @@ class Versions:
         generic = pipeline.generic(launch_class)
         self.folding_seconds = generic.folding_seconds
         self.generic = overload.load(generic, {}, functools.partial(self._recorder, None))
-        #: This is the kernel time so far, of all the versions.
+        #: The kernel time so far, of all the versions. On a GPU it is an estimate from a sample.
         self.nanoseconds = 0
         self._accesses: Accesses | None = None
 
@@ -85,9 +86,22 @@ class Versions:
             try:
                 if candidate.program is None and candidate.verdict != "failed":
                     self._fetch(candidate)
-            except (KernelfoldError, RuntimeError) as error:
+            except Exception as error:
                 self.decide(candidate, "failed", str(error))
         return candidate.program
+
+    def run(self, candidate: Candidate | None, launch: Launch, packed: bytes) -> None:
+        """Launch its code, or generic code for None. Folded code may need more registers than a block has."""
+        if candidate is None or candidate.program is None:
+            self.generic(launch, packed)
+            return
+        try:
+            candidate.program(launch, packed)
+        except LaunchRefused as error:
+            # If generic code is refused too, that error stands, and the candidate is not to blame.
+            self.generic(Launch(*launch), packed)
+            with self._state.lock:
+                self.decide(candidate, "failed", str(error))
 
     def _fetch(self, candidate: Candidate) -> None:
         answer = candidate.answer
@@ -126,9 +140,10 @@ class Versions:
 
     def _recorder(self, candidate: Candidate | None, stats: BinaryStats) -> Recorder:
         def record(launch: Launch, start: int, duration: int, counters: Any = None) -> None:
-            self.nanoseconds += duration
+            estimate = duration * (launch.stands_for or 1)
+            self.nanoseconds += estimate
             if candidate:
-                candidate.nanoseconds += duration
+                candidate.nanoseconds += estimate
             stats.record(launch, start, duration, counters)
 
         return recorder(record)
@@ -139,19 +154,27 @@ class Versions:
 
     def check(self, candidate: Candidate, launch: Launch, packed: bytes) -> None:
         """Drop the candidate unless it gives the generic code's output on this launch's input."""
-        from kernelfold.runtime.operands import operands
-        from kernelfold.runtime.pairing.outputs import Agreement, compare_outputs
-        from kernelfold.runtime.pairing.replay import Unrepeatable
+        from kernelfold.runtime.pairing.outputs import Agreement
 
-        assert self._accesses and candidate.program
-        replay = Turn.of(launch, Tally("", is_replayed=True), 0, None, is_replay=True)
-        runs = [functools.partial(program, replay, packed) for program in (self.generic, candidate.program)]
-        memory = operands(self._overload.signature, self._pipeline.unit, packed)
         try:
-            agreement = compare_outputs(self._state.device, self._accesses, memory, launch.stream, *runs)
-        except Unrepeatable as reason:
+            with self._state.device.beside_captures():
+                agreement = self._agreement(candidate, launch, packed)
+        except Exception as reason:
             self.decide(candidate, "failed", f"its output cannot be checked, as {reason}")
             return
         candidate.is_checked = True
         if agreement >= Agreement.CLOSE:
             self.decide(candidate, "rejected", "its output differs from the generic code's")
+
+    def _agreement(self, candidate: Candidate, launch: Launch, packed: bytes) -> "Agreement":
+        from kernelfold.runtime.operands import operands
+        from kernelfold.runtime.pairing.outputs import compare_outputs
+
+        assert self._accesses and candidate.program
+        device, unit = self._state.device, self._pipeline.unit
+        given = operands(self._overload.signature, unit, packed)
+        private = self._accesses.private_copy(device, [operand.extent for operand in given], launch.stream)
+        packed, moved = private.packed(unit, packed, given)
+        replay = Turn.of(launch, Tally("", is_replayed=True), 0, None, is_replay=True)
+        runs = [functools.partial(program, replay, packed) for program in (self.generic, candidate.program)]
+        return compare_outputs(device, self._accesses, moved, launch.stream, *runs)

@@ -36,7 +36,7 @@ def compare_outputs(
     baseline: Callable[[], None],
     variant: Callable[[], None],
 ) -> Agreement:
-    """Run both from the memory as it is now, and leave it so."""
+    """Run both from the memory as it is now, and leave it so. What they write must be a private copy."""
     written = [
         (extent, dtype, accesses.written[at])
         for at, (extent, dtype) in enumerate(operands)
@@ -50,7 +50,7 @@ def compare_outputs(
             return [device.download(*extent, stream) for extent, _, _ in written]
         finally:
             snapshot.restore()
-            device.synchronize()
+            device.order(stream, None)
 
     def agreement(run: Callable[[], None]) -> Agreement:
         arrays = zip(output(run), expected, written, strict=True)

@@ -2,7 +2,7 @@
 
 import functools
 import random
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,6 +36,17 @@ class _Bound(NamedTuple):
     entry: Entry
     passed: Any
 
+    def run(self, launch: Launch) -> None:
+        assert self.entry.program
+        self.entry.program(launch, self.passed)
+
+
+class _PrivateCopy(NamedTuple):
+    """A launch's arguments in memory of their own, and what puts their input back."""
+
+    arguments: Arguments
+    snapshot: Snapshot
+
 
 class _Side(Overload):
     def _recorder(self, stats: BinaryStats) -> Recorder:
@@ -63,16 +74,19 @@ class PairedOverload(Overload):
         return self._entry, arguments
 
     def _launch(self, launch: Launch, arguments: Arguments) -> None:
-        # Another thread's launch must not come between a copy and its restoring.
+        # The tallies, and the order of the sides, are shared by all threads.
         with self._state.lock:
             if self._request.wants_digest:
                 self._add_to_digest(launch, arguments)
             # Even the order in which the two are loaded, and so placed in memory, favours neither.
             bound = {side: _Bound(*self._sides[side].bind(launch, arguments)) for side in self._order()}
             is_cold, self._state.has_flushed = self._state.has_flushed, False
-            rounds = self._rounds(bound[1].entry, is_cold)
-            if rounds and (snapshot := self._snapshot(launch, arguments)):
-                self._replay(launch, bound, snapshot, *rounds, is_cold)
+            if self._state.device.is_capturing(launch.stream):
+                bound[1].run(launch)
+            elif (rounds := self._rounds(bound[1].entry, is_cold)) and (
+                private := self._private_copy(launch, arguments)
+            ):
+                self._replay(launch, bound, private, *rounds, is_cold)
             else:
                 self._alternate(launch, bound)
 
@@ -95,13 +109,14 @@ class PairedOverload(Overload):
             self._shapes.add(shape)
         tally = self._tally((bound[1].entry, shape if shape in self._shapes else None), is_replayed=False)
         pair = tally.launches // 2
-        _run(launch, bound, tally, tally.next_side(lambda: self._order()[0]), pair)
+        side = tally.next_side(lambda: self._order()[0])
+        bound[side].run(Turn.of(launch, tally, side, pair))
 
     def _replay(
         self,
         launch: Launch,
         bound: dict[int, _Bound],
-        snapshot: Snapshot,
+        private: _PrivateCopy,
         tally: Tally,
         pairs: range,
         is_cold: bool,
@@ -109,23 +124,29 @@ class PairedOverload(Overload):
         """Make the launch, and then make it again on both sides for each pair, always from the same input."""
         device = self._state.device
         tally.launches += 1
-        _run(launch, bound, tally, self._order()[0], None)
+        first = self._order()[0]
+        bound[first].run(Turn.of(launch, tally, first, None))
+        moved = [_Bound(*side.bind(launch, private.arguments)) for side in self._sides]
         for pair in pairs:
             for side in self._order():
-                snapshot.restore()
+                private.snapshot.restore()
                 if is_cold:
                     device.synchronize()
                     device.flush_cache()
                     device.synchronize()
-                _run(launch, bound, tally, side, pair, is_replay=True)
+                moved[side].run(Turn.of(launch, tally, side, pair, is_replay=True))
         device.synchronize()
 
-    def _snapshot(self, launch: Launch, arguments: Arguments) -> Snapshot | None:
+    def _private_copy(self, launch: Launch, arguments: Arguments) -> _PrivateCopy | None:
         """Return None if this kernel cannot be replayed."""
-        extents = [array._extent for array in arrays_in(arguments)]
+        device, extents = self._state.device, [array._extent for array in arrays_in(arguments)]
         try:
             if self._can_replay:
-                return Snapshot(self._state.device, self._accesses.to_restore(extents), launch.stream)
+                # Other streams' work would run into the replays' times.
+                device.synchronize()
+                memory = self._accesses.private_copy(device, extents, launch.stream)
+                changed = list(map(memory.extent, self._accesses.to_restore(extents)))
+                return _PrivateCopy(memory.argument(arguments), Snapshot(device, changed, launch.stream))
         except Unrepeatable as reason:
             self._can_replay = False
             self._state.report.note(f"{self._name} cannot be replayed, as {reason}")
@@ -149,19 +170,6 @@ class PairedOverload(Overload):
         shape = launch.grid, launch.block, launch.shared_bytes
         own = digest(self._name, policy.binder.parameters, policy.watched_slots, shape, repr(values))
         report.launch_digest = (report.launch_digest or 0) + int(own, 16)
-
-
-def _run(
-    launch: Launch,
-    bound: dict[int, _Bound],
-    tally: Tally,
-    side: int,
-    pair: int | None,
-    is_replay: bool = False,
-) -> None:
-    program: Callable[[Launch, Any], None] | None = bound[side].entry.program
-    assert program
-    program(Turn.of(launch, tally, side, pair, is_replay), bound[side].passed)
 
 
 def _baseline_of(

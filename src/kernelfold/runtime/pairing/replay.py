@@ -1,7 +1,8 @@
 """What it takes to run a launch again as if for the first time."""
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from kernelfold.backends.base import Device
@@ -11,7 +12,7 @@ from kernelfold.compiler.unit import Unit
 from kernelfold.errors import KernelfoldError
 from kernelfold.files import digest
 from kernelfold.runtime.loans import Extent
-from kernelfold.runtime.operands import merged
+from kernelfold.runtime.operands import Relocation, merged
 
 #: A launch that would need a larger copy is not replayed.
 MOST_BYTES = 1 << 30
@@ -37,15 +38,34 @@ class Accesses:
 
     def to_restore(self, extents: Sequence[Extent | None]) -> list[Extent]:
         """Return the memory that a launch both reads and writes. What it only writes, it writes again."""
-        read, written = (
-            [extent for at, extent in enumerate(extents) if extent and at in numbers]
-            for numbers in (self._read, self.written)
-        )
-        return merged(
-            (low, high)
-            for low, high in written
-            if any(low < other_high and other_low < high for other_low, other_high in read)
-        )
+        return merged(_overlapping(_chosen(extents, self.written), _chosen(extents, self._read)))
+
+    def private_copy(self, device: Device, extents: Sequence[Extent | None], stream: Any) -> Relocation:
+        """Return memory for a replay to write in place of the program's, which other threads may be using."""
+        pieces = _overlapping(merged(extents), _chosen(extents, self.written))
+        with _room_for(pieces):
+            memory = Relocation(device, pieces)
+        for low, high in merged(_overlapping(_chosen(extents, self._read), pieces)):
+            device.copy(low + memory.shift((low, high)), low, high - low, "on_device", stream)
+        return memory
+
+
+def _chosen(extents: Sequence[Extent | None], numbers: Container[int]) -> list[Extent]:
+    return [extent for at, extent in enumerate(extents) if extent and at in numbers]
+
+
+def _overlapping(extents: list[Extent], others: list[Extent]) -> list[Extent]:
+    return [(low, high) for low, high in extents if any(low < end and start < high for start, end in others)]
+
+
+@contextlib.contextmanager
+def _room_for(extents: list[Extent]) -> Iterator[None]:
+    if sum(high - low for low, high in extents) > MOST_BYTES:
+        raise Unrepeatable(f"the arrays that it writes take over {MOST_BYTES >> 30} GiB")
+    try:
+        yield
+    except (KernelfoldError, MemoryError):
+        raise Unrepeatable("there is no room for a copy of the arrays that it writes") from None
 
 
 def require_repeatable(unit: Unit) -> None:
@@ -67,18 +87,12 @@ def _analyse(pipeline: Pipeline) -> Artifact:
 
 
 class Snapshot:
-    """A copy, on the device, of some of its memory."""
+    """A copy, on the device, of some of a replay's own memory."""
 
     def __init__(self, device: Device, extents: list[Extent], stream: Any) -> None:
         self._device, self._stream = device, stream
-        if sum(high - low for low, high in extents) > MOST_BYTES:
-            raise Unrepeatable(f"it changes over {MOST_BYTES >> 30} GiB of its input")
-        try:
+        with _room_for(extents):
             self._copies = [(low, high - low, device.allocate(high - low)) for low, high in extents]
-        except (KernelfoldError, MemoryError):
-            raise Unrepeatable("there is no room for a copy of the input that it changes") from None
-        # Other streams may still be writing there.
-        device.synchronize()
         for address, size, copy in self._copies:
             device.copy(copy.address, address, size, "on_device", stream)
 

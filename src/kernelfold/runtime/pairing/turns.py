@@ -30,6 +30,7 @@ def take_turns(timers: Sequence[Callable[[], float]], seconds: float) -> list[li
 class Turn(Launch):
     """A GPU reports a launch's time long after the call."""
 
+    stands_for = 1
     tally: Tally
     side: int
     #: This is the number of its pair, or None if it is in none.

@@ -1,23 +1,18 @@
 """One launch with its input and its code, in a file from which another process can make it again."""
 
 import pickle
-import struct
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from kernelfold.backends.base import Device, Launch, Memory
-from kernelfold.compiler.abi import data_slots
+from kernelfold.backends.base import Device, Launch
 from kernelfold.compiler.pipeline import Binary, Pipeline
 from kernelfold.compiler.roles import LaunchClass
 from kernelfold.environment import Settings
 from kernelfold.runtime.foldables import Foldables
 from kernelfold.runtime.loans import Extent
-from kernelfold.runtime.operands import Operand, merged
-
-#: An array keeps its place within a page, which decides its alignment and its sets in the cache.
-_PAGE = 4096
+from kernelfold.runtime.operands import Operand, Relocation, merged
 
 
 class Capture(NamedTuple):
@@ -55,23 +50,13 @@ def describe(path: Path) -> Capture:
         return pickle.load(file)
 
 
-def load(path: Path, device: Device) -> tuple[Capture, list[Memory]]:
-    """Put a capture's input on the device. The memory must be kept for as long as the capture is used."""
-    memory, shifts = [], {}
+def load(path: Path, device: Device) -> tuple[Capture, Relocation]:
+    """Put a capture's input on the device. The relocation must be kept for as long as the capture is used."""
     with open(path, "rb") as file:
         capture: Capture = pickle.load(file)
-        for low, high in capture.pieces:
-            memory.append(device.allocate(high - low + _PAGE))
-            address = memory[-1].address + (low - memory[-1].address) % _PAGE
+        memory = Relocation(device, capture.pieces)
+        for low, high in map(memory.extent, capture.pieces):
             content = np.frombuffer(file.read(high - low), np.uint8)
-            device.copy(address, content.ctypes.data, content.size, "to_device", 0)
-            shifts[range(low, high)] = address - low
-
-    unit, operands = capture.pipeline.unit, []
-    values: list[Any] = list(struct.unpack(capture.foldables.unsigned, capture.packed))
-    for (extent, dtype), slot in zip(capture.operands, data_slots(unit.parameters), strict=True):
-        shift = next(shift for piece, shift in shifts.items() if extent[0] in piece) if extent else 0
-        values[slot] += shift
-        operands.append(Operand(extent and (extent[0] + shift, extent[1] + shift), dtype))
-    packed = struct.pack(capture.foldables.unsigned, *values)
+            device.copy(low, content.ctypes.data, content.size, "to_device", 0)
+    packed, operands = memory.packed(capture.pipeline.unit, capture.packed, capture.operands)
     return capture._replace(packed=packed, operands=operands), memory

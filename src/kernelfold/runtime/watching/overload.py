@@ -119,6 +119,9 @@ class WatchedOverload(Overload):
                 usage.obstacle = str(reason) or "there is no memory for a copy of its arrays"
 
         def run(launch: Launch, packed: bytes) -> None:
+            if state.device.is_capturing(launch.stream):
+                program(launch, packed)
+                return
             with state.lock:
                 start = time.perf_counter()
                 case = self._case(usage, foldables.values(launch, packed))

@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from kernelfold.protocol.modes import JIT, MODES
+from kernelfold.protocol.modes import AOT, JIT, MODES, STOCK
 from kernelfold.protocol.script import find_module
 from kernelfold.protocol.specialize import parse_specialize, spell_specialize
 from kernelfold.sweep.config import values
@@ -90,7 +90,7 @@ def _benchmark(name: str, tables: TomlTable, defaults: TomlTable, folder: Path) 
         default_inputs=_by_machine(defaults, "default_input") | _by_machine(table, "default_input"),
         metrics_inputs=_by_machine(defaults, "metrics_input") | _by_machine(table, "metrics_input"),
         counters=_by_machine(defaults, "counters") | _by_machine(table, "counters"),
-        env={mode: _env(defaults, mode) | _env(table, mode) for mode in MODES},
+        env=_env_by_mode(defaults, table),
         together=_together(defaults) + _together(table),
         exclude=tuple(_rule(rule) for owner in (defaults, table) for rule in owner.tables("exclude")),
         must_match=values.read_patterns("must_match", (table, defaults)),
@@ -145,6 +145,13 @@ def _by_machine(table: TomlTable, key: str) -> dict[str, tuple[str, ...]]:
         return dict.fromkeys(MACHINES, table.texts(key))
     machines = table.table(key).only(*MACHINES)
     return {machine: machines.texts(machine) for machine in machines}
+
+
+def _env_by_mode(defaults: TomlTable, table: TomlTable) -> dict[str, EnvAxes]:
+    """`stock` mode joins a sweep unasked, and so gets the baseline's settings unless it has its own."""
+    env = {mode: _env(defaults, mode) | _env(table, mode) for mode in MODES}
+    has_own = any(STOCK.name in values.mode_keys(each) for each in (defaults, table))
+    return env if has_own else env | {STOCK.name: env[AOT.name]}
 
 
 def _env(table: TomlTable, mode: str) -> EnvAxes:

@@ -71,7 +71,7 @@ def _read_grouped(root: TomlTable) -> Config:
             (machine, mode): invocation
             for machine in MACHINES
             for mode in MODES
-            if not MODES[mode].adapts and (invocation := _invocation(name, table, config, machine, mode))
+            if MODES[mode].is_upstream and (invocation := _invocation(name, table, config, machine, mode))
         }
         if not invocations:
             table.fail("", f"it needs a `path`, an `exe`, and a `command` in [{config.name}.build.MACHINE]")

@@ -38,7 +38,7 @@ class Racer:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         #: So many variants can be built at once.
-        self.width = min(environment.usable_cores(), _MOST_RESIDENTS)
+        self.width = min(environment.usable_cores(), _MOST_RESIDENTS) if runner.can_share_device else 1
         self._residents = [Resident(runner) for _ in range(self.width)]
         self._checked: dict[str, Record] = {}
 
@@ -84,6 +84,8 @@ class Racer:
         def race(field: Field, is_fresh: bool = True) -> RunFault | None:
             if not is_fresh:
                 return self._residents[0].race(field, base, timed_by)
+            if not self._runner.can_share_device:
+                self.close()
             with contextlib.closing(Resident(self._runner)) as resident:
                 return resident.race(field, base, timed_by)
 

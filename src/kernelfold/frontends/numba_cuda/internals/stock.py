@@ -1,11 +1,10 @@
-"""Kernels that stock Numba compiles and launches, which is what `numba` mode measures on NVIDIA."""
+"""Kernels that stock Numba compiles and launches, for the modes `stock` and `numba` on NVIDIA."""
 
-import contextlib
 import functools
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numba.cuda
@@ -40,18 +39,12 @@ class StockKernel:
             warnings.simplefilter("ignore", NumbaPerformanceWarning)
             return self._dispatcher[grid, block, stream and numba.cuda.external_stream(stream), shared_bytes]
 
-    def launch(self, configuration: tuple[Any, ...], arguments: tuple[Any, ...], timed: Any) -> None:
-        with _timing(timed):
+    def launch(self, configuration: tuple[Any, ...], arguments: tuple[Any, ...], queue: Any) -> None:
+        _thread.queue = queue
+        try:
             self._configured(*configuration)(*map(_as_numba, arguments))
-
-
-@contextlib.contextmanager
-def _timing(timed: Any) -> Iterator[None]:
-    _thread.timed = timed
-    try:
-        yield
-    finally:
-        _thread.timed = None
+        finally:
+            _thread.queue = None
 
 
 @functools.cache
@@ -59,8 +52,8 @@ def _intercept_launches() -> None:
     usual = stock.launch
 
     def launch(*arguments: Any) -> None:
-        timed = getattr(_thread, "timed", None)
-        return timed(usual, *arguments) if timed else usual(*arguments)
+        queue = getattr(_thread, "queue", None)
+        return queue(functools.partial(usual, *arguments)) if queue else usual(*arguments)
 
     stock.launch = launch
 
