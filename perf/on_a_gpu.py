@@ -1,6 +1,7 @@
 """A first day on a GPU, in stages that each end within eight minutes and leave one archive in OUT.
 
     python perf/on_a_gpu.py OUT                      every stage
+    python perf/on_a_gpu.py OUT --stage first        in a few minutes: stock, generic and folded times
     python perf/on_a_gpu.py OUT --stage hecbench     those whose names start so
     python perf/on_a_gpu.py --list
 
@@ -20,10 +21,9 @@ import sys
 import tarfile
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
-
-from kernelfold.tools import find_program, run_tool
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "src"))
@@ -43,10 +43,12 @@ KERNELFOLD = [sys.executable, "-m", "kernelfold"]
 class Stage(NamedTuple):
     description: str
     commands: list[list[str]]
+    #: Whether what it prints is shown, and not only archived.
+    is_shown: bool = False
 
 
-def stages(machine: str, options: list[str]) -> dict[str, Stage]:
-    """`options` go to every sweep, and win over the stage's own."""
+def stages(options: list[str], only: Sequence[str] = ()) -> dict[str, Stage]:
+    """`options` go to every sweep, and win over the stage's own. `only` narrows the first stage."""
 
     def sweep(toml: str, benchmarks: list[str], *own: str) -> list[str]:
         return [*KERNELFOLD, "run", "-t", str(ROOT / toml), "-b", *benchmarks, "-r", "3", *own, *options]
@@ -73,7 +75,12 @@ def stages(machine: str, options: list[str]) -> dict[str, Stage]:
         str(ROOT / "tests"),
     ]
 
-    found = {"tests": Stage("doctor and the GPU tests", [[*KERNELFOLD, "doctor"], pytest])}
+    small = ["--small"] if "small" in options else []
+    times = [sys.executable, str(ROOT / "perf/three_versions.py"), "--csv", "kernel-times.csv", *small, *only]
+    found = {
+        "first": Stage("stock, generic and folded kernel times of 16 programs", [times], is_shown=True),
+        "tests": Stage("doctor and the GPU tests", [[*KERNELFOLD, "doctor"], pytest]),
+    }
     for name in hecbench:
         every_mode = sweep("benchmark.toml", [name], "-x", "aot", "jit", "numba")
         found[f"hecbench-{name}"] = Stage(f"{name} in every mode", [every_mode])
@@ -91,7 +98,7 @@ def stages(machine: str, options: list[str]) -> dict[str, Stage]:
         counted = sweep("benchmark.toml", names, "-p", "metrics", "-r", "1")
         found[f"counters-{part}"] = Stage(f"counters of {' '.join(names)}", [counted])
     found["timing"] = Stage(
-        "short kernels with and without the hold; each launch of wsm5; generic code beside stock Numba's",
+        "short kernels with and without the hold; each launch of wsm5",
         [
             sweep(
                 "benchmark.toml",
@@ -103,19 +110,9 @@ def stages(machine: str, options: list[str]) -> dict[str, Stage]:
                 f'{{"{variables.HOLD}": [0, 1]}}',
             ),
             sweep("benchmark.toml", ["FIR", "wsm5"], "-p", "profiler", "-r", "1"),
-            *[[sys.executable, str(ROOT / "perf/gpu_baseline.py"), "--quick"]] * (machine == "nvidia"),
         ],
     )
     return found
-
-
-def ncu_options() -> str:
-    """Left to itself, ncu locks the clocks, and later releases also fix the tensor cores' boost."""
-    options = "--clock-control none --launch-count 30"
-    ncu = find_program("ncu")
-    if ncu and "--pipeline-boost-state" in run_tool([ncu, "--help"]).stdout:
-        options += " --pipeline-boost-state dynamic"
-    return options
 
 
 def run_command(command: list[str], folder: Path, env: dict[str, str], log: Path, seconds: float) -> str:
@@ -179,6 +176,7 @@ def parse() -> tuple[argparse.Namespace, dict[str, Stage]]:
     add = parser.add_argument
     add("out", nargs="?", type=Path, metavar="OUT", help="the folder for the archives")
     add("--stage", nargs="+", action="extend", metavar="NAME", help="only the stages whose names start so")
+    add("--only", nargs="+", default=[], metavar="NAME", help="the programs of the first stage")
     add("--list", action="store_true", help="name the stages")
     add("-m", "--machine", choices=variables.MACHINES, help="default: the GPU that is here, working or not")
     add("-i", "--input", help="default: the suite's own for a GPU, and small for the CPU")
@@ -191,7 +189,7 @@ def parse() -> tuple[argparse.Namespace, dict[str, Stage]]:
     options = ["-r", str(args.reps)] if args.reps else []
     if args.input or args.machine == "cpu":
         options += ["-i", args.input or "small"]
-    every = stages(args.machine, options)
+    every = stages(options, args.only)
     for start in args.stage or ():
         if not any(name.startswith(start) for name in every):
             parser.error(f"--stage: there is no {start!r}; choose from {', '.join(every)}")
@@ -213,7 +211,8 @@ def main() -> int:
     if args.machine == "cpu":
         print("This is a rehearsal on the cpu back end. None of its times is a GPU's.")
     env = host.inherited_environment() | {variables.MACHINE: args.machine, "PYTHONUNBUFFERED": "1"}
-    env[variables.NCU_OPTIONS] = ncu_options()
+    # This replaces the user's options, which might lock the clocks.
+    env[variables.NCU_OPTIONS] = "--launch-count 30"
     failed = False
     for name, stage in chosen.items():
         start = time.monotonic()
@@ -221,6 +220,8 @@ def main() -> int:
         with tempfile.TemporaryDirectory(prefix="kernelfold-") as scratch:
             try:
                 problems = run_stage(stage, Path(scratch), env, args.seconds)
+                for log in sorted(Path(scratch).glob("command-*.log")) if stage.is_shown else ():
+                    print(log.read_text(errors="replace"), end="")
             finally:
                 archive(Path(scratch), path)
         failed = failed or bool(problems)

@@ -11,10 +11,24 @@ import pytest
 import kernelfold as kf
 from kernelfold import backends, cuda
 from kernelfold.backends.amd import rocm
+from kernelfold.backends.nvidia import toolkit
 from kernelfold.compiler.roles import ANY_LAUNCH, Folding, Target
+from kernelfold.errors import KernelfoldError
 
 GENERIC = Folding()
 needs_rocm = pytest.mark.skipif(bool(rocm.find().missing), reason="run setup/install-rocm.sh")
+
+
+def _lacks_device_runtime():
+    try:
+        return not toolkit.device_runtime()
+    except KernelfoldError:
+        return True
+
+
+needs_device_runtime = pytest.mark.skipif(
+    _lacks_device_runtime(), reason="older wheels have no libcudadevrt.a"
+)
 
 
 def array(dtype, dimensions=1):

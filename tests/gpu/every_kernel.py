@@ -66,7 +66,7 @@ def run(command, settings):
 
     # After a cycle in which nothing was computed, lulesh's time step is 0.
     command += ["-i", "1"] * command[0].endswith("lulesh")
-    report = bundled.run(command, {**settings, "KERNELFOLD_VERIFY": "0"}, observe)
+    report = bundled.run(command, {**settings, "KERNELFOLD_VERIFY": "0", "KERNELFOLD_TRACE": "1"}, observe)
     assert not card.refusals and all(stats.launches for stats in report.binaries)
     return found
 

@@ -13,6 +13,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from gpu import stand_in
+from gpu.compiling import needs_device_runtime
 from gpu.stand_in.card import ILLEGAL_ADDRESS, KERNEL_MS, OUT_OF_MEMORY, require
 
 import kernelfold as kf
@@ -164,7 +165,7 @@ def test_copies_keep_values_and_layouts():
     other.copy_to_device(array)
     np.testing.assert_array_equal(other.copy_to_host(), host)
     np.testing.assert_array_equal(other.T[::-2].copy_to_host(), host.T[::-2])
-    assert card.calls[-2 if NVIDIA else -1].endswith("StreamSynchronize")
+    assert card.calls[-1].endswith("StreamSynchronize")
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -229,11 +230,15 @@ def test_a_measured_launch_is_timed_without_the_hosts_delay(mode):
     assert seconds_of(state) == 3 * KERNEL_MS / 1e3 and not state.report.notes
 
 
-def test_a_program_that_nobody_times_launches_no_gate_but_for_its_samples():
+def test_a_program_that_nobody_times_has_no_gate_and_no_events_but_for_its_samples():
     state, card.host_ms, gates = start(), 1, len(card.gates)
     scale, x = make_scale(), kf.device_array(64)
     scale[1, 64](x, 2.0, 64)
-    assert len(card.gates) == gates and seconds_of(state) == (KERNEL_MS + 1) / 1e3
+    assert (
+        len(card.gates) == gates
+        and not seconds_of(state)
+        and not [name for name in card.calls if "Event" in name]
+    )
     assert set(kf.sample("scale", lambda: scale[1, 64](x, 2.0, 64)).times) == {KERNEL_MS / 1e3}
 
 
@@ -354,7 +359,7 @@ def test_streams_of_any_library(mode):
 
 def test_a_stream_is_destroyed_with_its_last_reference():
     handle = kf.stream().handle
-    assert handle not in card.objects
+    assert handle not in card.objects and handle not in card.non_blocking
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -463,6 +468,7 @@ def test_threads_keep_their_own_arguments():
         for _ in range(40):
             scale[1, 64](x[:n], 2.0, 64)
 
+    start(trace=True)
     scale, x, before = make_scale(), kf.device_array(64), len(card.launches)
     threads = [threading.Thread(target=work, args=(n,)) for n in (10, 20, 30)]
     for thread in threads:
@@ -489,7 +495,7 @@ def test_out_of_memory_collects_garbage_first_and_then_explains():
 
 def test_every_return_code_is_checked():
     def program():
-        start()
+        start(trace=True, may_hold=False)
         stream, x = kf.stream(), kf.to_device(np.ones(4))
         y = kf.device_array_like(x)
         y.copy_to_device(x)
@@ -534,6 +540,7 @@ def test_a_debug_kernel_raises_what_a_thread_raised():
 
 
 @only_nvidia
+@needs_device_runtime
 @pytest.mark.parametrize("mode", MODES)
 def test_a_grid_that_synchronises_is_launched_cooperatively(mode):
     @kf.jit

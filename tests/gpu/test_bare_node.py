@@ -2,14 +2,18 @@
 
 import csv
 import importlib.metadata
+import json
 import os
+import re
 import shutil
 import subprocess
 import sysconfig
+import tarfile
 import venv
 from pathlib import Path
 
 import pytest
+from gpu.stand_in.card import KERNEL_MS
 from sweep_helpers import ROOT
 
 SITE = Path(sysconfig.get_path("purelib"))
@@ -84,7 +88,7 @@ def test_the_driver_and_a_figure(node):
     (node.folder / "fill.py").write_text(PROGRAM)
     (node.folder / "fill.toml").write_text('[benchmark.fill]\nprogram = "fill.py"\n')
     done = node(ROOT / "driver.py", "-t", "fill.toml", "-x", "jit", "numba", "-r", "1")
-    assert done.returncode == 0 and "3 runs of 1 benchmark on nvidia" in done.stdout, (
+    assert done.returncode == 0 and "4 runs of 1 benchmark on nvidia" in done.stdout, (
         done.stdout + done.stderr
     )
     done = node(ROOT / "vis/plot-bar-kernel-speedup.py")
@@ -121,3 +125,31 @@ def test_a_toolkit_is_found_after_another_library_has_asked_pathfinder(node):
         PYTHONPATH=f"{ROOT}/src:{ROOT}/tests",
     )
     assert done.stdout == "nvidia\n", done.stderr
+
+
+def test_advice_finds_the_toolkit_in_its_helper(node):
+    script = [ROOT / "examples/smooth.py", "4096", "9"]
+    done = node(
+        "-m", "kernelfold", "advise", "--json", "advice.json", *script, PYTHONPATH=f"{ROOT}/src:{ROOT}/tests"
+    )
+    assert done.returncode == 0 and "cannot be found" not in done.stdout + done.stderr, done.stderr
+    [kernel] = json.loads((node.folder / "advice.json").read_text())["kernels"]
+    assert kernel["seconds"] == pytest.approx(kernel["launches"] * KERNEL_MS / 1e3)
+
+
+def test_a_first_day(node):
+    """The stand-in computes nothing. So sweeps end as wrong, but only once they have built and launched."""
+    stages = ["--stage", "first", "hecbench-adam", "--only", "adam", "saxpy"]
+    done = node(ROOT / "perf/on_a_gpu.py", "day", "-i", "small", "-r", "1", *stages)
+    assert "first: ok" in done.stdout and "hecbench-adam: FAILED" in done.stdout, done.stdout + done.stderr
+    for name in ("adam: adam", "saxpy: saxpy"):
+        assert re.search(rf"{name}( +250.0){{3}}( +1.00){{2}}  same bits", done.stdout)
+    [path] = node.folder.glob("day/nvidia-hecbench-adam-*")
+    with tarfile.open(path) as tar:
+        records = [
+            json.load(tar.extractfile(each))
+            for each in tar
+            if "/records/" in each.name and "-direct-" in each.name
+        ]
+    assert {each["mode"] for each in records} == {"aot", "jit", "numba", "stock"}
+    assert all(each["status"] == "wrong" and "values differ" in each["reason"] for each in records)

@@ -139,7 +139,7 @@ def test_exec_starts_cuda_no_earlier_than_the_script_would(nvidia, python):
     script = SCRIPT.replace("x = cuda.device_array", "assert not card.calls\nx = cuda.device_array")
     after = "print(card.visible, len(card.launches), len(cuda.gpus))"
     done = python(nvidia, before + script + after, "-m", "kernelfold", "exec")
-    assert done.stdout.endswith("1 2 1\n"), done.stderr
+    assert done.stdout.endswith("1 2 2\n"), done.stderr
 
 
 def test_under_exec_a_foreign_array_on_the_launchs_stream_is_not_waited_for(nvidia, python):

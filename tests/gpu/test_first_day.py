@@ -30,7 +30,7 @@ def contents(path):
 
 
 def test_every_sweep_of_every_stage_is_a_valid_plan(day, capsys):
-    for stage in day.stages("nvidia", ["-m", "nvidia", "--dry-run"]).values():
+    for stage in day.stages(["-m", "nvidia", "--dry-run"]).values():
         for command in stage.commands:
             if command[:4] == [*day.KERNELFOLD, "run"]:
                 assert main(command[3:]) == 0

@@ -1,3 +1,4 @@
+import ctypes
 import math
 import re
 import subprocess
@@ -5,12 +6,13 @@ import subprocess
 import numpy as np
 import pytest
 from cuda import pathfinder
-from gpu.compiling import Built, array, crowded, scalar, stock_metrics
+from gpu.compiling import Built, array, crowded, needs_device_runtime, scalar, stock_metrics
 from gpu.stand_in.binaries import Elf, read_cubin
 from numba.cuda import CUSource, PTXSource, declare_device
 
 import kernelfold as kf
 from kernelfold import cuda
+from kernelfold.backends.nvidia import installation, toolkit
 from kernelfold.backends.nvidia.compiler import NvidiaCompiler
 from kernelfold.compiler import versions
 from kernelfold.compiler.roles import Folding
@@ -182,6 +184,7 @@ def test_an_unknown_architecture_is_a_usage_error(arch):
         Built(kf.jit(lambda: None), [], arch)
 
 
+@needs_device_runtime
 def test_a_cooperative_kernel_is_not_charged_with_the_device_runtimes_kernels():
     @kf.jit
     def cooperative(x):
@@ -209,3 +212,43 @@ def test_the_key_covers_a_toolkit_that_supplies_libnvvm_beside_nvjitlinks_wheel(
     assert len(set(identities())) == 2
     wheels.append("nvidia_nvvm-13.0.88")
     assert len(set(identities())) == 1
+
+
+@pytest.mark.parametrize(
+    ("nvvm", "nvjitlink", "words"),
+    [
+        ((12, 2, 140), (12, 9), "needs CUDA 12.3 to 13.x, but .*libnvvm.* is CUDA 12.2's"),
+        ((12, 3, 107), (), "libnvJitLink.* is an older release's"),
+        ((14, 0, 1), (14, 0), "is CUDA 14.0's"),
+        ((13, 2, 51), (13, 0), "nvJitLink 13.0 .* cannot read the output of libNVVM 13.2"),
+    ],
+)
+def test_a_release_out_of_range_is_refused(monkeypatch, nvvm, nvjitlink, words):
+    monkeypatch.setattr(toolkit, "_nvvm_release", lambda: nvvm)
+    monkeypatch.setattr(toolkit, "_nvjitlink_release", lambda: nvjitlink)
+    monkeypatch.setattr(toolkit, "require_supported", toolkit.require_supported.__wrapped__)
+    for use in (NvidiaCompiler("sm_90").tool_versions, lambda: Built(kf.jit(lambda: None), [], "sm_90")):
+        with pytest.raises(KernelfoldError, match=words):
+            use()
+
+
+def test_the_libraries_are_tried_for_the_newest_cards_that_they_know():
+    knows_blackwell = toolkit.require_supported()["libNVVM"] >= (12, 8)
+    assert NvidiaCompiler("sm_100" if knows_blackwell else "sm_90").tool_versions()
+
+
+@pytest.mark.parametrize("lto", [True, False])
+def test_compiling_prints_nothing(lto, capfd):
+    Built(kf.jit(lto=lto)(busy), BUSY, "sm_90").binary()
+    ctypes.CDLL(None).fflush(None)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_toolkit_is_known_by_its_libdevice(tmp_path, monkeypatch):
+    for name in ("CUDA_HOME", "CUDA_PATH"):
+        monkeypatch.delenv(name, raising=False)
+    for folder in ("bin", "nvvm/libdevice"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "bin/nvcc").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    assert installation.toolkit() == tmp_path

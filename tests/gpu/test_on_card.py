@@ -8,6 +8,7 @@ import time
 
 import numpy as np
 import pytest
+from card_arithmetic import INTEGERS, REALS, convert, operate
 from gpu import bundled
 from gpu.this_card import MACHINE, needs_gpu
 
@@ -22,6 +23,8 @@ only_nvidia = pytest.mark.skipif(MACHINE != "nvidia", reason="NVIDIA has it alon
 MODES = {"aot": {"KERNELFOLD_BUILD": "1"}, "jit": {"KERNELFOLD_MODE": "jit"}}
 if MACHINE != "amd":
     MODES["numba"] = {"KERNELFOLD_MODE": "numba"}
+if MACHINE == "nvidia":
+    MODES["stock"] = {"KERNELFOLD_MODE": "stock"}
 CASES = {
     name: (command, settings) for family in bundled.cases().values() for name, command, settings in family
 }
@@ -54,6 +57,7 @@ def test_a_benchmark_agrees_with_its_reference_in_every_mode(name, tmp_path):
         **settings,
         "KERNELFOLD_MACHINE": MACHINE,
         "KERNELFOLD_VERIFY": "1",
+        "KERNELFOLD_TRACE": "1",
         "XDG_CACHE_HOME": str(tmp_path),
     }
     for mode, chosen in MODES.items():
@@ -84,7 +88,7 @@ def test_no_switch_changes_the_answer(start, off):
 
 @every_mode
 def test_streams_keep_their_order(start, mode):
-    state, affine, streams = start(mode), make_affine(), [kf.stream(), kf.stream()]
+    state, affine, streams = start(mode, KERNELFOLD_TRACE="1"), make_affine(), [kf.stream(), kf.stream()]
     arrays = [kf.to_device(np.zeros(1 << 16), stream) for stream in streams]
     for _ in range(300):
         for x, stream in zip(arrays, streams, strict=True):
@@ -159,7 +163,7 @@ def test_the_gate_holds_the_gpu_until_it_is_opened_or_loses_patience(start):
     device, seen = start().device, []
     driver = device.driver
     with driver:
-        event = driver.new_event()
+        event = driver.new_event(is_timed=True)
         for seconds in (0, 0, 0, 0, 0.5):
             device.time_queued(functools.partial(queue_and_look, seconds), 0)
     # A busy host may lose one of the short races against the gate's patience, but not all.
@@ -215,3 +219,42 @@ def test_the_device_survives_running_out_of_memory(start):
     with pytest.raises(MemoryError):
         kf.device_array(1 << 50, np.uint8)
     assert kf.to_device(np.ones(3)).copy_to_host().sum() == 3
+
+
+@pytest.mark.parametrize("mode", ["aot", "jit"])
+def test_arithmetic_at_the_edges(start, mode):
+    @kf.jit
+    def edges(out, rests, integers, reals):
+        i, j = cuda.blockIdx.x, cuda.threadIdx.x
+        out[0, i, j], out[1, i, j] = integers[i] << integers[j], integers[i] >> integers[j]
+        out[2, i, j], out[3, i, j] = np.int64(reals[i]), np.int32(np.float32(reals[i]))
+        rests[j] = (1e17 + 16 * j) % reals[2]
+
+    start(mode)
+    count, reals = len(INTEGERS), [*REALS[:3], *REALS[3 - len(INTEGERS) :]]
+    out, rests = np.zeros((4, count, count), np.int64), np.zeros(count)
+    edges[count, count](out, rests, np.array(INTEGERS), np.array(reals))
+    for at, name in enumerate(("LShift", "RShift")):
+        assert out[at].tolist() == [[operate(name, a, b) for b in INTEGERS] for a in INTEGERS]
+    for at, (kind, real) in enumerate((("int64", np.float64), ("int32", np.float32)), 2):
+        assert out[at, :, 0].tolist() == [convert(kind, real, value) for value in reals]
+    assert rests.tolist() == [(1e17 + 16 * j) % reals[2] for j in range(count)]
+
+
+@only_nvidia
+@pytest.mark.parametrize("more", [{}, {"KERNELFOLD_TRACE": "1"}, {"KERNELFOLD_MODE": "auto"}], ids=str)
+def test_a_graph_captures_launches(start, more):
+    from cuda.bindings import driver as cu
+
+    from kernelfold.backends.nvidia.driver import call
+
+    start(**more)
+    affine, x, stream = make_affine(), kf.to_device(np.zeros(64)), kf.stream()
+    affine[1, 64, stream](x, 1.0, 1.0, 64)
+    call(cu.cuStreamBeginCapture, stream.handle, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL)
+    for _ in range(300):
+        affine[1, 64, stream](x, 1.0, 1.0, 64)
+    graph = call(cu.cuGraphInstantiate, call(cu.cuStreamEndCapture, stream.handle), 0)
+    for _ in range(2):
+        call(cu.cuGraphLaunch, graph, stream.handle)
+    assert (x.copy_to_host() == 601).all()

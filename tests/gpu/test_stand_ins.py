@@ -46,9 +46,11 @@ def python(tmp_path):
     return run
 
 
-@both
-def test_launches(machine, stand_in_environment, python):
-    checks = Path(__file__).with_name("launches.py")
+@pytest.mark.parametrize(
+    ("machine", "name"), [("nvidia", "launches"), ("amd", "launches"), ("nvidia", "installed")]
+)
+def test_launches(machine, name, stand_in_environment, python):
+    checks = Path(__file__).with_name(f"{name}.py")
     done = python(stand_in_environment(machine), "-m", "pytest", "-q", "-p", "no:cacheprovider", checks)
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -19,6 +19,8 @@ PROBING = any("probe.py" in each for each in ARGS) or (
     Path("program.sh").exists() and "probe.py" in Path("program.sh").read_text()
 )
 LAUNCHES = [["probe", 1]] if PROBING else GPU["launches"]
+if ARGS == ["--help"]:
+    sys.exit(print("--clock-control", "" if GPU.get("old") else "--pipeline-boost-state"))
 with open(GPU["log"], "a") as log:
     print(json.dumps([NAME, PROBING, ARGS]), file=log)
 if PROBING and "environment" in GPU:
@@ -64,6 +66,8 @@ def nsys():
 def ncu():
     if ARGS[0] == "--import":
         sys.stdout.write(Path(ARGS[1]).read_text())
+        return
+    if ARGS == ["--clock-control", "reset"]:
         return
     options = ("--target-processes", "--clock-control", "--cache-control", "--launch-count", "--log-file")
     options += ("--pipeline-boost-state", "--config-file-path")

@@ -4,13 +4,14 @@ import json
 import os
 import pickle
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from sweep_helpers import is_running, until
+from sweep_helpers import heed_signals, is_running, until
 
 from kernelfold import environment
 from kernelfold.errors import KernelfoldError, UsageError
@@ -221,8 +222,8 @@ def test_no_permission_is_explained_and_the_rest_is_still_measured(gpu):
 def test_ncu_under_mig_with_unknown_metrics(gpu):
     gpu.install("ncu", mig=True, refused=["b.sum"], unknown=["c.sum"])
     profiler = choose("metrics", "nvidia", ["a.sum", "b.sum", "c.sum"])
-    clocks, unknown = profiler.preflight()
-    assert "MIG" in clocks and "b.sum, c.sum: ncu has no such metric" in unknown
+    [unknown] = profiler.preflight()
+    assert "b.sum, c.sum: ncu has no such metric" in unknown
     row = gpu.run(profiler).rows[1]
     assert [row[name] for name in ("Duration", "a.sum", "b.sum", "c.sum")] == [100, 107, None, None]
     assert "dram__bytes.sum" not in row
@@ -292,20 +293,60 @@ def test_no_call_of_ncu_locks_clocks_that_the_user_left_free(gpu, monkeypatch, o
     assert options in run and run.count("--clock") == probe.count("--clock") == 1
 
 
-@pytest.mark.parametrize("options", ["@mine.txt", "--config-file-path mine.cfg"])
-def test_a_file_of_options_decides_the_clocks(gpu, monkeypatch, tmp_path, options):
+@pytest.mark.parametrize("option", ["@", "--config-file-path="])
+@pytest.mark.parametrize("text", ["--clock-control = base", "--launch-count 3"])
+def test_a_file_of_options_may_decide_the_clocks(gpu, monkeypatch, tmp_path, option, text):
     gpu.install("ncu")
-    monkeypatch.setenv("KERNELFOLD_NCU_OPTIONS", options)
-    command, _ = choose("metrics", "nvidia").wrap(["true"], {}, tmp_path)
-    assert "--clock-control" not in command and "--clock-control none" in options_of(gpu, True)[0]
+    (tmp_path / "mine").write_text(text)
+    monkeypatch.setenv("KERNELFOLD_NCU_OPTIONS", f"{option}{tmp_path}/mine")
+    profiler = choose("metrics", "nvidia")
+    command, _ = profiler.wrap(["true"], {}, tmp_path)
+    assert ("--clock-control none" in " ".join(command)) == ("clock" not in text)
+    assert bool(profiler.undo()) == ("clock" in text or option != "@")
+    assert "--clock-control none" in options_of(gpu, True)[0]
 
 
-def test_ncu_locks_the_clocks_by_default_and_keeps_to_the_users_boost_state(gpu, monkeypatch):
+def test_a_file_of_options_that_is_not_there_is_named(gpu, monkeypatch):
     gpu.install("ncu")
-    monkeypatch.setenv("KERNELFOLD_NCU_OPTIONS", "--pipeline-boost-state dynamic")
-    gpu.run(choose("metrics", "nvidia"))
-    for call in (*options_of(gpu, True), *options_of(gpu, False)):
-        assert "--clock-control base" in call and "--pipeline-boost-state dynamic" in call
+    monkeypatch.setenv("KERNELFOLD_NCU_OPTIONS", "@absent.txt")
+    with pytest.raises(UsageError, match="KERNELFOLD_NCU_OPTIONS: cannot read absent.txt"):
+        choose("metrics", "nvidia")
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_ncu_leaves_the_card_alone_by_default(gpu, is_old):
+    gpu.install("ncu", old=is_old)
+    gpu.run(profiler := choose("metrics", "nvidia"))
+    [probe], [run] = options_of(gpu, True), options_of(gpu, False)
+    for call in (probe, run):
+        assert "--clock-control none" in call and ("--pipeline-boost-state dynamic" in call) != is_old
+    assert not profiler.undo()
+
+
+@pytest.mark.parametrize("ending", ["by itself", "time limit", "SIGINT", "SIGKILL"])
+def test_clocks_that_the_user_had_locked_are_reset(gpu, monkeypatch, tmp_path, ending):
+    gpu.install("ncu")
+    monkeypatch.setenv("KERNELFOLD_NCU_OPTIONS", "--clock-control base")
+    profiler, started = choose("metrics", "nvidia"), tmp_path / "started"
+    wait = "" if ending == "by itself" else "while :; do :; done"
+    command, env = profiler.wrap(["sh", "-c", f": > {started}; {wait}"], dict(os.environ), tmp_path)
+    code = f"""
+import contextlib
+from kernelfold.sweep.launcher import Launcher
+with contextlib.closing(Launcher()) as launcher:
+    launcher.run({command}, {env}, ".", {2 if ending == "time limit" else 60}, undo={profiler.undo()})
+"""
+    driver = subprocess.Popen(
+        [sys.executable, "-c", code], stderr=subprocess.DEVNULL, preexec_fn=heed_signals
+    )
+    until(started.exists)
+    if ending.startswith("SIG"):
+        driver.send_signal(getattr(signal, ending))
+    driver.wait()
+    if ending == "by itself":
+        assert "--clock-control base" in " ".join(gpu.calls()[-1][2])
+    else:
+        until(lambda: gpu.calls()[-1][2] == ["--clock-control", "reset"])
 
 
 @pytest.mark.parametrize(("machine", "name"), [("nvidia", "ncu"), ("amd", "rocprofv3")])

@@ -1,7 +1,6 @@
 """The vendors' tools on a real card, through the driver."""
 
 import csv
-import os
 import subprocess
 import sys
 
@@ -43,9 +42,7 @@ def sweep(folder, machine, profmode, modes):
     (folder / "b.toml").write_text('[benchmark.demo]\nprogram = "demo.py"\n')
     options = ["-t", "b.toml", "-m", machine, "-r", "1", "--timeout", "90", "-p", profmode, "-x", *modes]
     command = [sys.executable, "-m", "kernelfold", "run", *options, "--results-dir", "out"]
-    # The card may be shared or rented, and a test has no business with its clocks.
-    env = {"KERNELFOLD_NCU_OPTIONS": "--clock-control none", **os.environ}
-    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     paths = [next(folder.glob(f"out/{machine}-demo-{mode}-results-profiler*.csv")) for mode in modes]
     return [list(csv.DictReader(path.read_text().splitlines())) for path in paths]

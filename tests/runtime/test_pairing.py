@@ -107,6 +107,30 @@ def test_threads_that_share_an_array_lose_no_update(tmp_path):
         assert a[0, 0] == 3 * 200 * 8
 
 
+def test_a_replay_keeps_what_is_written_beside_it(tmp_path, monkeypatch):
+    def restore(snapshot):
+        # As another thread's copy, or another library, might.
+        x[63] += 100
+        usual(snapshot)
+
+    usual = replay.Snapshot.restore
+    monkeypatch.setattr(replay.Snapshot, "restore", restore)
+    with paired(tmp_path, replayed=["step"], rounds=2):
+        x, out, source = arrays()
+        kf.jit(step)[1, 32](x, out, source, 1.0)
+        assert (x[0], x[63]) == (1, 463)
+
+
+def test_an_argument_with_any_name_is_found(tmp_path):
+    def grow(größe):
+        größe[0] += 1
+
+    with paired(tmp_path, replayed=["grow"], rounds=3):
+        x = kf.to_device(np.zeros(1))
+        kf.jit(grow)[1, 1](x)
+        assert x[0] == 1
+
+
 def test_what_a_replay_could_not_undo_runs_once(tmp_path, capfd, monkeypatch):
     def speak():
         print(12345)

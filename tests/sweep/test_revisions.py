@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from kernelfold import cli
+from kernelfold.sweep.revisions import check_out
 
 PROGRAM = """
 import numpy as np, kernelfold as kf
@@ -126,3 +127,24 @@ def test_a_bad_revision_is_named(project, repository, capfd, files, revision, wo
 def test_a_folder_outside_any_repository_is_refused(project, capfd):
     code, _, err = compare(capfd, "a", "b")
     assert code == 2 and "is not in a git repository" in err
+
+
+@pytest.mark.parametrize("kind", ["--depth=1", "--filter=blob:none", "--sparse"])
+def test_a_revision_is_whole_in_the_clones_of_ci(project, repository, tmp_path, kind):
+    def git(folder, *words):
+        return subprocess.check_output(["git", "-C", folder, *words], text=True, stderr=subprocess.DEVNULL)
+
+    project.write(".gitattributes", "lib/work.py export-ignore")
+    repository("old", toml='[benchmark.b]\nprogram = "b.py"', b="old", work="old", gone="old")
+    (project.folder / "gone.py").unlink()
+    repository("new", b="new", work="new")
+    git(project.folder, "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", kind, project.folder.as_uri(), "clone")
+    if kind == "--depth=1":
+        git(tmp_path / "clone", "fetch", "--depth=1", "origin", "tag", "old")
+    for name, files in (("old", ["b.py", "gone.py", "lib/work.py"]), ("new", ["b.py", "lib/work.py"])):
+        tree = check_out(name, tmp_path / "clone/benchmark.toml", tmp_path / name, print).tree
+        found = {str(path.relative_to(tree)): path.read_text() for path in tree.rglob("*.py")}
+        assert found == dict.fromkeys(files, name)
+        assert git(tree, "log", "-1", "--format=%s") == f"{name}\n" and not git(tree, "status", "--porcelain")
+    assert not git(tmp_path / "clone", "status", "--porcelain")

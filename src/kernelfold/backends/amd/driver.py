@@ -150,9 +150,11 @@ class HipDriver(Driver):
         _call(hip.hipStreamDestroy, stream)
 
     def is_capturing(self, stream: int) -> bool:
-        return (
-            _call(hip.hipStreamIsCapturing, stream) != hip.hipStreamCaptureStatus.hipStreamCaptureStatusNone
-        )
+        try:
+            status = _call(hip.hipStreamIsCapturing, stream)
+        except ValueError:  # After a failure, the bindings still convert the unset result.
+            raise DriverError(f"hipStreamIsCapturing failed for the stream {stream:#x}") from None
+        return status != hip.hipStreamCaptureStatus.hipStreamCaptureStatusNone
 
     def wait_for_stream(self, stream: int) -> None:
         _call(hip.hipStreamSynchronize, stream)

@@ -82,7 +82,7 @@ class NvidiaCompiler(GpuCompiler):
 
         try:
             inputs = self._inputs(unit, prepared, folding, symbol)
-            image, log = toolkit.link(inputs, [*self._link_options(unit, inputs), "-Xptxas=-v", "-verbose"])
+            image, log = toolkit.link(inputs, [*self._link_options(unit, inputs), "-Xptxas=-v"])
         except KernelfoldError as error:
             raise self._failure(unit, error) from None
         spills = [int(size) for size in re.findall(r"(\d+) bytes spill stores", log)]
