@@ -20,6 +20,7 @@ from kernelfold.errors import KernelfoldError, UsageError
 
 ml_dtypes = pytest.importorskip("ml_dtypes")
 
+KNOWS_BLACKWELL = toolkit.require_supported()["libNVVM"] >= (12, 8)
 COMPARED = ("Registers", "Instructions", "SharedBytes")
 TRIPLE = CUSource('extern "C" __device__ int triple(float *out, float x) { *out = 3 * x; return 0; }')
 TRIPLE_PTX = PTXSource(b"""
@@ -151,6 +152,8 @@ def test_a_kernel_may_have_any_name(symbol):
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_100"])
 def test_metrics_agree_with_nvidias_tools(arch, tmp_path):
+    if arch == "sm_100" and not KNOWS_BLACKWELL:
+        pytest.skip("sm_100 came with CUDA 12.8")
     built = Built(kf.jit(max_registers=24)(busy), BUSY, arch)
     binary = built.binary()
     (tmp_path / "k.cubin").write_bytes(binary.data)
@@ -233,8 +236,7 @@ def test_a_release_out_of_range_is_refused(monkeypatch, nvvm, nvjitlink, words):
 
 
 def test_the_libraries_are_tried_for_the_newest_cards_that_they_know():
-    knows_blackwell = toolkit.require_supported()["libNVVM"] >= (12, 8)
-    assert NvidiaCompiler("sm_100" if knows_blackwell else "sm_90").tool_versions()
+    assert NvidiaCompiler("sm_100" if KNOWS_BLACKWELL else "sm_90").tool_versions()
 
 
 @pytest.mark.parametrize("lto", [True, False])
