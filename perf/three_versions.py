@@ -148,6 +148,8 @@ def commands(is_small: bool) -> dict[str, list[str]]:
         name: [suite[name].command[1], *(suite[name].inputs["small"] if is_small else large.split())]
         for name, large in HECBENCH.items()
     }
+    if is_small:
+        found["lulesh"] += ["-i", "1"]
     for name, size in SCRIPTS.items():
         found[name] = [str(ROOT / f"perf/kernels/{name}.py"), *([] if is_small else [str(size)])]
     return found

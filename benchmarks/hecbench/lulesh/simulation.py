@@ -66,6 +66,8 @@ class Simulation:
 
     def cycle(self) -> None:
         dt = self.clock.tick()
+        if not dt > 0:
+            kf.verify("the time step is positive", False, True)
         grid = blocks(self.elements, 64)
         counts = self.elements, self.padded, math.prod(grid)
         per_node, per_element = blocks(self.node_count, 128), blocks(self.elements, 128)
