@@ -5,12 +5,13 @@ itself may still set, such as Numba's variables, and what the driver and the bac
 """
 
 import os
+import resource
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
-from kernelfold import variables
+from kernelfold import cgroups, variables
 from kernelfold.errors import UsageError
 from kernelfold.files import parse_json
 from kernelfold.protocol.modes import AOT, JIT, SPELLINGS, Mode
@@ -67,11 +68,17 @@ class Settings(NamedTuple):
     counters: str = ""
     sample_counts: Mapping[str, int] = MappingProxyType({})
     pairing: PairingRequest | None = None
+    digests_launches: bool = False
     explains: bool = False
     #: Every launch runs generic code, and is noted in this folder.
     watch: Path | None = None
     #: Every launch is checked, and the findings go into this folder.
     sanitize: Path | None = None
+
+    @property
+    def is_untimed_run(self) -> bool:
+        """Whether this is the driver's run that checks the output, and whose times count for nothing."""
+        return bool(self.report) and self.verify
 
     @property
     def measured(self) -> bool:
@@ -114,6 +121,7 @@ def read_settings(env: Mapping[str, str] = os.environ) -> Settings:
         counters=env.get(variables.COUNTERS, ""),
         sample_counts=_sample_counts(env),
         pairing=_pairing(env),
+        digests_launches=_switch(env, variables.LAUNCH_DIGEST, False),
         explains=_switch(env, variables.EXPLAIN, False),
         watch=Path(env[variables.WATCH]) if variables.WATCH in env else None,
         sanitize=Path(env[variables.SANITIZE]) if variables.SANITIZE in env else None,
@@ -149,19 +157,19 @@ def _whole_number(env: Mapping[str, str], name: str, most: int) -> int | None:
 
 def usable_cores() -> int:
     """A container's quota counts: more threads than that would only be throttled."""
-    cores = len(os.sched_getaffinity(0))
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(cores, -(-int(quota) // int(period)))
-    except (OSError, ValueError):
-        return cores
+    return min([len(os.sched_getaffinity(0)), *cgroups.cores()])
 
 
 def available_and_total_memory() -> tuple[int, int]:
-    """Return how many bytes the host can still give without swapping, and how many it has."""
+    """Return how many bytes this process can still get without swapping, and how many it may have in all."""
     with open("/proc/meminfo") as file:
         sizes = {name: int(size) << 10 for name, size, *_ in map(str.split, file)}
-    return sizes["MemAvailable:"], sizes["MemTotal:"]
+    limits = [(sizes["MemAvailable:"], sizes["MemTotal:"]), *cgroups.memory()]
+    if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        limits.append((max(cap - mapped, 0), cap))
+    available, total = zip(*limits, strict=True)
+    return min(available), min(total)
 
 
 def _sample_counts(env: Mapping[str, str]) -> dict[str, int]:
@@ -245,6 +253,13 @@ def steering_variables() -> dict[str, str]:
         for name, value in os.environ.items()
         if name.startswith(("KERNELFOLD_", "PROTEUS_", "NUMBA_")) and name not in ours
     }
+
+
+def proteus_settings() -> dict[str, str]:
+    """Return what the shell says to Proteus's runtime, other than where it is built and what it prints."""
+    others = ("PROTEUS_PATH", "PROTEUS_CC", "PROTEUS_DIR", "PROTEUS_ROOT", "PROTEUS_TRACE_OUTPUT")
+    named = steering_variables().items()
+    return {name: value for name, value in named if name.startswith("PROTEUS_") and name not in others}
 
 
 def sets_for_numba(setting: str) -> bool:

@@ -5,11 +5,13 @@ address space. Requests and answers are pickles.
 """
 
 import contextlib
+import ctypes
 import os
 import pickle
 import pkgutil
 import queue
 import select
+import shlex
 import signal
 import subprocess
 import sys
@@ -20,6 +22,10 @@ from typing import Any, BinaryIO, Self
 from kernelfold import environment
 from kernelfold.errors import KernelfoldError
 from kernelfold.layout import with_package_path
+
+#: From <sched.h> and <sys/wait.h>.
+_CLONE_VM, _CLONE_VFORK, _WAIT_FOR_ALL = 0x100, 0x4000, 0x4000_0000
+_STACK_BYTES = 256 << 10
 
 
 class HelperFailure(KernelfoldError):
@@ -32,19 +38,31 @@ class HelperTimeout(HelperFailure):
 
 class Helper:
     def __init__(self, env: environment.Env | None = None, detached: bool = False) -> None:
-        """A `detached` one is no child of this process, so that a program's `os.wait` never meets it."""
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, *["detached"] * detached],
-            env=with_package_path(environment.current() if env is None else env),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        assert self._process.stdin and self._process.stdout
-        self._requests, self._answers = self._process.stdin, self._process.stdout
-        if detached:
-            self._process.wait()
+        """A `detached` one is no child of this process, which so gets no SIGCHLD and no status from it."""
+        command = [sys.executable, "-P", "-m", __name__]
+        env = with_package_path(environment.current() if env is None else env)
+        (theirs_in, ours_out), (ours_in, theirs_out) = os.pipe(), os.pipe()
+        self._requests, self._answers = os.fdopen(ours_out, "wb"), os.fdopen(ours_in, "rb")
+        self._process = None
+        try:
+            if detached:
+                _start_detached(
+                    ["env", f"PYTHONPATH={env.get('PYTHONPATH', '')}", *command, "detached"],
+                    theirs_in,
+                    theirs_out,
+                )
+            else:
+                self._process = subprocess.Popen(
+                    command,
+                    env=env,
+                    stdin=theirs_in,
+                    stdout=theirs_out,
+                    stderr=subprocess.DEVNULL,
+                    start_new_session=True,
+                )
+        finally:
+            os.close(theirs_in)
+            os.close(theirs_out)
 
     def __enter__(self) -> Self:
         return self
@@ -63,7 +81,7 @@ class Helper:
             result, error = pickle.load(self._answers)
         except (OSError, EOFError, pickle.UnpicklingError):
             self.close()
-            status = self._process.returncode
+            status = self._process.returncode if self._process else 0
             cause = signal.strsignal(-status) if status < 0 else f"exit code {status}"
             raise HelperFailure(f"its process ended{f' ({cause})' if status else ''}") from None
         if error:
@@ -74,7 +92,7 @@ class Helper:
         with contextlib.suppress(OSError):
             self._requests.close()
         self._answers.close()
-        if self._process.returncode is None:
+        if self._process and self._process.returncode is None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
@@ -85,6 +103,24 @@ class Helper:
         with open(os.devnull, "r+b") as nowhere, contextlib.suppress(ValueError):
             for pipe in (self._requests, self._answers):
                 os.dup2(nowhere.fileno(), pipe.fileno(), inheritable=False)
+
+
+def _start_detached(command: list[str], stdin: int, stdout: int) -> None:
+    """Have a shell start it in the background, from a child whose own end sends no signal.
+
+    Only `clone` makes such a child, and only until that execs. So it calls `system`, and returns.
+    """
+    libc, pipes = ctypes.CDLL(None, use_errno=True), f"/proc/{os.getpid()}/fd"
+    line = f"exec 3<{pipes}/{stdin} 4>{pipes}/{stdout}; {shlex.join(command)} <&3 >&4 2>/dev/null &"
+    stack = ctypes.create_string_buffer(_STACK_BYTES)
+    top = ctypes.c_void_p(ctypes.addressof(stack) + _STACK_BYTES - 256 & -16)
+    # The child shares this memory, where Python's handlers would note its signals as the program's.
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    child = libc.clone(libc.system, top, _CLONE_VM | _CLONE_VFORK, os.fsencode(line))
+    signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+    if child < 0:
+        raise HelperFailure(f"its process could not be started ({os.strerror(ctypes.get_errno())})")
+    os.waitpid(child, _WAIT_FOR_ALL)
 
 
 def _serve() -> None:
@@ -117,6 +153,8 @@ def _listen(requests: BinaryIO, waiting: queue.SimpleQueue[Any]) -> None:
 
 
 if __name__ == "__main__":
-    if "detached" in sys.argv and os.fork():
-        os._exit(0)
+    if "detached" in sys.argv:
+        os.setsid()
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        os.closerange(3, os.sysconf("SC_OPEN_MAX"))
     _serve()

@@ -48,6 +48,10 @@ DIGESTS = "KERNELFOLD_DIGESTS"
 RECORDING = "KERNELFOLD_RECORDING"
 #: The driver asks for a paired process with this. It is a `PairingRequest` as JSON.
 PAIRING = "KERNELFOLD_PAIRING"
+#: 1 makes an untimed run report a digest of its launches and their input.
+LAUNCH_DIGEST = "KERNELFOLD_LAUNCH_DIGEST"
+#: The checkout, a revision's tree and kernelfold's own package, for sweep/revision_site.
+REVISION = tuple(f"KERNELFOLD_REVISION_{name}" for name in ("OF", "TREE", "RUNTIME"))
 COUNTERS = "KERNELFOLD_COUNTERS"
 PROFILER = "KERNELFOLD_PROFILER"
 NCU_OPTIONS = "KERNELFOLD_NCU_OPTIONS"
@@ -83,5 +87,5 @@ SIMULATOR = "NUMBA_ENABLE_CUDASIM"
 #: The driver sets these for each run, so that no configuration or shell may.
 SET_BY_THE_DRIVER = (
     MODE, MACHINE, CACHE_DIR, BUILD, BUILD_DIR, REPORT, VERIFY, TRACE, SAMPLE_COUNTS, COUNTERS, SERIALIZED,
-    RECORDING, PAIRING, WATCH, SANITIZE, INHERITED_CHOICES,
+    RECORDING, PAIRING, WATCH, SANITIZE, INHERITED_CHOICES, LAUNCH_DIGEST,
 )  # fmt: skip

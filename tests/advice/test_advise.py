@@ -121,3 +121,15 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
     done = advise(SCRIPT.replace("range(20)", "range(0)") + workers)
     assert [each["launches"] for each in done.kernels] == [6]
     assert "Not tried: costly, as its arrays take over" in done.out
+
+
+def test_numbas_own_compiling_is_not_the_programs_time(advise, tmp_path):
+    slow = """
+import numba
+from numba.extending import overload
+def stub(): pass
+overload(stub)(lambda: time.sleep(8) or (lambda: 1))
+numba.njit(lambda: stub())()
+"""
+    advise(SCRIPT.replace("range(20)", "range(0)") + "noisy[1, 1](x)\n" + slow)
+    assert json.loads((tmp_path / "found.json").read_text())["program_seconds"] < 8

@@ -38,6 +38,7 @@ def compare(old, new, capsys):
         (noisy(1.04, spread=0.0001), ["--threshold", "1"], 3, "regression"),
         (noisy(0.5), [], 0, "faster"),
         (noisy(1.2, spread=0.3), [], 0, "2 inconclusive"),
+        (noisy(1.2, spread=0.3), [], 0, "UNDECIDED: no regression"),
         ([9], [], 0, "not enough data to test 2"),
         ([9], [], 0, "UNDECIDED: a new run is far slower"),
         ([1], ["--strict"], 3, "2 undecided"),
@@ -68,11 +69,14 @@ def test_the_test_is_corrected_for_the_number_of_comparisons(old, new, compare):
     assert compare() == 0
 
 
-@pytest.mark.parametrize(("slowdown", "code"), [(1.8, 0), (3, 3)])
-def test_a_busy_machine_excuses_as_much_as_it_can_explain(old, new, compare, slowdown, code):
-    old.add("adam", "jit", noisy(1), other_load=0.02)
-    new.add("adam", "jit", noisy(slowdown), other_load=0.5)
-    assert compare() == code and "the machine was busy" in compare.text
+@pytest.mark.parametrize(
+    ("slowdown", "machine", "is_explained"), [(1.8, "cpu", True), (3, "cpu", False), (1.8, "nvidia", False)]
+)
+def test_a_busy_machine_excuses_nothing(old, new, compare, slowdown, machine, is_explained):
+    old.add("adam", "jit", noisy(1), other_load=0.02, machine=machine)
+    new.add("adam", "jit", noisy(slowdown), other_load=0.5, machine=machine)
+    assert compare("--metric", "kernel") == 3
+    assert ("other work on the machine could explain" in compare.text) == is_explained
 
 
 def test_each_kind_of_time_is_gated_but_not_times_under_counters(old, new, compare):

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from analysis.made_up_results import noisy
+from analysis.made_up_results import launches, noisy
 
 from kernelfold.analysis.cautions import cautions
 from kernelfold.analysis.folder import Results
@@ -146,3 +146,16 @@ def test_compile_times_are_drawn_cold_and_from_the_stored_cache(folder, plotted)
         ["JIT", "0.25"],
         ["JIT+cache", "0.125"],
     ]
+
+
+def test_a_later_sweep_of_another_kind_takes_nothing_away(folder):
+    for benchmark in "ab":
+        folder.pair(benchmark, noisy(2), noisy(1)).add(benchmark, "jit", noisy(1), stored=True)
+        add_paired(folder, benchmark, noisy(1.5))
+    folder.pair("a", noisy(3), noisy(1), sweep="s2", profmode="profiler", profile=launches("k"))
+    folder.pair("b", noisy(2), noisy(1), sweep="s3")
+    add_paired(folder, "b", noisy(1.5), sweep="s3")
+    results = Results(folder.done())
+    assert [each.kernel_speedup.value for each in results.contrasts()] == pytest.approx([1.5] * 4, rel=0.01)
+    assert main(["plot", "bar-kernel-speedup", "--dir", str(folder.path), "-f", "svg"]) == 0
+    assert "not run" not in Path("plots/cpu-bar-kernel-speedup.svg").read_text()

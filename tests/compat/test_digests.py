@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from kernelfold.compat.output import digests
-from kernelfold.sweep.validity import disagreement
+from kernelfold.protocol.checks import disagreement
 
 RANDOM = np.random.default_rng(0)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kernelfold.sweep.validity import disagreement
+from kernelfold.protocol.checks import disagreement
 
 SCRIPTS = sorted((Path(__file__).parent / "scripts").glob("*.py"))
 SCALE = """

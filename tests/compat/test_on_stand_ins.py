@@ -61,7 +61,7 @@ for _ in range(20):
     )
     assert ended.returncode == 0, ended.stderr
     runs = [run for run in load_records(tmp_path / "results", untimed=True) if run.paired_against]
-    assert [run.mode for run in runs] == ["jit", "numba"][: 2 if machine == "nvidia" else 1]
+    assert [run.mode for run in runs] == ["jit", "numba", "stock"][: 3 if machine == "nvidia" else 1]
     for run in runs:
         found = [
             (each["kernel"], each["launches"], each["is_replayed"], len(each["pairs"])) for each in run.pairs

@@ -94,7 +94,9 @@ def test_what_finds_no_room_is_compared_by_sums(difference, monkeypatch, tmp_pat
     monkeypatch.setattr(recorder, "MOST_BYTES", 100)
     values = RANDOM.normal(size=10_000)
     assert difference(values * (1 + 1e-15), values) is None
-    assert "too late to be recorded" in difference(np.roll(values, 1), values)
+    assert difference(-values, values) and difference(np.roll(values, 1), values)
+    one_wrong = np.where(np.arange(values.size) == 5000, values * 1.001, values)
+    assert "elements 4,096 to 5,119" in difference(one_wrong, values)
     assert difference(np.arange(99)[::-1], np.arange(99))
     assert max(path.stat().st_size for path in tmp_path.glob("*/*")) < 500
 

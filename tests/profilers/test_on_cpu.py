@@ -99,10 +99,9 @@ def test_metrics(sweep, mode):
     assert "0" not in (row["task-clock"], row["instructions"])
 
 
-def test_a_program_without_the_runtime_fails_with_a_reason(sweep):
+def test_a_program_without_the_runtime_is_skipped_with_a_reason(sweep):
     [row] = sweep("plain-aot-results-profiler")
-    assert row["Status"] == "failed" and "-p direct" in row["Reason"]
-    assert sweep.done.returncode == 1
+    assert row["Status"] == "skipped" and "no profiler but kernelfold's runtime" in row["Reason"]
 
 
 @pytest.mark.skipif(not CAN_COUNT, reason="needs perf_event_open")

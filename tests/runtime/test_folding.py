@@ -192,3 +192,15 @@ def test_numba_mode_neither_folds_an_array_nor_compiles_again_for_its_shape(tmp_
             kernel[1, 32](out, 1.0, 0.0)
             assert set(out) == {4}
     assert [(stats.folded, stats.launches) for stats in state.report.binaries] == [({"value": "1.0"}, 3)]
+
+
+def test_launch_sizes_are_folded_for_each_kernel_by_itself(tmp_path):
+    def fill(out, n):
+        out[0] = n
+
+    for words, versions in ((["n"], 3), (["n", "-sizes"], 1), (["+sizes"], 3), (["-sizes"], 0)):
+        with running(tmp_path) as state:
+            kernel = kf.jit(fill, specialize=words)
+            for threads in (1, 2, 3):
+                kernel[1, threads](np.zeros(1), 7)
+            assert sum(binary.origin != "built" for binary in state.report.binaries) == versions

@@ -236,3 +236,27 @@ def test_recompile_takes_effect_for_the_very_same_arguments(tmp_path):
             print(out[0])
     """
     assert run(tmp_path, text, "-m", "kernelfold", "exec") == ["11.0", "22.0"] * 2
+
+
+def test_an_installed_packages_overload_of_an_operator_is_followed_into_its_other_files(tmp_path):
+    package = tmp_path / "site-packages/vectors"
+    package.mkdir(parents=True)
+    (package / "__init__.py").write_text(
+        "import operator\nfrom numba.cuda.extending import overload\nfrom vectors.table import VALUE\n"
+        "overload(operator.matmul)(lambda a, b: lambda a, b: VALUE)\n"
+    )
+    (tmp_path / "p.py").write_text(
+        "import numpy as np, kernelfold as kf, vectors\nfrom kernelfold.runtime import session\n"
+        "@kf.jit\ndef kernel(out):\n    out[0] = 1 @ 2\n"
+        "kernel[1, 1](out := np.zeros(1))\nprint(out[0], session.current().report.frontend_seconds > 0)"
+    )
+    env = os.environ | {
+        "KERNELFOLD_MACHINE": "cpu",
+        "XDG_CACHE_HOME": str(tmp_path),
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
+    env["PYTHONPATH"] = f"{package.parent}:{env.get('PYTHONPATH', '')}"
+    for value, is_compiled in ((3.0, True), (3.0, False), (4.0, True)):
+        (package / "table.py").write_text(f"VALUE = {value}")
+        said = subprocess.check_output([sys.executable, tmp_path / "p.py"], env=env, text=True)
+        assert said == f"{value} {is_compiled}\n"

@@ -232,3 +232,11 @@ def test_counters_take_an_input_with_few_launches(project, options, runs):
         " ".join(found).strip() for found in re.findall(r"# lulesh (\w+) aot ?(.*):", project.out)
     } == runs
     assert project.out.startswith(f"# {5 * len(runs)} runs")
+
+
+def test_an_overridden_variable_goes_to_the_benchmarks_that_name_it(project):
+    project.write("a.sh", ": $RADIUS")
+    project.write("b.sh", "true")
+    project.write("benchmark.toml", "".join(f'[benchmark.{n}]\ncommand = ["sh", "{n}.sh"]\n' for n in "ab"))
+    assert project.drive("-x", "aot", "-r", "1", "--proteus-config", '{"RADIUS": 4}') == 0
+    assert {each.benchmark: each.settings for each in project.records()} == {"a": {"RADIUS": "4"}, "b": {}}

@@ -2,6 +2,7 @@
 
 import pytest
 
+from kernelfold import cli
 from kernelfold.analysis.folder import Results
 from kernelfold.profilers import formats
 from kernelfold.profilers.names import identify
@@ -43,9 +44,9 @@ def test_every_release_gives_its_statistics(project, release):
 
 def test_the_users_own_tracing_stays_and_missing_statistics_are_pointed_out(project, monkeypatch):
     monkeypatch.setenv("PROTEUS_TRACE_OUTPUT", "kernel-trace")
-    build(project, "echo $PROTEUS_TRACE_OUTPUT")
+    build(project, "echo $PROTEUS_TRACE_OUTPUT >&2")
     assert project.drive("-r", "1") == 0
-    assert jit_records(project)[0].stdout == "kernel-trace;cache-stats\n"
+    assert jit_records(project)[0].stderr == "kernel-trace;cache-stats\n"
     assert "none of Proteus's cache statistics" in project.err
 
 
@@ -66,20 +67,20 @@ def test_cache_files_of_any_rank_and_kind_are_counted(project):
     ],
 )
 def test_no_folding_of_dimensions_means_no_index_ranges(project, settings, expected):
-    build(project, "echo ${PROTEUS_SPECIALIZE_DIMS_RANGE-unset} ${PROTEUS_SPECIALIZE_DIMS_ASSUME-unset}")
+    build(project, "echo ${PROTEUS_SPECIALIZE_DIMS_RANGE-unset} ${PROTEUS_SPECIALIZE_DIMS_ASSUME-unset} >&2")
     assert project.drive("-r", "1", "--proteus-config", f"{{{settings}}}") == 0
-    assert jit_records(project)[0].stdout.strip() == expected
+    assert jit_records(project)[0].stderr.strip() == expected
 
 
 @pytest.mark.parametrize("value", "01")
 def test_the_launch_bounds_switch_of_early_2025(project, value):
-    build(project, "echo $PROTEUS_SET_LAUNCH_BOUNDS $PROTEUS_SPECIALIZE_LAUNCH_BOUNDS")
+    build(project, "echo $PROTEUS_SET_LAUNCH_BOUNDS $PROTEUS_SPECIALIZE_LAUNCH_BOUNDS >&2")
     project.write(
         "preset.toml", f'[[proteus]]\n[[proteus.env]]\nPROTEUS_SET_LAUNCH_BOUNDS = "{value}"\n[[dsl]]'
     )
     assert project.drive("-r", "1", "--runconfig", "preset.toml") == 0
     [record] = jit_records(project)
-    assert record.stdout == f"{value} {value}\n" and record.switches["Bounds"] == (value == "1")
+    assert record.stderr == f"{value} {value}\n" and record.switches["Bounds"] == (value == "1")
 
 
 def test_a_forks_mode_is_left_out_with_one_warning(project):
@@ -134,3 +135,32 @@ def test_nvprofs_device_column_does_not_split_upstreams_results(project):
         project.write(f"up/nvidia-b-{mode}-results-profiler.csv", launches)
     [comparison] = Results(project.folder / "up").contrasts()
     assert comparison.direct and comparison.profiled
+
+
+HOST = """[ "$KERNELFOLD_MODE" = aot ] && exit
+echo '[proteus][JitEngineHost] MemoryCache rank 0 HashValue 42 NumExecs 10 NumHits 9'
+echo '[proteus][JitEngineHost]   axpy(double, double*)  rank=0  specializations=1  launches=10'
+echo '[proteus][JitEngineHost] StorageCache rank 0 hits 0 accesses 1'"""
+
+
+def test_launches_names_a_missed_cache_and_the_shells_settings_show(project, monkeypatch, capfd):
+    monkeypatch.setenv("PROTEUS_OPT_LEVEL", "0")
+    build(project, HOST)
+    assert project.drive("-r", "1") == 0
+    [record] = jit_records(project)
+    assert (record.launches, record.kernels) == (10, {"axpy(double, double*)": {"launches": 10}})
+    assert record.settings == {"PROTEUS_OPT_LEVEL": "0"} and "PROTEUS_OPT_LEVEL=0 comes from" in project.err
+    assert "the stored cache was warm, yet this run compiled" in record.notes
+    assert cli.main(["plot", "break-even"]) and "-x jit numba" not in capfd.readouterr().err
+
+
+def test_runs_that_mean_nothing_on_the_host_are_skipped(project):
+    build(project, HOST)
+    settings = '{"PROTEUS_SPECIALIZE_ARGS": [0, 1]}'
+    assert project.drive("-r", "1", "-p", "direct", "profiler", "--proteus-config", settings) == 0
+    made = [
+        (each.profmode, each.switches["RuntimeConstprop"])
+        for each in jit_records(project)
+        if each.status == "ok"
+    ]
+    assert made == [("direct", True)] and "failed" not in project.out

@@ -18,7 +18,7 @@ def spin(out, waste):
     value = 1.0
     for _ in range(STEPS):
         value = value * 0.999 + waste[0]
-    waste[1 + cuda.grid(1)] = value
+    waste[1 + cuda.grid(1)] = value > 0
     out[cuda.grid(1)] = 1
 
 out, waste = kf.to_device(np.zeros(64)), kf.to_device(np.ones(65))
@@ -148,3 +148,51 @@ def test_a_revision_is_whole_in_the_clones_of_ci(project, repository, tmp_path, 
         assert found == dict.fromkeys(files, name)
         assert git(tree, "log", "-1", "--format=%s") == f"{name}\n" and not git(tree, "status", "--porcelain")
     assert not git(tmp_path / "clone", "status", "--porcelain")
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "old", "new"),
+    [
+        ('script = "b.py"', SCRIPT, "] = 1\n", "] = 1 + (cuda.grid(1) == 9)\n"),
+        ('program = "b.py"', PROGRAM.replace("LAUNCHES", "2"), "] = 1\n", "] = 2\n"),
+        ('command = ["sh", "b.py"]', "echo sum 1", "1", "2"),
+    ],
+    ids=["script", "program", "command"],
+)
+def test_a_changed_answer_fails_unless_it_is_allowed(repository, capfd, kind, text, old, new):
+    repository("old", toml=f"[benchmark.b]\n{kind}", b=text, work="STEPS = 10")
+    repository("new", b=text.replace(old, new))
+    options = "old", "new", "-x", "aot", "-r", "2", "--threshold", "10000%"
+    code, out, _ = compare(capfd, *options)
+    assert code == 1 and "FAIL: the output of 1 case changed" in out
+    if kind.startswith("command"):
+        assert compare(capfd, *options, "--allow-changed-output")[0] == 0
+
+
+def test_more_work_in_an_array_is_not_paired_away(repository, capfd):
+    program = PROGRAM.replace("LAUNCHES", "20").replace("range(STEPS)", "range(int(waste[0]))")
+    program = program.replace("np.ones(65)", "np.full(65, float(STEPS))")
+    repository("old", toml='[benchmark.b]\nprogram = "b.py"', b=program, work="STEPS = 10_000")
+    repository("new", work="STEPS = 300_000")
+    code, out, _ = compare(capfd, "old", "new", "-x", "aot", "-r", "5", "--metric", "kernel", "--json")
+    assert (code, [each["method"] for each in json.loads(out)["comparisons"]]) == (3, ["interleaved"])
+
+
+def test_a_revision_cannot_import_what_only_the_checkout_has(repository, capfd):
+    repository("old", toml='[benchmark.b]\nprogram = "b.py"', b=PROGRAM.replace("LAUNCHES", "2"))
+    repository("new", work="STEPS = 10")
+    code, _, err = compare(capfd, "old", "new", "-x", "aot", "-r", "2")
+    assert code == 2 and "'old' does not build" in err and "work" in err
+
+
+def test_a_slowdown_under_load_is_measured_again(project, capfd):
+    project.reporter('report["kernel_time"] = float(open("seconds").read()) * (1 + os.getpid() % 7 / 1000)')
+    for folder, seconds in (("old", "1"), ("new", "1.5")):
+        project.write("seconds", seconds)
+        assert project.drive("-x", "aot", "-r", "4", "--results-dir", folder) == 0
+    for path in (project.folder / "new").glob("records/*/*/*.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"other_load": 0.6}))
+    project.drive("--collect", "--results-dir", "new")
+    project.write("seconds", "1")
+    assert cli.main(["compare", "old", "new", "--metric", "kernel"]) == 0
+    assert "measuring b again" in capfd.readouterr().err

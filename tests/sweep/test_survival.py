@@ -232,3 +232,10 @@ def test_resume_notices_an_edit_of_the_runtimes_llvm_files(project, monkeypatch,
         file.write("; edited\n")
     assert project.drive("-x", "aot", "-r", "1", "--resume") == 2
     assert "fibers.ll has changed" in project.err
+
+
+def test_a_pattern_that_backtracks_ends_with_the_time_limit(project):
+    project.shell(f"echo {'a' * 60}b", "must_match = '^(a+)+$'\ntimeout = 1")
+    assert project.drive("-x", "aot", "-r", "1") == 1
+    [record] = project.records()
+    assert record.status == "failed" and "time limit" in record.reason

@@ -17,14 +17,14 @@ const char *flavour(void);
 int main(int argc, char **argv) {
     int warm = access(".proteus/cache-jit-1.o", F_OK) == 0;
     if (access("../data.txt", R_OK)) return 9;
-    printf("%s warm=%d", flavour(), warm);
-    for (int i = 1; i < argc; i++) printf(" [%s]", argv[i]);
+    fprintf(stderr, "%s warm=%d", flavour(), warm);
+    for (int i = 1; i < argc; i++) fprintf(stderr, " [%s]", argv[i]);
     if (*getenv("ENV_PROTEUS_USE_STORED_CACHE") == '1') {
         mkdir(".proteus", 0777);
         fputs("object", fopen(".proteus/cache-jit-1.o", "w"));
         fputs("ir", fopen(".proteus/cache-jit-1.bc", "w"));
     }
-    puts("\nHashValue 18446744073709551615 NumExecs 100 NumHits 99");
+    puts("HashValue 18446744073709551615 NumExecs 100 NumHits 99");
 }
 """
 MAKEFILE = """
@@ -86,7 +86,7 @@ def toy(project):
 
 
 def outputs(project):
-    return {(each.benchmark, each.stdout.split("\n")[0]) for each in project.records()}
+    return {(each.benchmark, each.stderr) for each in project.records()}
 
 
 def test_the_old_command_line(toy):

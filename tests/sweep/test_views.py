@@ -55,3 +55,14 @@ def test_a_later_format_is_refused(project):
     results.record_path(project.results, save(project)).write_text('{"format": 99}')
     with pytest.raises(UsageError, match="upgrade"):
         project.records()
+
+
+def test_an_edited_view_is_kept_and_an_unedited_one_is_not(project):
+    project.shell("true")
+    for _ in range(2):
+        assert project.drive("-x", "aot", "-r", "1") == 0
+    assert not list(project.results.glob("*.bak"))
+    view = project.results / "cpu-b-aot-results-direct.csv"
+    view.write_text(edited := view.read_text().replace(",ok,", ",failed,", 1))
+    assert project.drive("-x", "aot", "-r", "1") == 0
+    assert [path.read_text() for path in project.results.glob("*.bak")] == [edited]

@@ -108,3 +108,24 @@ def test_analyze_says_why_tune_saved_another_variant(kernelfold, write_csv):
     assert "tune saved" not in said(a_1=3, a_2=2)
     assert "tune saved a_2, where analyze ranks a_1 first: in the finals" in said(a_2=2.1, a_1=2)
     assert "did not get it into the finals" in said(a_2=2, base=1)
+
+
+def test_each_workload_has_a_process_of_its_own(kernelfold):
+    Path("program.py").write_text(
+        PROGRAM.format(SAMPLED) + 'assert vars(math).setdefault("N", os.environ["N"]) == os.environ["N"]\n'
+    )
+    Path("knobs.py").write_text('import kernelfold as kf\nTURNS = kf.parameter("TURNS", 20)')
+    toml = '[benchmark.k]\nprogram = "program.py"\ntune.parameters.TURNS = [10]\ntune.axes.N = [1, 2]'
+    Path("tuning.toml").write_text(toml)
+    result = kernelfold("tune", "-m", "cpu", "-r", 2)
+    assert result.code == 0 and "process of its own" not in result.out + result.err
+
+
+@pytest.mark.parametrize("reading", ['kf.parameter("IDLE", 1)', ""])
+def test_a_parameter_that_changes_no_launch_is_refused(kernelfold, reading):
+    Path("program.py").write_text(PROGRAM.format(SAMPLED))
+    Path("knobs.py").write_text(f'import kernelfold as kf\nTURNS = kf.parameter("TURNS", 20)\n{reading}')
+    toml = '[benchmark.k]\nprogram = "program.py"\ntune.parameters = { TURNS = [10, 30], IDLE = [1, 2] }'
+    Path("tuning.toml").write_text(toml)
+    result = kernelfold("tune", "-m", "cpu", "-r", 2)
+    assert result.code == 2 and "IDLE changed no launch" in result.err

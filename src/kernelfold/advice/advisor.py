@@ -95,7 +95,7 @@ def advise(observation: Observation, findings: list[Finding], deadline: float, t
             if left <= 0:
                 raise HelperTimeout
             with Helper() as helper:
-                examination = _Examination(finding, not observation.changing_sizes, helper, deadline, tell)
+                examination = _Examination(finding, helper, deadline, tell)
                 examination.run(time.monotonic() + max(left * share, min(left, _LEAST_SECONDS)))
         except HelperTimeout:
             finding.untried = OUT_OF_TIME
@@ -109,13 +109,11 @@ def _cases_of(kernel: Kernel) -> list[Case]:
 
 
 class _Examination:
-    def __init__(
-        self, finding: Finding, with_sizes: bool, helper: Helper, deadline: float, tell: Notify
-    ) -> None:
+    def __init__(self, finding: Finding, helper: Helper, deadline: float, tell: Notify) -> None:
         self._finding, self._kernel, self._cases = finding, finding.kernel, _cases_of(finding.kernel)
         self._helper, self._deadline, self._tell = helper, deadline, tell
         known = set.intersection(*(set(usage.counts()) for usage in self._kernel.usages))
-        self._sizes = frozenset(LAUNCH_SIZES) & known if with_sizes else frozenset()
+        self._sizes = frozenset(LAUNCH_SIZES if known.issuperset(LAUNCH_SIZES) else ())
         self._binaries: dict[tuple[int, Names], Binary] = {}
 
     def run(self, soft_deadline: float) -> None:
@@ -126,11 +124,18 @@ class _Examination:
         self._tell(f"{kernel.name}: folding all that is steady")
         launch_seconds = sum(case.seconds / case.tally.launches for case in self._cases)
         a_process = _START_SECONDS + 2 * max(_PROCESS_SECONDS, 4 * launch_seconds)
+        steady = frozenset(kernel.steady)
+        if (
+            steady
+            and self._sizes
+            and self._beats(steady, steady | self._sizes, _LEAST_GAIN, as_they_are=True)
+        ):
+            self._sizes = frozenset()
         names = self._search(soft_deadline - FEWEST_IN_SEQUENCE * a_process)
 
         arguments = [name for name in kernel.steady if name in names]
         self._tell(f"{kernel.name}: measuring in fresh processes")
-        binaries = [self._binary(at, names) for at in range(len(self._cases))]
+        binaries = [self._binary(at, names | self._sizes) for at in range(len(self._cases))]
         finding.agreement = max(
             self._call(replays.agreement, case.capture, binary)
             for case, binary in zip(self._cases, binaries, strict=True)
@@ -160,11 +165,15 @@ class _Examination:
 
         return [frozenset(shapes + numbers), *shrink([shapes, numbers], beats)][-1]
 
-    def _beats(self, names: Names, others: Names | None, factor: float) -> bool:
-        """Whether folding `names` is faster by that factor than folding `others`, or than generic code."""
+    def _beats(self, names: Names, others: Names | None, factor: float, as_they_are: bool = False) -> bool:
+        """Whether folding `names` is faster by that factor than folding `others`, or than generic code.
+
+        Both get the launch's sizes if the kernel is to, unless they are taken `as_they_are`.
+        """
+        sizes = frozenset() if as_they_are else self._sizes
         cases = range(min(_SEARCHED_CASES, len(self._cases)))
-        variants = [self._binary(at, names) for at in cases]
-        baselines = [None if others is None else self._binary(at, others) for at in cases]
+        variants = [self._binary(at, names | sizes) for at in cases]
+        baselines = [None if others is None else self._binary(at, others | sizes) for at in cases]
         if all(
             one and one.code.data == other.code.data for one, other in zip(baselines, variants, strict=True)
         ):
@@ -217,7 +226,7 @@ class _Examination:
     def _binary(self, case: int, names: Names) -> Binary:
         if (case, names) not in self._binaries:
             path = self._cases[case].capture
-            self._binaries[case, names] = self._call(replays.compile_folded, path, names | self._sizes)
+            self._binaries[case, names] = self._call(replays.compile_folded, path, names)
         return self._binaries[case, names]
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:

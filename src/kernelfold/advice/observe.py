@@ -1,8 +1,6 @@
 """Running the program once, and reading what its processes left."""
 
 import pickle
-import signal
-import subprocess
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -14,11 +12,9 @@ from kernelfold.layout import exec_command, with_package_path
 from kernelfold.protocol.modes import AUTO
 from kernelfold.protocol.script import Script
 from kernelfold.runtime.foldables import LAUNCH_SIZES
-from kernelfold.runtime.watching.usage import Account, Case, Usage
-from kernelfold.sweep.launcher import Outcome
+from kernelfold.runtime.watching.usage import UNSAVED, Account, Case, Usage
+from kernelfold.sweep.foreground import Ending, run_in_foreground
 
-#: A program that is stopped gets so long to end.
-_GRACE_SECONDS = 2.0
 #: An argument with fewer launches than this for each of its values keeps changing too.
 _LAUNCHES_A_VALUE = 3
 #: A kernel is not examined with less of the kernel time than this, nor a case with less of its kernel's.
@@ -69,20 +65,13 @@ class Observation:
     #: This is the program's own time: without importing Numba, compiling, or being watched.
     seconds: float
     device: str = ""
-    #: This says how the program failed, if it did.
-    failure: str = ""
-    was_stopped: bool = False
-    was_interrupted: bool = False
+    ending: Ending = Ending()
+    #: Whether some process could not save its account.
+    is_incomplete: bool = False
 
     @property
     def kernel_seconds(self) -> float:
         return sum(kernel.seconds for kernel in self.kernels)
-
-    @property
-    def changing_sizes(self) -> list[str]:
-        """Return the costly kernels that `jit` mode would keep compiling if it folded launch sizes."""
-        changing = (kernel for kernel in self.kernels if set(LAUNCH_SIZES) & set(kernel.changing))
-        return [kernel.name for kernel in changing if not self.is_minor(kernel)]
 
     def is_minor(self, kernel: Kernel) -> bool:
         return kernel.seconds <= LEAST_SHARE * self.kernel_seconds
@@ -91,20 +80,10 @@ class Observation:
 def observe(script: Script, folder: Path, limit: float | None) -> Observation:
     """The program keeps the terminal. After `limit` seconds it is stopped, as Ctrl-C would."""
     env = with_package_path(environment.current()) | {variables.WATCH: str(folder), variables.MODE: AUTO.name}
-    observation = Observation([], 0.0)
-    with subprocess.Popen(exec_command(script.words), env=env) as process:
-        try:
-            fault = Outcome(process.wait(limit)).fault()
-            observation.failure = fault.reason if fault else ""
-        except subprocess.TimeoutExpired:
-            observation.was_stopped = True
-            _stop(process)
-        except KeyboardInterrupt:
-            observation.was_interrupted = True
-            # `wait` has given it a moment to act on the terminal's own signal.
-            _stop(process)
+    observation = Observation([], 0.0, ending=run_in_foreground(exec_command(script.words), env, limit))
     ended = time.monotonic()
 
+    observation.is_incomplete = (folder / UNSAVED).exists()
     accounts: list[Account] = [pickle.loads(path.read_bytes()) for path in folder.glob("*.account")]
     usages = [usage for account in accounts for usage in account.usages if usage.launches]
     for usage in usages:
@@ -118,11 +97,3 @@ def observe(script: Script, folder: Path, limit: float | None) -> Observation:
         began, overhead = min(each.began for each in accounts), max(each.overhead for each in accounts)
         observation.seconds, observation.device = ended - began - overhead, accounts[0].device
     return observation
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    process.send_signal(signal.SIGINT)
-    try:
-        process.wait(_GRACE_SECONDS)
-    except (subprocess.TimeoutExpired, KeyboardInterrupt):
-        process.kill()

@@ -1,6 +1,7 @@
 """What a helper process does with captured launches. A kernel that crashes or hangs takes only it along."""
 
 import functools
+import gc
 from collections.abc import Callable, Collection
 from pathlib import Path
 
@@ -26,12 +27,15 @@ class _Replay:
             settings = capture.describe(path).settings
             _devices.append(backends.open_device(settings.machine or "", settings))
         self.device = _devices[0]
-        self.capture, self._memory = capture.load(path, self.device)
+        self.capture, self.memory = capture.load(path, self.device)
         self.accesses = Accesses([self.capture.pipeline])
-        extents = [operand.extent for operand in self.capture.operands]
-        self.snapshot = Snapshot(self.device, self.accesses.to_restore(extents), 0)
         self._runs: dict[str, Callable[[], None]] = {}
         self._nanoseconds = 0
+
+    @functools.cached_property
+    def _snapshot(self) -> Snapshot:
+        extents = [operand.extent for operand in self.capture.operands]
+        return Snapshot(self.device, self.accesses.to_restore(extents), 0)
 
     def run_of(self, binary: Binary | None) -> Callable[[], None]:
         """None stands for the generic code."""
@@ -46,7 +50,7 @@ class _Replay:
 
     def seconds(self, binary: Binary | None, is_cold: bool) -> float:
         run = self.run_of(binary)
-        self.snapshot.restore()
+        self._snapshot.restore()
         if is_cold:
             self.device.flush_cache()
         self.device.synchronize()
@@ -61,6 +65,8 @@ _replay = functools.cache(_Replay)
 
 def forget() -> None:
     _replay.cache_clear()
+    # A replay and its programs refer to each other.
+    gc.collect()
 
 
 def compile_folded(path: Path, names: Collection[str]) -> Binary:
@@ -96,4 +102,5 @@ def agreement(path: Path, variant: Binary) -> Agreement:
     forget()
     replay = _replay(path)
     runs = replay.run_of(None), replay.run_of(variant)
-    return compare_outputs(replay.device, replay.accesses, replay.capture.operands, 0, *runs)
+    restore = functools.partial(capture.read_input, path, replay.device, replay.memory)
+    return compare_outputs(replay.device, replay.accesses, replay.capture.operands, 0, *runs, restore)

@@ -4,14 +4,12 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from kernelfold import variables
 from kernelfold.advice.advisor import OUT_OF_TIME, Finding
 from kernelfold.advice.observe import Observation
 from kernelfold.analysis.groups import partition
 from kernelfold.analysis.wording import duration, factor, listed, multiple
 from kernelfold.protocol.script import Script
-from kernelfold.protocol.specialize import spell_specialize
-from kernelfold.runtime.foldables import LAUNCH_SIZES
+from kernelfold.protocol.specialize import WITH_SIZES, WITHOUT_SIZES, spell_specialize
 from kernelfold.runtime.pairing.outputs import Agreement
 from kernelfold.tables import Table, cells, plain_lines
 
@@ -46,7 +44,7 @@ def lines(script: Script, observation: Observation, findings: list[Finding]) -> 
     yield from ["", *plain_lines(_table(observation, findings)), ""]
     yield from _remarks(findings)
     if paying:
-        yield from _to_paste(script, observation, paying)
+        yield from _to_paste(script, findings)
         yield from ["", _effect(observation, findings)]
     elif any(finding.is_unclear for finding in findings):
         yield "No gain was shown, but the times scatter widely. Try a quieter machine, or a larger --budget."
@@ -58,11 +56,11 @@ def lines(script: Script, observation: Observation, findings: list[Finding]) -> 
 
 
 def _ending(observation: Observation) -> str:
-    if observation.was_interrupted:
+    if observation.ending.interrupt:
         return "was interrupted"
-    if observation.was_stopped:
+    if observation.ending.ran_out_of_time:
         return "was stopped at half of the budget"
-    return observation.failure and f"failed ({observation.failure})"
+    return observation.ending.failure and f"failed ({observation.ending.failure})"
 
 
 def _whole(observation: Observation) -> float:
@@ -127,29 +125,28 @@ def _names(findings: list[Finding]) -> str:
     return listed([finding.kernel.name for finding in findings])
 
 
-def _to_paste(script: Script, observation: Observation, paying: list[Finding]) -> Iterator[str]:
-    wanted = {finding.kernel.name: finding.arguments for finding in paying if finding.arguments}
-    yield ""
-    if wanted:
-        yield "For a kernel made with kf.jit:"
-    for name, arguments in wanted.items():
-        quoted = ", ".join(f'"{argument}"' for argument in arguments)
-        yield f"  specialize=({quoted}{',' if len(arguments) == 1 else ''})    # {name}"
+def _to_paste(script: Script, findings: list[Finding]) -> Iterator[str]:
+    wanted = {finding.kernel.name: _words(finding) for finding in findings if finding.pays}
+    yield from ["", "For a kernel made with kf.jit:"]
+    for finding in findings:
+        words = _words(finding)
+        quoted = ", ".join(f'"{word}"' for word in words)
+        yield f"  specialize=({quoted}{',' if len(words) == 1 else ''})    # {finding.kernel.name}"
     options = [word for text in spell_specialize(wanted) for word in ("--specialize", text)]
-    prefix = f"{variables.DIMS}=0 " if observation.changing_sizes else ""
     yield "For an unmodified script:"
-    yield f"  {prefix}{shlex.join(['kernelfold', 'exec', *(options or ['--mode', 'jit']), *script.words])}"
-    if prefix:
-        yield f"Set {prefix}either way: launch sizes keep changing in {listed(observation.changing_sizes)}."
+    yield f"  {shlex.join(['kernelfold', 'exec', *options, *script.words])}"
+
+
+def _words(finding: Finding) -> list[str]:
+    """Return what `specialize` must be given for the code that was measured, or else for generic code."""
+    if not finding.pays:
+        return [WITHOUT_SIZES]
+    return (finding.arguments or [WITH_SIZES]) if finding.folds_sizes else [*finding.arguments, WITHOUT_SIZES]
 
 
 def _effect(observation: Observation, findings: list[Finding]) -> str:
     whole, saved = _whole(observation), sum(finding.saved_seconds for finding in findings)
-    # `jit` mode compiles the other kernels too, once for each launch size that it folds.
-    sizes = () if observation.changing_sizes else LAUNCH_SIZES
-    others = (usage for finding in findings if not finding.pays for usage in finding.kernel.usages)
-    compiling = sum(usage.folding_seconds * usage.versions(sizes) for usage in others)
-    compiling += sum(finding.compile_seconds for finding in findings if finding.pays)
+    compiling = sum(finding.compile_seconds for finding in findings if finding.pays)
     warm, cold = (multiple(whole / (whole - saved + cost)) for cost in (0, compiling))
     return (
         f"The whole program would be about {warm}× as fast, and save {duration(saved, 2)} a run, with its "

@@ -32,11 +32,11 @@ class Contrast:
 
     @cached_property
     def kernels(self) -> Pair:
-        """Return where the kernel times come from: the profiler if it has them, else the runtime."""
+        """Return where the kernel times come from: paired runs, else the profiler, else the runtime."""
         if self.direct is None or self.profiled is None:
             return next(filter(None, (self.direct, self.profiled)))
-        known_wrong = self.direct.group.statuses["wrong"]
-        return self.profiled if self.profiled.speedup("kernel_time") and not known_wrong else self.direct
+        is_settled = self.direct.paired or self.direct.group.statuses["wrong"]
+        return self.profiled if self.profiled.speedup("kernel_time") and not is_settled else self.direct
 
     @cached_property
     def kernel_speedup(self) -> Estimate | None:
@@ -157,6 +157,12 @@ class Results:
             options += f" --results-dir {shlex.quote(str(self.folder))}"
         driver = "python driver.py -t benchmark.toml" if Path("driver.py").is_file() else "kernelfold run"
         return MissingRuns(f"{self.folder} has no {what}. Make them with:\n  {driver} {options}")
+
+    def missing_compile_times(self, what: str) -> MissingRuns:
+        jitted = [group for group in self.groups("direct") if group.variant.mode.has_switches]
+        if any(group.values("exe_time") and not group.values("jit_time") for group in jitted):
+            return MissingRuns(f"{self.folder} has no {what}. Proteus's programs do not report theirs")
+        return self.missing(what, "-x jit numba -p direct")
 
     def _read(self, kind: str) -> list[Record]:
         runs: list[Record] = []

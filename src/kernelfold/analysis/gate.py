@@ -1,10 +1,11 @@
-"""The regression gate: which times grew past a threshold between two folders, and which runs newly fail."""
+"""The regression gate: which times grew too much, which answers changed, and which runs newly fail."""
 
 import functools
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from kernelfold.analysis.answers import Answers
 from kernelfold.analysis.folder import Results
 from kernelfold.analysis.groups import BUSY_LOAD, Group, PairedGroup, by_repeat, partition
 from kernelfold.analysis.regression import Evidence, RegressionTest, Ruling, examine
@@ -45,8 +46,9 @@ class GateResult:
     not_compared: list[tuple[Group, str]] = field(default_factory=list)
     #: How the machines differ, where that was allowed.
     unlike: list[str] = field(default_factory=list)
-    #: Whether other work on the machine kept some slowdowns from being called regressions.
-    was_busy: bool = False
+    #: For each case whose output differs, the first difference.
+    changed_output: dict[str, str] = field(default_factory=dict)
+    may_change_output: bool = False
     #: Whether a time that has only one new run was several times as long in it.
     has_slow_single: bool = False
 
@@ -60,7 +62,21 @@ class GateResult:
     @property
     def exit_code(self) -> int:
         failing = self.count(Ruling.REGRESSION) + (self.undecided if self.is_strict else 0)
-        return 1 if self.newly_failing else 3 if failing else 0
+        is_wrong = self.newly_failing or (self.changed_output and not self.may_change_output)
+        return 1 if is_wrong else 3 if failing else 0
+
+    @property
+    def slower_under_load(self) -> list[Group]:
+        """Return the regressions that the host's load could explain. It cannot slow a GPU's kernels."""
+        return [
+            change.group
+            for change in self.changes
+            if change.test.ruling is Ruling.REGRESSION
+            and change.method == "sweeps"
+            and (change.measure == "process" or change.group.case.machine == "cpu")
+            and change.group.load >= BUSY_LOAD
+            and change.test.ratio.value * (1 - min(change.group.load, _HIGHEST_LOAD)) <= 1 + self.threshold
+        ]
 
 
 def compare(
@@ -81,7 +97,7 @@ def compare(
         if not results.places(*_MEASURES):
             raise results.missing("results", "-x jit -p direct")
     gate = GateResult(threshold, is_strict)
-    host = functools.cache(_host)
+    host, answers = functools.cache(_host), Answers(old.folder, new.folder)
     paired_with_old = new.paired_with(AGAINST_REVISION)
     labels: list[tuple[Group, str, str]] = []
     samples: list[Evidence] = []
@@ -97,6 +113,8 @@ def compare(
                 if wanted:
                     gate.not_compared += _why_not(before, after)
                 continue
+            if change := answers.change(before, after):
+                gate.changed_output.setdefault(f"{after.case.benchmark} {after.case.input}", change)
             for metric, words in wanted.items():
                 times = before.values(metric), after.values(metric)
                 if all(times):
@@ -104,7 +122,6 @@ def compare(
                     method, evidence = _evidence(before, after, metric, paired, is_sequential)
                     labels.append((after, words, method))
                     samples.append(evidence)
-                    gate.was_busy |= evidence.excuse > 1
                     gate.has_slow_single |= len(evidence.new) == 1 and evidence.is_plainly_slower(threshold)
                 elif any(times):
                     gate.not_compared.append((after, f"only one side has a time for {words}"))
@@ -132,8 +149,7 @@ def _evidence(
     """Return the best method that the runs allow, and what it shows."""
     times = before.values(metric), after.values(metric)
     if not (after.sweep == before.sweep and after.sweep.name.endswith(OF_REVISIONS)):
-        excuse = 1 / (1 - min(after.load, _HIGHEST_LOAD)) if after.load >= BUSY_LOAD else 1.0
-        return "sweeps", Evidence(*times, excuse=excuse)
+        return "sweeps", Evidence(*times)
     if paired and paired.speedup:
         return "paired", Evidence(*times, paired.speedup.inverse())
     first, second = by_repeat(before, metric), by_repeat(after, metric)

@@ -48,6 +48,12 @@ def gate_tables(gate: GateResult) -> list[Table]:
         ),
         Table("Not compared", [*first, "Why"], [row(*skipped) for skipped in gate.not_compared], 3),
         Table("Newly failing", [*first, "Status", "Reason"], failing, 4),
+        Table(
+            "Changed output",
+            ["Benchmark", "First difference"],
+            list(map(cells, gate.changed_output.items())),
+            2,
+        ),
     ]
     return [table for table in tables if table.rows]
 
@@ -71,25 +77,32 @@ def conclusion(gate: GateResult) -> list[str]:
         lines.append(
             f"warning: {unsure} inconclusive: a slowdown past {limit} is not ruled out; {remedy} to tell"
         )
-    if gate.was_busy:
+    if busy := gate.slower_under_load:
         lines.append(
-            "warning: the machine was busy during the new runs, which excuses some slowdown; "
-            "--git interleaves two revisions, and needs no excuse"
+            f"warning: other work on the machine could explain {len(busy)} of the regressions; make the new "
+            "sweep on a quiet one, or use --git, which interleaves the two revisions"
         )
     if few := gate.count(Ruling.TOO_FEW):
         lines.append(f"warning: not enough data to test {few}; run both sides with -r 5")
-    if gate.not_compared:
-        lines.append(f"warning: {len(gate.not_compared)} not compared")
     tested = len(gate.changes) - gate.count(Ruling.TOO_FEW)
     found = counted(regressions, "regression") if regressions else "no regression"
     decision = f"{found} past {limit} in {tested} tested"
-    if gate.is_strict and gate.undecided:
-        decision += f"; {gate.undecided} undecided, which --strict does not allow"
+    if gate.undecided:
+        decision += f"; {gate.undecided} undecided" + ", which --strict does not allow" * gate.is_strict
+    if gate.not_compared:
+        decision += f"; {len(gate.not_compared)} not compared"
+    if gate.changed_output:
+        allowed = "as allowed" if gate.may_change_output else "which only --allow-changed-output allows"
+        decision = f"the output of {counted(len(gate.changed_output), 'case')} changed, {allowed}; {decision}"
     if gate.newly_failing:
         decision = f"{len(gate.newly_failing)} newly failing; {decision}"
     if gate.has_slow_single and not gate.exit_code:
         return [*lines, f"UNDECIDED: a new run is far slower, but one run is no proof; {decision}"]
-    return [*lines, f"{'FAIL' if gate.exit_code else 'PASS'}: {decision}"]
+    return [*lines, f"{headline(gate)}: {decision}"]
+
+
+def headline(gate: GateResult) -> str:
+    return "FAIL" if gate.exit_code else "UNDECIDED" if gate.undecided else "PASS"
 
 
 def gate_markdown(gate: GateResult) -> str:
@@ -103,6 +116,7 @@ def gate_json(gate: GateResult) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "exit_code": gate.exit_code,
+        "decision": headline(gate),
         "threshold": gate.threshold,
         "unlike_machines": gate.unlike,
         "comparisons": [
@@ -124,6 +138,7 @@ def gate_json(gate: GateResult) -> dict[str, Any]:
             _describe(group) | {"status": group.problem, "reason": group.reason}
             for group in gate.newly_failing
         ],
+        "changed_output": [{"case": case, "difference": text} for case, text in gate.changed_output.items()],
         "not_compared": [_describe(group) | {"reason": why} for group, why in gate.not_compared],
     }
 

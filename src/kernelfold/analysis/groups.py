@@ -189,8 +189,13 @@ class Pair:
 
 
 def once_for_each_code(pairs: list[Pair]) -> list[Pair]:
-    """Two settings of the stored cache that share their paired runs have one kernel speedup."""
-    return [same[0] for same in partition(pairs, lambda pair: id(pair.paired or pair)).values()]
+    """Two settings of the stored cache that share their paired runs have one kernel speedup.
+
+    But while another case shows both, all do: a gap there would read as a run that was never made.
+    """
+    pairs = list(pairs)
+    shown = {same[0].variant for same in partition(pairs, lambda pair: id(pair.paired or pair)).values()}
+    return [pair for pair in pairs if pair.variant in shown]
 
 
 def speedup(baseline: Group, group: Group, metric: Metric) -> Estimate | None:

@@ -30,8 +30,6 @@ class Evidence(NamedTuple):
     new: list[float]
     #: This is new time over old, where the two sides took turns.
     in_turns: Estimate | None = None
-    #: Other work on the machine may have slowed the new side by this factor.
-    excuse: float = 1.0
 
     def is_plainly_slower(self, threshold: float) -> bool:
         return min(self.new) >= max(_PLAIN_SLOWDOWN, 2 * (1 + threshold)) * max(self.old)
@@ -72,7 +70,7 @@ def _p_value(evidence: Evidence, estimate: Estimate, limit: float) -> float:
     if evidence.in_turns:
         return estimate.p_above(limit)
     calm = ratio(without_slow_runs(evidence.new), evidence.old, same_noise=True)
-    return calm.p_above(limit * evidence.excuse)
+    return calm.p_above(limit)
 
 
 def is_settled(slowdown: Estimate, threshold: float, tests: int) -> bool:

@@ -157,7 +157,7 @@ def run_times(results: Results) -> Table:
 
     groups = results.groups("direct")
     if not groups:
-        raise results.missing("direct runs", "-x jit numba -p direct")
+        raise results.missing("direct runs", "-x jit -p direct")
     table = _by_variant(f"End-to-end run time in seconds on {_place(results)}", groups, cell)
     for row in table.rows:
         best = min((cell.value for cell in row if cell.value), default=-1)

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -16,6 +16,8 @@ from kernelfold.errors import UnsupportedError
 from kernelfold.text import Notify
 
 Direction = Literal["to_device", "to_host", "on_device"]
+#: Large arrays pass through the host in parts of this size.
+CHUNK_BYTES = 4 << 20
 
 
 class Launch(NamedTuple):
@@ -86,6 +88,14 @@ class Device(ABC):
         """Return why each event that the device was asked to count has no value."""
         return {}
 
+    def block_for(self, kernel: str, tasks: int, most: int) -> int:
+        """Return the threads of a block of `forall`, which can have at `most` so many."""
+        return min(256, most)
+
+    def overruns(self) -> list[str]:
+        """Return a sentence for each write that was noticed outside an array."""
+        return []
+
     def allocations_in_kernels(self) -> tuple[int, int]:
         """Return how many arrays kernels have allocated for themselves, and how many they have freed."""
         raise UnsupportedError(f"kernelfold does not count the allocations of kernels on {self.name}")
@@ -106,6 +116,10 @@ class Device(ABC):
         content = np.empty(high - low, np.uint8)
         self.copy(content.ctypes.data, low, content.size, "to_host", stream)
         return content
+
+    def chunks(self, low: int, high: int, stream: Any, step: int = CHUNK_BYTES) -> Iterator[np.ndarray]:
+        """Yield what `download` would return, a part at a time."""
+        return (self.download(start, min(start + step, high), stream) for start in range(low, high, step))
 
     @abstractmethod
     def require_reachable(self, address: int) -> None:

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from kernelfold import stopping
 from kernelfold.errors import KernelfoldError, UsageError
 
 _COMMANDS = {
@@ -43,7 +44,18 @@ def _dispatch(argv: list[str]) -> int:
     if argv[0] not in _COMMANDS:
         raise UsageError(f"there is no command {argv[0]!r}\n{_usage()}")
     module = importlib.import_module(f"kernelfold.cli.{_COMMANDS[argv[0]][0]}")
-    return module.main(argv[1:])
+    # Under `exec`, this process and its errors are the script's.
+    if argv[0] == "exec":
+        return module.main(argv[1:])
+    try:
+        with stopping.signals_interrupt():
+            return module.main(argv[1:])
+    except MemoryError:
+        raise KernelfoldError("there is not enough memory; raise the limit, or use a smaller input") from None
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise KernelfoldError(f"cannot go on: {error}") from None
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -60,5 +72,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader left, as `head` does. Keep the interpreter's last flush quiet too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except KeyboardInterrupt:
-        return 130
+    except KeyboardInterrupt as interrupt:
+        return stopping.exit_code(interrupt)

@@ -8,9 +8,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernelfold import environment, variables
+from kernelfold import environment, stopping, variables
 from kernelfold.cli import common, scripts
-from kernelfold.errors import UsageError
+from kernelfold.errors import KernelfoldError, UsageError
 from kernelfold.files import write_text
 from kernelfold.text import printable
 
@@ -57,14 +57,18 @@ def main(argv: Sequence[str]) -> int:
         tell(f"running {script.name}")
         observation = observe(script, Path(folder), budget and budget / 2)
         findings = [Finding(kernel, "the work was interrupted") for kernel in observation.kernels]
-        is_interrupted = observation.was_interrupted
+        interrupt = observation.ending.interrupt
+        if observation.is_incomplete:
+            raise KernelfoldError(
+                f"{Path(folder).parent} is full, so launches went unrecorded; set TMPDIR to another folder"
+            )
         try:
-            if not is_interrupted:
+            if not interrupt:
                 usual = max(start + _USUAL_SECONDS, time.monotonic() + _USUAL_SECONDS / 2)
                 advise(observation, findings, start + budget if budget else usual, tell)
-        except KeyboardInterrupt:
-            is_interrupted = True
+        except KeyboardInterrupt as later:
+            interrupt = later
     print("", *map(printable, wording.lines(script, observation, findings)), sep="\n")
     if options.json:
         write_text(options.json, json.dumps(wording.as_json(observation, findings), indent=1) + "\n")
-    return 130 if is_interrupted else 1 if observation.failure else 0
+    return stopping.exit_code(interrupt) if interrupt else int(bool(observation.ending.failure))

@@ -1,7 +1,6 @@
 """`kernelfold compare OLD NEW`: the regression gate."""
 
 import argparse
-import contextlib
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,7 +22,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="kernelfold compare",
         description="Compare the latest results in two folders, or build and compare two git revisions.",
-        epilog="Exit codes: 0 passed; 1 a run newly fails; 2 the two can't be compared; 3 a regression.",
+        epilog="Exit codes: 0 passed; 1 a run newly fails, or its output changed; "
+        "2 the two can't be compared; 3 a regression.",
     )
     add = parser.add_argument
     add("old", metavar="OLD", help="a results folder, or with --git a revision")
@@ -39,6 +39,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--metric", choices=_METRICS, help="compare only these times (default: both)")
     common.add_machine_to_show(parser)
+    add("--allow-changed-output", action="store_true", help="the two may give different answers")
     add("--allow-different-machines", action="store_true", help="compare even if devices or threads differ")
     for form in ("Markdown", "JSON"):
         about = f"write {form} to FILE; with no FILE, print it in place of the tables"
@@ -74,17 +75,16 @@ def main(argv: list[str]) -> int:
     from rich.text import Text
 
     from kernelfold.analysis.folder import Results
-    from kernelfold.analysis.gate import compare
+    from kernelfold.analysis.gate import GateResult, compare
     from kernelfold.analysis.gate_output import conclusion, gate_json, gate_markdown, gate_tables
+    from kernelfold.cli.remeasure import measure_again
     from kernelfold.cli.revisions import measured
     from kernelfold.tables import print_table
 
     metrics = [metric for name, metric in _METRICS.items() if args.metric in (None, name)]
-    folders = (
-        measured(args, metrics) if args.git else contextlib.nullcontext((Path(args.old), Path(args.new)))
-    )
-    with folders as (old, new):
-        gate = compare(
+
+    def judge(old: Path, new: Path) -> GateResult:
+        return compare(
             Results(old).narrow(args.machine),
             Results(new).narrow(args.machine),
             args.threshold,
@@ -93,6 +93,16 @@ def main(argv: list[str]) -> int:
             is_strict=args.strict,
             is_sequential=not args.reps,
         )
+
+    if args.git:
+        with measured(args, metrics) as (old, new, changed_copies):
+            gate = judge(old, new)
+        gate.changed_output |= changed_copies
+    else:
+        gate = judge(Path(args.old), Path(args.new))
+        if gate.slower_under_load and measure_again(Path(args.new), gate.slower_under_load):
+            gate = judge(Path(args.old), Path(args.new))
+    gate.may_change_output = args.allow_changed_output
     if _STANDARD_OUTPUT not in (args.markdown, args.json):
         console = Console()
         for table in gate_tables(gate):

@@ -29,6 +29,9 @@ def main(argv: list[str]) -> int:
         environment.export(variables.MACHINE, options.machine)
     if options.mode:
         environment.export(variables.MODE, options.mode)
+        if SPELLINGS[options.mode].is_baseline and not environment.users_variable(variables.BUILD_DIR):
+            # With no build to take generic code from, this run is its own.
+            environment.export(variables.BUILD, "1")
 
     from kernelfold import compat
     from kernelfold.compat.main import run_as_main

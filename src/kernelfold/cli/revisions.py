@@ -23,8 +23,11 @@ from kernelfold.text import printable
 
 
 @contextlib.contextmanager
-def measured(args: argparse.Namespace, metrics: list[Metric]) -> Iterator[tuple[Path, Path]]:
-    """Yield the old revision's results and the new one's. They last only under --results-dir."""
+def measured(args: argparse.Namespace, metrics: list[Metric]) -> Iterator[tuple[Path, Path, dict[str, str]]]:
+    """Yield the old revision's results, the new one's, and `Rivals.changed_copies`.
+
+    The results last only under --results-dir.
+    """
     if args.reps and args.budget:
         raise UsageError("-r fixes the number of runs; leave out either it or --budget")
     with tempfile.TemporaryDirectory(prefix="kernelfold-") as scratch, contextlib.ExitStack() as stack:
@@ -44,10 +47,11 @@ def measured(args: argparse.Namespace, metrics: list[Metric]) -> Iterator[tuple[
             runner = stack.enter_context(Runner(sweep, _say, DeviceSlot(env=revision.env)))
             sides.append(Side(revision.name, plan, runner))
         effort = Effort(budget=args.budget or Effort().budget, processes=args.reps)
-        Rivals(sides[0], sides[1], args.threshold, metrics, effort, _say).make()
+        rivals = Rivals(sides[0], sides[1], args.threshold, metrics, effort, _say)
+        rivals.make()
         for side in names:
             results.write_views(parent / side, sweep_name)
-        yield parent / "old", parent / "new"
+        yield parent / "old", parent / "new", rivals.changed_copies()
 
 
 def _plan(revision: Revision, machine: str, args: argparse.Namespace) -> Plan:

@@ -1,18 +1,16 @@
 """`kernelfold sanitize`: run a script on the CPU, and find the faults that a GPU would show."""
 
 import argparse
-import contextlib
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernelfold import environment, variables
+from kernelfold import environment, stopping, variables
 from kernelfold.cli import scripts
 from kernelfold.layout import exec_command, with_package_path
 from kernelfold.sanitizer.findings import Findings
-from kernelfold.sweep.launcher import Outcome
+from kernelfold.sweep.foreground import run_in_foreground
 
 
 def main(argv: Sequence[str]) -> int:
@@ -30,19 +28,13 @@ def main(argv: Sequence[str]) -> int:
 
     with tempfile.TemporaryDirectory(prefix="kernelfold-", ignore_cleanup_errors=True) as folder:
         env = with_package_path(environment.current()) | {variables.SANITIZE: folder}
-        with subprocess.Popen(exec_command(script.words), env=env) as process:
-            try:
-                fault = Outcome(process.wait()).fault()
-                status, ending = (1, f"failed ({fault.reason})") if fault else (0, "")
-            except KeyboardInterrupt:
-                status, ending = 130, "was interrupted"
-                # A kernel that never ends does not heed Ctrl-C.
-                with contextlib.suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
-                    process.wait(1)
-                process.kill()
+        ending = run_in_foreground(exec_command(script.words), env)
         findings = Findings.gather(Path(folder))
     sys.stdout.flush()
     print("", *findings.text(), sep="\n")
-    if ending:
-        print(f"{script.name} {ending}, so what it would have done after that was not checked.")
-    return status or int(bool(findings.errors))
+    if ending.interrupt or ending.failure:
+        how = "was interrupted" if ending.interrupt else f"failed ({ending.failure})"
+        print(f"{script.name} {how}, so what it would have done after that was not checked.")
+    if ending.interrupt:
+        return stopping.exit_code(ending.interrupt)
+    return int(bool(ending.failure or findings.errors or findings.is_incomplete))

@@ -26,7 +26,7 @@ from kernelfold.tuning.search.racer import Racer
 from kernelfold.tuning.search.space import MOST_LISTED
 from kernelfold.tuning.search.strategy import Search
 from kernelfold.tuning.search.trials import Trials
-from kernelfold.variables import TUNED
+from kernelfold.variables import LAUNCH_DIGEST, TUNED
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -137,7 +137,10 @@ def _tune(problems: list[Problem], args: argparse.Namespace) -> int:
     searches: dict[str, list[Search]] = {}
     written = {}
     code = 0
-    with Runner(sweep, _say, DeviceSlot(env={TUNED: ""})) as runner, Racer(runner) as racer:
+    with (
+        Runner(sweep, _say, DeviceSlot(env={TUNED: "", LAUNCH_DIGEST: "1"})) as runner,
+        Racer(runner) as racer,
+    ):
         costs = CostLog(runner)
         for done, problem in enumerate(problems):
             name = problem.benchmark.name

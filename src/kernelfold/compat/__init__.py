@@ -15,7 +15,7 @@ from typing import Any
 
 from kernelfold import environment
 from kernelfold.compat.choices import Choices
-from kernelfold.frontends.numba_cuda import simulator
+from kernelfold.frontends.numba_cuda import host_compiling, simulator
 from kernelfold.runtime import checks, kernel, session
 from kernelfold.variables import INHERITED_CHOICES
 
@@ -60,6 +60,8 @@ def _begin(choices: Choices) -> None:
     kernel.on_definition.append(choices.apply)
     if not choices.eager:
         watcher.start_if_measured()
+    if session.current().settings.watch:
+        host_compiling.start_timing()
     hook = os.path.join(os.path.dirname(__file__), "children")
     environment.export(
         "PYTHONPATH", os.pathsep.join(dict.fromkeys([hook, *environment.search_path("PYTHONPATH")]))

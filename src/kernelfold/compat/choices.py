@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from kernelfold.errors import UsageError
 from kernelfold.frontends.numba_cuda.libraries import is_users, names_of
 from kernelfold.protocol.modes import AUTO, JIT, SPELLINGS, Mode
-from kernelfold.protocol.specialize import Specialize, parse_specialize
+from kernelfold.protocol.specialize import SIZE_WORDS, WITH_SIZES, WITHOUT_SIZES, Specialize, parse_specialize
 from kernelfold.runtime.kernel import Kernel
 from kernelfold.text import nearest, warn
 
@@ -45,14 +45,21 @@ class Choices:
     def apply(self, kernel: Kernel) -> None:
         """Of the arguments that are named for it, fold those that it has: other kernels may have its name."""
         spec = kernel._spec
-        if spec.options.get("device") or not is_users(kernel.py_func):
+        if spec.options.get("device"):
             return
-        for name in names_of(kernel.py_func):
+        names = names_of(kernel.py_func) if is_users(kernel.py_func) else []
+        asked = [word for name in names for word in self.specialize.get(name, [])]
+        if asked:
+            by_default = kernel._is_numbas or spec.folds_sizes or WITH_SIZES in asked
+            kernel._fold_too(asked, by_default and WITHOUT_SIZES not in asked)
+        elif self.specialize and kernel._is_numbas:
+            # Folding can slow a kernel, and so one that the user left out stays generic.
+            kernel._fold_too([], folds_sizes=False)
+        for name in names:
             wanted, is_first = self.specialize.get(name, []), name not in self.defined
             self.defined.setdefault(name, set()).update(spec.argument_names)
-            kernel._fold_too(wanted)
             # A long run should not end before its user hears of a typo.
-            for argument in set(wanted).difference(spec.argument_names) if is_first else ():
+            for argument in set(wanted).difference(spec.argument_names, SIZE_WORDS) if is_first else ():
                 if meant := nearest(argument, spec.argument_names):
                     warn(f"{name} has no argument {argument!r} to specialize; did you mean {meant!r}?")
 
@@ -60,7 +67,9 @@ class Choices:
         """A misspelt name would leave a run that folds nothing looking like one that gains nothing."""
         for name, arguments in self.specialize.items():
             if name in self.defined:
-                for argument in (each for each in arguments if each not in self.defined[name]):
+                for argument in (
+                    each for each in arguments if each not in (*self.defined[name], *SIZE_WORDS)
+                ):
                     remedy = _remedy(argument, self.defined[name])
                     yield f"{name} has no argument {argument!r} to specialize; {remedy}"
             elif with_kernels:

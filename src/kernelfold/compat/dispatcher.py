@@ -19,6 +19,7 @@ from kernelfold.errors import LaunchError
 from kernelfold.frontends.numba_cuda.bytecode import references
 from kernelfold.frontends.numba_cuda.internals import signatures
 from kernelfold.frontends.numba_cuda.libraries import is_users
+from kernelfold.protocol.specialize import WITHOUT_SIZES
 
 _OPTIONS_IN_ORDER = ("device", "inline", "forceinline", "link", "debug", "opt", "lineinfo", "cache")
 _SMALLEST_FULL_GRID = 128
@@ -91,6 +92,7 @@ class _RefusedLaunch(LaunchError, CUDAError):
 
 
 class Dispatcher(IntrospectableKernel):
+    _is_numbas = True
     #: Whether it takes only one list of types.
     specialized = False
     #: This is the function with its live globals, where `py_func` has those of the time of its definition.
@@ -121,7 +123,8 @@ class Dispatcher(IntrospectableKernel):
         )
 
     def _folded_names(self) -> list[str]:
-        return [self._spec.argument_names[position] for position in self._spec.specialized]
+        names = [self._spec.argument_names[position] for position in self._spec.specialized]
+        return names if self._spec.folds_sizes else [*names, WITHOUT_SIZES]
 
     def __getitem__(self, configuration: Any) -> Callable[..., None]:
         if not isinstance(configuration, tuple) or len(configuration) not in (2, 3, 4):

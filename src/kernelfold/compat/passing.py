@@ -26,11 +26,15 @@ _NUMBERS = (int, float)
 _ADVICE = {"CUDA_LOW_OCCUPANCY_WARNINGS": "low occupancy", "CUDA_WARN_ON_IMPLICIT_COPY": "copy overhead"}
 
 
+def unwanted_advice() -> list[str]:
+    """Return a pattern for each warning that the user has not asked for by its variable."""
+    return [f".*{text}" for setting, text in _ADVICE.items() if not environment.sets_for_numba(setting)]
+
+
 def silence_advice() -> None:
-    """Show Numba's advice only to a user who asks for it, by its variable or by a filter of warnings."""
-    for setting, text in _ADVICE.items():
-        if not environment.sets_for_numba(setting):
-            warnings.filterwarnings("ignore", f".*{text}", NumbaPerformanceWarning, append=True)
+    """A user's own filter of warnings comes first."""
+    for pattern in unwanted_advice():
+        warnings.filterwarnings("ignore", pattern, NumbaPerformanceWarning, append=True)
 
 
 def advise(setting: str, message: str) -> None:

@@ -25,7 +25,7 @@ SHARED_OF_MULTIPROCESSOR = 228 << 10
 RESERVED_SHARED = 1024
 
 #: A kernel returns a status. The positive ones are Python's exceptions, and these are the back ends' own.
-DEADLOCK, DIVERGENT_BARRIER, TRAP, CRASH, DESERTED_GRID = -100, -101, -102, -103, -104
+DEADLOCK, DIVERGENT_BARRIER, TRAP, CRASH, DESERTED_GRID, ENDLESS_WAIT = range(-100, -106, -1)
 #: The first error of a launch is recorded as its status, its thread's x, y and z, and then its block's.
 FAULT_RECORD = struct.Struct("7i")
 

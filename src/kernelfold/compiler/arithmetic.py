@@ -15,15 +15,19 @@ proves the operands in range. Elsewhere ptxas finds one instruction in both arms
 import re
 from collections.abc import Callable
 
+from kernelfold.errors import UnsupportedError
+
 _VALUE = r'%"[^"]*"|[-\w.+]+'
 _BINARY = re.compile(
-    rf'^  %"([^"]*)" = (shl|lshr|ashr|sdiv|srem) (i\d+) ({_VALUE}), (%"[^"]*"|-?\d+)(, !dbg !\d+)?$',
+    rf'^  %"([^"]*)" = (shl|lshr|ashr|sdiv|srem)(?: exact| nsw| nuw)* (i\d+) '
+    rf'({_VALUE}), (%"[^"]*"|-?\d+)(, !dbg !\d+)?$',
     re.MULTILINE,
 )
 _CONVERSION = re.compile(
     rf'^  %"([^"]*)" = (fpto[su]i) (float|double) ({_VALUE}) to (i\d+)(, !dbg !\d+)?$', re.MULTILINE
 )
-_NO_SIGNED_WRAP = re.compile(r'^(  %"[^"]*" = (?:add|sub|mul)) nsw ', re.MULTILINE)
+_UNDEFINED_AT_EDGES = "shl|lshr|ashr|sdiv|srem|fptosi|fptoui|(?:add|sub|mul) (?:nuw )?nsw"
+_NO_SIGNED_WRAP = re.compile(r'^(  %"[^"]*" = (?:add|sub|mul)(?: nuw)?) nsw ', re.MULTILINE)
 
 #: Inline assembly's constraint for a register of each type.
 _REGISTERS = {"i16": "h", "i32": "r", "i64": "l", "float": "f", "double": "d"}
@@ -44,7 +48,18 @@ def define_edges(module: str, has_ptx: bool) -> str:
 
     # Signed sums and products wrap on the card.
     module = _NO_SIGNED_WRAP.sub(r"\1 ", module)
+    require_matches(module, _UNDEFINED_AT_EDGES, _BINARY, _CONVERSION)
     return _CONVERSION.sub(rewriter(_conversion), _BINARY.sub(rewriter(_binary), module))
+
+
+def require_matches(module: str, operations: str, *patterns: re.Pattern[str]) -> None:
+    """An instruction that a rewrite missed would give another result in each mode."""
+    for found in re.finditer(rf'(?m)^\s*%(?:"[^"]*"|\S+) = (?:{operations}) .*', module):
+        if not any(pattern.match(found[0]) for pattern in patterns):
+            raise UnsupportedError(
+                f"kernelfold cannot give the instruction `{found[0].strip()}` a GPU's meaning; if an "
+                "intrinsic of yours makes it, use scalar operands, and otherwise report this as a bug"
+            )
 
 
 class _Replacement:

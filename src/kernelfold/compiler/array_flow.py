@@ -101,6 +101,9 @@ class _Analysis:
         self.read: set[str] = set()
         self.written: set[str] = set()
         instructions = _INSTRUCTION.findall(kernel)
+        if len(instructions) < len(re.findall(r"(?m)^  [^\] ]", kernel)):
+            # A line that was not understood may do anything to any array.
+            instructions.append(("", "call", " ".join(arrays)))
         used = {name for _, _, operands in instructions for name in _NAME.findall(operands)}
         # Under a lock, or in a table whose places are taken by exchange, every store is in a free order.
         is_locking = hides_atomics or any(

@@ -160,7 +160,8 @@ def open_pipeline(
     source_key = digest(frontend.key(signature), name, compiler.target)
     key = digest(source_key, stores.uncovered[source_key])
     artifact, seconds = stores.builds.get(f"{key}.unit"), 0.0
-    if not (artifact and (Unit(artifact).is_covered or stores.is_after_build)):
+    is_usable = artifact and (Unit(artifact).is_covered or stores.is_after_build)
+    if not (artifact and is_usable and frontend.is_current(Unit(artifact), stores.is_after_build)):
         artifact, seconds = stores.make(
             name, lambda: frontend.compile(signature, compiler.target, {}).artifact
         )
@@ -168,10 +169,10 @@ def open_pipeline(
             stores.builds.put(f"{key}.unit", artifact)
     unit = Unit(artifact)
     if unit.is_covered:
-        return Pipeline(unit, key, compiler, stores), seconds
+        return Pipeline(unit, _unit_key(key, unit), compiler, stores), seconds
     stores.uncovered[source_key] += 1
     kept_in = stores if stores.has_build_step else NO_STORES
-    return Pipeline(unit, _content_key(key, unit), compiler, kept_in), seconds
+    return Pipeline(unit, _unit_key(key, unit), compiler, kept_in), seconds
 
 
 def counterpart(pipeline: Pipeline, stores: Stores) -> Pipeline:
@@ -180,16 +181,16 @@ def counterpart(pipeline: Pipeline, stores: Stores) -> Pipeline:
     for key, artifact in stores.builds.entries(".unit"):
         unit = Unit(artifact)
         if (unit.name, unit.parameters) == (own.name, own.parameters):
-            unit_key = key if unit.is_covered else _content_key(key, unit)
-            found.append(Pipeline(unit, unit_key, pipeline.compiler, stores))
+            found.append(Pipeline(unit, _unit_key(key, unit), pipeline.compiler, stores))
     found = [other for other in found if other.key == pipeline.key] or found
     if len(found) != 1:
         raise KernelfoldError(f"the other revision has {len(found)} kernels that could be {own.name}")
     return found[0]
 
 
-def _content_key(key: str, unit: Unit) -> str:
-    return digest(key, unit.artifact.data.hex())
+def _unit_key(key: str, unit: Unit) -> str:
+    """What is made of a unit goes by its content too, unless the source's key says all."""
+    return key if unit.is_covered and not unit.packages else digest(key, unit.artifact.data.hex())
 
 
 def symbol_for(kernel: str, key: str = "") -> str:

@@ -62,6 +62,8 @@ class KernelSpec(NamedTuple):
     #: The user declared these signatures, in the front end's notation.
     declared: tuple[object, ...]
     options: Mapping[str, Any]
+    #: Whether `jit` mode folds the sizes of its launches, with the bounds that follow from them.
+    folds_sizes: bool = True
 
     @property
     def most_threads(self) -> int:
@@ -76,6 +78,9 @@ class Frontend(Protocol):
 
     def key(self, signature: Signature) -> str:
         """Return a digest of all that decides the unit but the target, as far as `Unit.is_covered`."""
+
+    def is_current(self, unit: Unit, is_built: bool) -> bool:
+        """Whether the `packages` of a unit that was kept are still as they were."""
 
     def parameters(self, signature: Signature) -> tuple[Parameter, ...]:
         """Return how the unit will take its arguments, without compiling it."""

@@ -23,6 +23,16 @@ class KernelOptions(TypedDict, total=False):
     shared_memory_carveout: int | str | None
 
 
+class Package(TypedDict):
+    """An installed package that extended the front end when a unit was compiled."""
+
+    #: These are relative to the folder that holds it.
+    files: list[str]
+    digest: str
+    #: Whether the front end imports it by itself.
+    is_plugin: bool
+
+
 class LinkedCode(NamedTuple):
     """A file that the kernel calls into."""
 
@@ -57,6 +67,7 @@ class Unit:
         )
         #: Whether the front end's key covers all that decided this unit.
         self.is_covered: bool = metadata.get("is_covered", False)
+        self.packages: dict[str, Package] = metadata.get("packages", {})
         #: For each status: the module, class and arguments of the exception, and its function, file and line.
         self.exceptions: dict[str, list[Any]] = metadata["exceptions"]
 

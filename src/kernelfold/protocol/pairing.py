@@ -21,8 +21,6 @@ class PairingRequest(NamedTuple):
     rounds: int = 1
     #: This is another revision's build folder, whose code is to be the baseline.
     rival: str | None = None
-    #: Whether to report a digest of all launches, which shows whether two revisions make the same ones.
-    wants_digest: bool = False
 
 
 class Series(TypedDict):

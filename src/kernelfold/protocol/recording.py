@@ -1,7 +1,7 @@
 """How a script's untimed run leaves all that it copies back from the device, for the driver to compare.
 
 A recording is a folder with a file for each place in the program that copies, in each thread of each process.
-A file has a line of JSON for each copy, and after that line the copy's bytes in C order, if they were kept.
+A file has a line of JSON for each copy, and after that line the copy's bytes in C order, or their summary.
 """
 
 import enum
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-#: One process keeps so many bytes. Of further copies it keeps only the header.
+#: One process keeps so many bytes. Of further copies it keeps a summary of each block (blocks.py).
 MOST_BYTES = 1 << 30
 
 
@@ -31,9 +31,10 @@ class Header(NamedTuple):
     shape: list[int]
     freedom: int
     sha256: str
-    #: So many bytes follow. If they were not kept, `sums` has their checksum, weighted sum and norm.
+    #: So many bytes follow.
     size: int
-    sums: list[float] | None
+    #: They are then the blocks' summaries. Where atomics decide the order, those are of the sorted values.
+    is_summary: bool
 
 
 class Copy(NamedTuple):

@@ -126,8 +126,9 @@ class ProgramReport:
         self.skipped: str | None = None
         self.notes: list[str] = []
         self.samples: dict[str, SampleSet] = {}
-        #: Only a paired process has these two.
+        #: Only a paired process has these.
         self.pairs: list[Series] = []
+        #: Only an untimed run has this, on request.
         self.launch_digest: int | None = None
         self.trace: list[TracedLaunch] | None = None
         vars(self).update(said)

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 #: For each kernel's name, which may have its module's before it, the names of the arguments to fold.
 Specialize = dict[str, list[str]]
+#: Among a kernel's arguments, these say whether its launches' sizes are folded. By default they are.
+WITH_SIZES, WITHOUT_SIZES = SIZE_WORDS = "+sizes", "-sizes"
 
 
 def parse_specialize(texts: Iterable[str]) -> Specialize:
@@ -14,7 +16,11 @@ def parse_specialize(texts: Iterable[str]) -> Specialize:
         # A script's name need not be an identifier.
         *places, kernel = (name.strip() for name in ".".join(outer).split("."))
         arguments = [name.strip() for name in listed.split(",")]
-        if not all(places) or not all(name.isidentifier() for name in (kernel, *arguments)):
+        if (
+            not all(places)
+            or not kernel.isidentifier()
+            or not all(name.isidentifier() or name in SIZE_WORDS for name in arguments)
+        ):
             raise ValueError(
                 f"{text!r} is not valid; write it as KERNEL:ARGUMENT,ARGUMENT or MODULE.KERNEL:ARGUMENT"
             )

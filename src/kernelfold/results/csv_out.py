@@ -1,6 +1,8 @@
 """The CSV files. Each is written again, whole, from the records of every sweep that contributes to it."""
 
+import contextlib
 import csv
+import hashlib
 import json
 import os
 import sys
@@ -185,7 +187,7 @@ def _write_stem(results_dir: Path, stem: str, files: list[str], sweeps: set[str]
         view = results_dir / f"{stem}-{kind}-{_ENDINGS[profmode]}.csv"
         header, kept = _rows_without_records(view, _KINDS[kind][0], sweeps)
         names = dict.fromkeys([*header, *names]) if kept else names
-        with write_atomically(view) as file:
+        with _keeping_edits(view) as file:
             writer = csv.writer(_UnixLines(file))
             writer.writerow(_cells(names))
             writer.writerows([row.get(name) for name in names] for row in kept)
@@ -193,6 +195,41 @@ def _write_stem(results_dir: Path, stem: str, files: list[str], sweeps: set[str]
                 writer.writerows(_cells(map(row.get, names)) for row in _KINDS[kind][1](record))
         written.append(view)
     return written
+
+
+@contextlib.contextmanager
+def _keeping_edits(view: Path) -> Iterator[TextIO]:
+    """Yield the view's next version. If the present one is not as a driver left it, it is kept too."""
+    ledger = view.with_name("records") / ".views"
+    with write_atomically(view) as file:
+        yield file
+        file.flush()
+        new, known = Path(file.name), ledger.read_text().split() if ledger.exists() else []
+        if (written := _digest(new)) not in known:
+            with open(ledger, "a") as lines:
+                print(written, file=lines)
+        # A folder from an earlier release has no ledger, and there a view that only grows is unedited.
+        if (
+            view.exists()
+            and (present := _digest(view)) not in known
+            and present != _digest(new, view.stat().st_size)
+        ):
+            _set_aside(view, "somebody has edited")
+
+
+def _digest(path: Path, size: int | None = None) -> str:
+    digest, left = hashlib.sha256(), path.stat().st_size if size is None else size
+    with open(path, "rb") as file:
+        while block := file.read(min(left, 1 << 20)):
+            digest.update(block)
+            left -= len(block)
+    return digest.hexdigest()[:16]
+
+
+def _set_aside(view: Path, why: str) -> None:
+    aside = view.with_name(f"{view.name}.{store.new_sweep_id()}.bak")
+    os.replace(view, aside)
+    print(f"kernelfold: {why} {view}; it is kept as {aside.name}", file=sys.stderr)
 
 
 class _UnixLines:
@@ -225,7 +262,5 @@ def _rows_without_records(
         return [], []
     except (UnicodeDecodeError, csv.Error):
         pass
-    aside = view.with_name(f"{view.name}.{store.new_sweep_id()}.bak")
-    os.replace(view, aside)
-    print(f"kernelfold: another program wrote {view}; it is kept as {aside.name}", file=sys.stderr)
+    _set_aside(view, "another program wrote")
     return [], []

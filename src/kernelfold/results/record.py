@@ -110,6 +110,8 @@ class Record:
     folded_time: float | None = None
     #: If the program has run under the sanitiser, this says what that "found" or "could not" do.
     sanitized: str = ""
+    #: In the untimed runs of tuning and of the gate, this stands for all launches and their input.
+    launch_digest: int | None = None
 
     @property
     def case(self) -> Case:

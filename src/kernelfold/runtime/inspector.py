@@ -50,7 +50,8 @@ class Inspector:
                     self._policies[key] = FoldingPolicy(*key, session.current())
                 policy = self._policies[key]
                 version = policy.choose(launch, arguments)
-                if not version.is_specialized or (policy, version) in self._seen:
+                is_left_generic = not (frontend.spec.specialized or frontend.spec.folds_sizes)
+                if not (version.is_specialized or is_left_generic) or (policy, version) in self._seen:
                     continue
                 self._seen.add((policy, version))
                 entry["folded"] = policy.describe(version, arguments)

@@ -17,6 +17,7 @@ from kernelfold.compiler.roles import KernelSpec, Signature
 from kernelfold.errors import KernelCrash, LaunchError, UsageError
 from kernelfold.frontends.numba_cuda.adapter import NumbaCallable, NumbaFrontend
 from kernelfold.frontends.numba_cuda.libraries import users_frame
+from kernelfold.protocol.specialize import SIZE_WORDS, WITHOUT_SIZES
 from kernelfold.runtime import arrays, checks, session
 from kernelfold.runtime.binder import Arguments, HostValue, type_of
 from kernelfold.runtime.code_cache import Entry
@@ -44,7 +45,7 @@ def jit(signature: Any = None, /, *, specialize: str | Iterable[str] = (), **opt
     """Make a kernel, or with `device=True` a device function. Takes the arguments of `numba.cuda.jit`.
 
     `specialize` names the arguments whose values `jit` mode folds into the code: numbers, tuples of them,
-    and arrays, of which the shape and strides are folded.
+    and arrays, of which the shape and strides are folded. The launch's sizes are too, unless it has "-sizes".
     """
     for name in options:
         if name not in _OPTIONS:
@@ -68,18 +69,29 @@ def _describe(
             f"{function.__name__}: Got {len(bounds)} launch bounds: {bounds}; give at most three"
         )
     names = tuple(inspect.signature(function).parameters)
-    positions = set()
-    for name in [specialize] if isinstance(specialize, str) else specialize:
+    positions, wanted = set(), [specialize] if isinstance(specialize, str) else list(specialize)
+    for name in (each for each in wanted if each not in SIZE_WORDS):
         if name not in names:
             raise UsageError(
                 f"{function.__code__.co_filename}: {function.__name__} has no argument {name!r} to "
                 f"specialize; choose from {', '.join(names)}"
             )
         positions.add(names.index(name))
-    return KernelSpec(function, function.__name__, names, tuple(sorted(positions)), tuple(declared), options)
+    return KernelSpec(
+        function,
+        function.__name__,
+        names,
+        tuple(sorted(positions)),
+        tuple(declared),
+        options,
+        WITHOUT_SIZES not in wanted,
+    )
 
 
 class Kernel(NumbaCallable):
+    #: Whether `numba.cuda.jit` made it, so that it says nothing itself of what to fold.
+    _is_numbas = False
+
     def __init__(
         self,
         function: FunctionType,
@@ -141,7 +153,7 @@ class Kernel(NumbaCallable):
 
     def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Callable[..., None]:
         """Return a launch with at least one thread for each task."""
-        threads = tpb or min(256, self._spec.most_threads)
+        threads = tpb or session.current().device.block_for(self._spec.name, ntasks, self._spec.most_threads)
         return self[-(-ntasks // threads), threads, stream, sharedmem] if ntasks else lambda *arguments: None
 
     def _configure(self, configuration: Any) -> Launch:
@@ -243,12 +255,13 @@ class Kernel(NumbaCallable):
             return AutoOverload(self._frontend, signature, state)
         return Overload(self._frontend, signature, state)
 
-    def _fold_too(self, names: Sequence[str]) -> None:
+    def _fold_too(self, names: Sequence[str], folds_sizes: bool = True) -> None:
         """Add those of these that are its arguments to what it folds."""
         spec = self._spec
         positions = {at for at, name in enumerate(spec.argument_names) if name in names}
-        if not positions.issubset(spec.specialized):
-            self._frontend.spec = spec._replace(specialized=tuple(sorted(positions.union(spec.specialized))))
+        specialized = tuple(sorted(positions.union(spec.specialized)))
+        if (specialized, folds_sizes) != (spec.specialized, spec.folds_sizes):
+            self._frontend.spec = spec._replace(specialized=specialized, folds_sizes=folds_sizes)
             self._forget_code()
 
     def _forget_code(self) -> None:

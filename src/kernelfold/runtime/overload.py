@@ -14,6 +14,7 @@ from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
 from kernelfold.runtime import rounding
 from kernelfold.runtime.binder import Arguments, disjoint
 from kernelfold.runtime.code_cache import CodeCache, Entry
+from kernelfold.runtime.launch_digest import LaunchDigest
 from kernelfold.runtime.policy import FoldingPolicy, ForeignPolicy, Policy, Version, policy_for
 from kernelfold.runtime.report import BinaryStats
 from kernelfold.runtime.session import Session
@@ -32,13 +33,18 @@ class Overload:
         self._pack_watched = self._binder.packer_of(self._watched)
         #: Stock Numba takes the arguments themselves, where our programs take their packed slots.
         self._passes_objects = isinstance(self.policy, ForeignPolicy)
+        self._digest = None
+        if state.settings.digests_launches and state.settings.is_untimed_run:
+            self._digest = LaunchDigest(frontend.spec.name, self.policy, state)
         #: Whether what `bind` gives keeps no array alive, and stays right for the very same arguments.
-        self.can_repeat = not self._passes_objects and all(
+        self.can_repeat = not (self._passes_objects or self._digest) and all(
             kind in ("scalar", "array") for kind, *_ in signature
         )
 
     def bind(self, launch: Launch, arguments: Arguments) -> tuple[Entry, bytes | Arguments]:
         """Return the entry that holds this launch's program, and what to pass to that program."""
+        if self._digest:
+            self._digest.add(launch, arguments)
         values = self._binder.flatten(arguments)
         # Packed values compare by their bits, which tells 0.0 from -0.0 and matches a NaN with itself.
         watched = self._pack_watched(*[values[slot] for slot in self._watched])

@@ -132,12 +132,17 @@ class FoldingPolicy(GenericPolicy):
 
     def choose(self, launch: Launch, arguments: Arguments) -> Version:
         self._note_idle_switches()
+        spec = self._frontend.spec
+        if not (spec.specialized or spec.folds_sizes):
+            return self._generic(launch, arguments)
         return self._specialized(launch, arguments, self.folding(launch, arguments))
 
     def folding(self, launch: Launch, arguments: Arguments) -> Folding:
-        settings = self._state.settings
-        grid, block = (launch.grid, launch.block) if settings.fold_dimensions else (None, None)
-        has_bounds = settings.launch_bounds and self._compiler.has_launch_bounds
+        settings, folds_sizes = self._state.settings, self._frontend.spec.folds_sizes
+        grid, block = (
+            (launch.grid, launch.block) if settings.fold_dimensions and folds_sizes else (None, None)
+        )
+        has_bounds = settings.launch_bounds and folds_sizes and self._compiler.has_launch_bounds
         return Folding(
             self.binder.constants(arguments, self.watched_slots),
             grid,

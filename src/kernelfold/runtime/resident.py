@@ -109,6 +109,11 @@ def _session_of(entrant: Entrant) -> Iterator[session.Session]:
 
 
 def _is_the_programs(name: str, module: Any) -> bool:
-    file = Path(getattr(module, "__dict__", {}).get("__file__") or "")
-    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
-    return file.suffix == ".py" and not is_installed and not is_library(name)
+    """A package with no __init__.py counts too: it would hand out the modules of the last run."""
+    scope = getattr(module, "__dict__", {})
+    # A namespace package's path is computed from its parent, which may have gone by now.
+    file, folders = scope.get("__file__"), getattr(scope.get("__path__"), "_path", ())
+    places = [Path(file)] if file and file.endswith(".py") else map(Path, folders)
+    return not is_library(name) and any(
+        {"site-packages", "dist-packages"}.isdisjoint(each.parts) for each in places
+    )

@@ -14,7 +14,7 @@ from kernelfold.runtime.session import Session
 
 def note_kernel(policy: Policy, signature: Signature, state: Session) -> None:
     """Only an untimed run needs this, since other runs are held to its tolerances."""
-    if not (state.settings.report and state.settings.verify) or state.device.compiler.keeps_bits:
+    if not state.settings.is_untimed_run or state.device.compiler.keeps_bits:
         return
     from kernelfold.runtime.operands import array_types
 

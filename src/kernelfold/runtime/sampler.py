@@ -67,9 +67,11 @@ def sample(
     deadline = time.perf_counter() + budget
     while len(samples.times) < max(fixed or max_samples, 1):
         samples.times.append(time_once(state, call, flush, library, stream))
+        state.is_sampling = True
         enough = not fixed and len(samples.times) >= min_samples
         if enough and (time.perf_counter() > deadline or samples.noise <= noise):
             break
+    state.is_sampling = False
     state.report.samples[name] = SampleSet(
         times=samples.times, flops=flops and float(flops), bytes=bytes and float(bytes), library=library
     )

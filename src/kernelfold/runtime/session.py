@@ -49,6 +49,8 @@ class Session:
         self.before_sample: list[Callable[[str, Callable[[], object], bool], None]] = []
         #: Whether `kf.sample` has emptied the caches since the last launch, as a replay must then do too.
         self.has_flushed = False
+        #: Whether `kf.sample` has its first sample, from where the number of launches varies.
+        self.is_sampling = False
         #: Whether the program has used `kf.check`, `kf.verifying` or `kf.verify`.
         self.checks_itself = False
         #: Whether the program may call `cuda.select_device`, so that only its first launch tells its GPU.
@@ -95,6 +97,7 @@ class Session:
         try:
             if device and not self._has_parents_device:
                 device.synchronize()
+                self.report.wrong += device.overruns()
         except KernelfoldError as error:
             print(f"kernelfold: error: {error}", file=sys.stderr)
             self.report.wrong.append(str(error))

@@ -1,13 +1,17 @@
 """What the sanitiser has found, as processes leave it in a folder and as people read it."""
 
+import contextlib
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kernelfold.errors import KernelfoldError
 from kernelfold.files import write_text
 from kernelfold.text import counted, printable
+
+_UNSAVED = ".unsaved"
 
 
 class Line(NamedTuple):
@@ -60,6 +64,8 @@ class Findings:
     #: This has the number of checked launches of each kernel.
     launches: dict[str, int] = field(default_factory=dict)
     unchecked: list[str] = field(default_factory=list)
+    #: Whether some process could not save all of its own.
+    is_incomplete: bool = False
 
     def add(self, finding: Finding) -> bool:
         """Return whether it is new."""
@@ -77,12 +83,18 @@ class Findings:
         return {"findings": found, "launches": self.launches, "unchecked": self.unchecked}
 
     def save(self, path: Path) -> None:
-        write_text(path, json.dumps(self.as_json()))
+        """A full disk must not fail the script. An empty file, which takes no room, then marks the loss."""
+        try:
+            write_text(path, json.dumps(self.as_json()))
+            path.with_suffix(_UNSAVED).unlink(missing_ok=True)
+        except KernelfoldError:
+            with contextlib.suppress(OSError):
+                path.with_suffix(_UNSAVED).touch()
 
     @classmethod
     def gather(cls, folder: Path) -> "Findings":
         """Return what all processes have left in the folder."""
-        gathered = cls()
+        gathered = cls(is_incomplete=any(folder.glob(f"*{_UNSAVED}")))
         for path in sorted(folder.glob("*.json")):
             saved = json.loads(path.read_text("utf-8"))
             for fields in saved["findings"]:
@@ -100,6 +112,10 @@ class Findings:
         yield self.summary()
 
     def summary(self) -> str:
+        if self.is_incomplete:
+            return (
+                "The findings could not all be saved, as the temporary folder is full; set TMPDIR to another."
+            )
         if not self.launches:
             return "No kernel was launched, so nothing was checked."
         errors, launches = len(self.errors), sum(self.launches.values())

@@ -42,7 +42,7 @@ class Plugin:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         _save()
         self._findings = Findings.gather(self._folder)
-        if self._findings.errors and not session.exitstatus:
+        if (self._findings.errors or self._findings.is_incomplete) and not session.exitstatus:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:

@@ -43,7 +43,13 @@ class _Scratch:
     def of(self, size: int) -> int:
         if size > self.size:
             flags = mmap.MAP_PRIVATE | memory.NO_RESERVE
-            self._mapping = np.frombuffer(mmap.mmap(-1, size, flags), np.uint8)
+            self._mapping = np.empty(0, np.uint8)
+            try:
+                self._mapping = np.frombuffer(mmap.mmap(-1, size, flags), np.uint8)
+            except OSError:
+                raise memory.OutOfHostMemory(
+                    f"the sanitiser has no room for {size:,} more bytes; give a smaller input"
+                ) from None
         return self._mapping.ctypes.data
 
 
@@ -56,6 +62,7 @@ class Shadow:
         self._cells, self._sink, self._marks = _Scratch(), _Scratch(), _Scratch()
         self._regions = np.empty(0, REGION)
         self._private: list[tuple[int, int, str]] = []
+        self._is_short_of_room = False
 
     def begin(
         self,
@@ -78,6 +85,11 @@ class Shadow:
                 ctypes.memset(marks, 1, shared)
             marks += high - low + 8
 
+        # A row that is out of bounds is put in the sink, and may reach as far as any array does either way.
+        reach = max([1 << 20, *(each.high - each.low for each in reachable)])
+        state = self.state
+        state["sink"] = self._sink.of(2 * reach) + reach - reach % mmap.PAGESIZE
+
         pieces.sort()
         counts = self._cell_counts([high - low if can_race else 0 for low, high, _, can_race, _ in pieces])
         cells = self._cells.of(sum(counts) * CELL.itemsize)
@@ -88,10 +100,6 @@ class Shadow:
             cells += count * CELL.itemsize
         self._regions = np.array(regions, REGION)
 
-        # A row that is out of bounds is put in the sink, and may reach as far as any array does either way.
-        reach = max([1 << 20, *(each.high - each.low for each in reachable)])
-        state = self.state
-        state["sink"] = self._sink.of(2 * reach) + reach - reach % mmap.PAGESIZE
         state["regions"], state["region_count"] = self._regions.ctypes.data, len(regions)
         state["block_threads"], state["is_cooperative"] = math.prod(launch.block), is_cooperative
         state["grid_time"], state["block"] = state["now"] + 1, -1
@@ -105,7 +113,7 @@ class Shadow:
         if sum(sizes) * CELL.itemsize <= self._cells.size:
             return sizes
         room = max(self._cells.size, environment.available_and_total_memory()[0] // 2) // CELL.itemsize
-        counts = list(sizes)
+        self._is_short_of_room, counts = sum(sizes) > room, list(sizes)
         for served, number in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
             counts[number] = min(sizes[number], room // (len(sizes) - served))
             room -= counts[number]
@@ -119,6 +127,9 @@ class Shadow:
     def end(self) -> np.ndarray:
         """Return the launch's findings."""
         self._check(self.address)
+        if self._is_short_of_room:
+            # The program may need it next.
+            self._cells, self._sink = _Scratch(), _Scratch()
         count, self.state["finding_count"] = self.state["finding_count"], 0
         return self.state["findings"][:count]
 

@@ -7,13 +7,13 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from kernelfold import environment, profilers, variables
+from kernelfold import environment, profilers, results, variables
 from kernelfold.environment import Env
 from kernelfold.errors import KernelfoldError
 from kernelfold.files import replacing
 from kernelfold.protocol.report import ProgramReport, read_report
 from kernelfold.results import Record
-from kernelfold.sweep import host, proteus, validity
+from kernelfold.sweep import host, proteus, validity, workspace
 from kernelfold.sweep.builders.base import Attempt, Build, Builder
 from kernelfold.sweep.experiment import Experiment
 from kernelfold.sweep.launcher import Launcher, Outcome, RunFault
@@ -47,8 +47,8 @@ def shorten_logs(record: Record) -> None:
 class Attempts:
     """Makes runs one after another. `cache` holds what the latest left in its stored cache."""
 
-    def __init__(self, machine: str, slot: DeviceSlot, notify: Notify) -> None:
-        self.machine = machine
+    def __init__(self, machine: str, results_dir: Path, slot: DeviceSlot, notify: Notify) -> None:
+        self.machine, self._results_dir = machine, results_dir
         self.env = host.inherited_environment() | slot.env
         self.launcher = Launcher(slot.cores)
         self.cache = self.launcher.scratch / "cache"
@@ -105,7 +105,7 @@ class Attempts:
             command, env = profiler.wrap(command, env, _empty(self._profile_folder))
         patterns = [*benchmark.must_match, *benchmark.must_not_match]
         if not benchmark.is_python:
-            patterns.append(proteus.STATISTICS)
+            patterns += proteus.PATTERNS
         with builder.working_folder(build, self.cache) as folder:
             undo = profiler.undo() if profiler else []
             outcome = self.launcher.run(
@@ -115,7 +115,20 @@ class Attempts:
         if asks and proteus.refused_the_request(outcome):
             self._not_to_ask.add(benchmark.name)
             return self.make(blank, builder, build, counts, warm, extra)
-        return self._gather(record, experiment, outcome, env, profiler)
+        if folder.mirror:
+            self._keep_new_files(folder.mirror, record)
+        attempt = self._gather(record, experiment, outcome, env, profiler)
+        has_compiled = any(binary.get("origin") == "compiled" for binary in record.specializations)
+        if warm and not experiment.mode.adapts and (has_compiled or proteus.missed_the_stored_cache(outcome)):
+            record.notes.append("the stored cache was warm, yet this run compiled")
+        return attempt
+
+    def _keep_new_files(self, mirror: Path, record: Record) -> None:
+        kept = results.record_path(self._results_dir, record).with_suffix(".files")
+        if workspace.move_new_files(mirror, kept):
+            record.notes.append(
+                "the program ran in a mirror of its folder; the files that it made are beside its record"
+            )
 
     def keep_cache(self, warm: Path) -> None:
         """Put what the latest run left in its stored cache where later runs can start from it."""
@@ -158,7 +171,7 @@ class Attempts:
         report = None
         try:
             report = read_report(self._report_file)
-            said = report or ProgramReport(specializations=proteus.specializations(outcome))
+            said = report or proteus.report(outcome)
             copy_report(said, record)
             if fault := validity.fault(experiment, env, outcome, said):
                 complaint = profiler.complaint(self._profile_folder) if profiler else ""
@@ -181,6 +194,7 @@ def copy_report(report: ProgramReport, record: Record) -> None:
     record.threads, record.launches, record.jit_time = report.threads, report.launches, report.jit_time
     # A program that launched nothing has no kernel time, which is not the same as a kernel time of zero.
     record.kernel_time = report.kernel_time if report.launches != 0 else None
+    record.launch_digest = report.launch_digest
     record.background_time, record.folded_time = report.background_time, report.folded_time
     record.notes += dict.fromkeys(report.notes)
     record.specializations, record.kernels = report.specializations, report.kernels

@@ -2,12 +2,18 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from kernelfold.errors import UsageError
 from kernelfold.protocol.modes import MODES
+from kernelfold.sweep import sources
 from kernelfold.sweep.config.model import Benchmark, EnvAxes
 from kernelfold.variables import SWITCH_COLUMNS
+
+#: Any program may heed these, without naming them.
+_FOR_LIBRARIES = ("KERNELFOLD_", "PROTEUS_", "ENV_PROTEUS_", "NUMBA_", "CUDA_", "HIP_", "OMP_", "LD_")
 
 Setting = dict[str, str]
 #: These are alternatives. Each sets one variable, or several that vary together.
@@ -42,6 +48,31 @@ def axes(benchmark: Benchmark, mode: str, overrides: EnvAxes, listed: Axis | Non
     if not MODES[mode].has_switches:
         found = [[_without(setting, SWITCH_COLUMNS) for setting in axis] for axis in found]
     return [axis for axis in map(_distinct, found) if axis != [{}]]
+
+
+def overrides_by_benchmark(
+    overrides: EnvAxes, benchmarks: Sequence[Benchmark], machine: str
+) -> dict[str, EnvAxes]:
+    """A program's own variable goes only to the benchmarks that name it, or if none does to all."""
+    own = [name for name in overrides if not name.startswith(_FOR_LIBRARIES)]
+    texts = {each.name: _text_of(each, machine) for each in benchmarks} if own and len(benchmarks) > 1 else {}
+    users = {
+        name: {benchmark for benchmark, text in texts.items() if re.search(rf"\b{re.escape(name)}\b", text)}
+        for name in own
+    }
+    return {
+        each.name: {
+            name: values
+            for name, values in overrides.items()
+            if not users.get(name) or each.name in users[name]
+        }
+        for each in benchmarks
+    }
+
+
+def _text_of(benchmark: Benchmark, machine: str) -> str:
+    files = filter(Path.is_file, map(Path, sources.of_benchmark(benchmark, machine)))
+    return "\n".join([repr(benchmark), *(file.read_text("latin-1") for file in files)])
 
 
 def size(axes: Iterable[Axis]) -> int:

@@ -18,12 +18,14 @@ import shutil
 import signal
 import sys
 import time
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 KEPT_BYTES = 16 * 1024
 _SCAN_BYTES = 4 * 1024 * 1024
 _OVERLAP = 64 * 1024
-_MOST_MATCHES = 100_000
+_MOST_MATCHES, _KEPT_OF_A_MATCH = 100_000, 1000
+_LEAST_SECONDS_TO_MATCH = 1.0
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2)
 _SECONDS_TO_STOP, _SECONDS_TO_UNDO = 3.0, 15.0
 _PR_SET_CHILD_SUBREAPER = 36
@@ -35,10 +37,35 @@ class Stop(Exception):
     """The driver has gone, or the job is being cancelled."""
 
 
+class SlowPattern(Exception):
+    """A pattern was still being matched at the time limit."""
+
+
+@contextlib.contextmanager
+def _watched(wakeup: int, deadline: float, pattern: str) -> Iterator[None]:
+    """A pattern may backtrack for years. `re` runs signal handlers meanwhile, and so a timer can end that."""
+    deadline = max(deadline, time.perf_counter() + _LEAST_SECONDS_TO_MATCH)
+
+    def look(*_: object) -> None:
+        _wait(wakeup, {}, 0)
+        if time.perf_counter() > deadline:
+            raise SlowPattern(pattern)
+
+    signal.signal(signal.SIGALRM, look)
+    signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
 class Output:
     """One stream in bounded memory: its start, its end, and where the patterns matched in all of it."""
 
-    def __init__(self, patterns: list[str]) -> None:
+    def __init__(
+        self, patterns: list[str], watched: Callable[[str], contextlib.AbstractContextManager[None]]
+    ) -> None:
+        self.watched = watched
         self.matches: dict[str, dict[int, str]] = {pattern: {} for pattern in patterns}
         self.size = 0
         self.head = self.tail = b""
@@ -60,10 +87,11 @@ class Output:
         text = self.overlap + self.unscanned[:end].decode(errors="replace").replace("\r\n", "\n")
         del self.unscanned[:end]
         for pattern, found in self.matches.items():
-            for match in re.finditer(pattern, text, re.MULTILINE):
-                if len(found) >= _MOST_MATCHES:
-                    break
-                found[self.offset + match.start()] = match[0][:200]
+            with self.watched(pattern):
+                for match in re.finditer(pattern, text, re.MULTILINE):
+                    if len(found) >= _MOST_MATCHES:
+                        break
+                    found[self.offset + match.start()] = match[0][:_KEPT_OF_A_MATCH]
         # Whole lines are scanned again with what follows, so that a pattern may span several.
         start = text.find("\n", max(len(text) - _OVERLAP, 0)) + 1 or max(len(text) - _OVERLAP, 0)
         self.overlap, self.offset = text[start:], self.offset + start
@@ -86,22 +114,39 @@ def _wait(wakeup: int, streams: dict[int, Output], seconds: float) -> None:
             del streams[fd]
 
 
+def adopt_orphans(is_wanted: bool) -> None:
+    """Make descendants whose parents have ended this process's children, so that it can find them."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, int(is_wanted), 0, 0, 0)
+
+
+def children() -> set[int]:
+    found = set()
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
+            if int(file.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.add(int(pid))
+    return found
+
+
+def kill_children(spared: Collection[int] = ()) -> None:
+    """Kill and reap them, and then the orphans that this leaves."""
+    give_up = time.monotonic() + 10
+    while (left := children().difference(spared)) and time.monotonic() < give_up:
+        for pid in left:
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, os.WNOHANG)
+        time.sleep(0.001)
+
+
 def _kill_descendants(group: int) -> None:
-    """Kill the process group, then whatever left it: orphans become this process's children."""
     with contextlib.suppress(OSError):
         os.killpg(group, signal.SIGKILL)
-    give_up = time.monotonic() + 10
-    while time.monotonic() < give_up:
-        try:
-            if os.waitpid(-1, os.WNOHANG)[0]:
-                continue
-        except ChildProcessError:
-            return
-        for pid in filter(str.isdigit, os.listdir("/proc")):
-            with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
-                if int(file.read().rpartition(b")")[2].split()[1]) == os.getpid():
-                    os.kill(int(pid), signal.SIGKILL)
-        time.sleep(0.001)
+    # Most often they have all ended, and then there is no need to search /proc.
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+        kill_children()
 
 
 def _await(pid: int, seconds: float) -> None:
@@ -152,7 +197,8 @@ def _run(request: dict[str, Any], wakeup: int, cleanup: contextlib.ExitStack) ->
         os.symlink(target, name)
         cleanup.callback(_unlink, name)
 
-    outputs = [Output(request["patterns"]), Output(request["patterns"])]
+    watched = functools.partial(_watched, wakeup, time.perf_counter() + request["timeout"])
+    outputs = [Output(request["patterns"], watched) for _ in range(2)]
     streams = {}
     actions: list[Any] = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)]
     with contextlib.ExitStack() as write_ends:
@@ -233,6 +279,9 @@ def _serve(wakeup: int) -> None:
             with contextlib.ExitStack() as cleanup:
                 try:
                     reply = _run(request, wakeup, cleanup)
+                except SlowPattern as pattern:
+                    why = f"the pattern {pattern.args[0]!r} was still being matched at the time limit"
+                    reply = {"error": f"{why}; simplify it, above all where one repetition is inside another"}
                 except OSError as error:
                     reply = {
                         "error": f"cannot start {error.filename or request['argv'][0]}: {error.strerror}"
@@ -241,7 +290,7 @@ def _serve(wakeup: int) -> None:
 
 
 def main(scratch: str) -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans(True)
     wakeup, alarm = os.pipe()
     os.set_blocking(alarm, False)
     signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)

@@ -8,14 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelfold.files import replacing
+from kernelfold.files import replacing, write_text
+from kernelfold.protocol import printed
+from kernelfold.protocol.checks import Checks, disagreements
 from kernelfold.protocol.modes import AOT
 from kernelfold.results import Record
-from kernelfold.sweep import validity
 from kernelfold.sweep.builders import builder_for
 from kernelfold.sweep.builders.base import Attempt, Build, Builder, BuildSite
 from kernelfold.sweep.experiment import Experiment
-from kernelfold.sweep.validity import Checks, reject
+from kernelfold.sweep.validity import reject
 
 #: Before a difference is called wrong, generic code gets so many more runs in which to differ from itself.
 _RERUNS = 2
@@ -52,7 +53,13 @@ class OutputCheck:
             shutil.rmtree(self._latest, ignore_errors=True)
             self._latest.mkdir(parents=True)
             made = run(builder, build, self._latest)
-            if is_yardstick and build and build.is_draft and made.record.status == "ok":
+            if (
+                is_yardstick
+                and build
+                and build.is_draft
+                and made.record.status == "ok"
+                and self._latest.is_dir()
+            ):
                 with replacing(self._folder / builder.name) as aside:
                     self._latest.rename(aside)
             return made
@@ -72,6 +79,8 @@ class OutputCheck:
                 unrepeatable = self._differences_from_itself(yardstick.experiment, set(differences), run)
                 _excuse_or_reject(record, differences, unrepeatable, places)
         benchmark = experiment.benchmark
+        if _tells_only_by_printing(record, experiment):
+            self._judge_printed(record, yardstick.experiment, run)
         if (
             record.status == "ok"
             and not record.verified
@@ -84,7 +93,7 @@ class OutputCheck:
         record.verified, record.compared = untimed.verified, untimed.compared
         record.unrepeatable, record.sanitized = untimed.unrepeatable, untimed.sanitized
         record.notes += [note for note in untimed.notes if note.startswith(_ITSELF)]
-        differences = validity.disagreements(record.checks, untimed.checks, "the untimed run")
+        differences = disagreements(record.checks, untimed.checks, "the untimed run")
         differences = {name: text for name, text in differences.items() if name not in untimed.unrepeatable}
         if differences:
             is_generic = record.mode == AOT.name
@@ -92,16 +101,43 @@ class OutputCheck:
                 differences if is_generic else self._differences_from_itself(generic, set(differences), run)
             )
             _excuse_or_reject(record, differences, unrepeatable, _places(untimed.checks | record.checks))
+        if record.status == "ok" and _tells_only_by_printing(record, generic):
+            self._judge_printed(record, generic, run)
+
+    def recording_of(self, experiment: Experiment) -> Path | None:
+        folder = self._folder / builder_for(experiment, self._site).name
+        return folder if folder.is_dir() else None
+
+    def _judge_printed(self, record: Record, generic: Experiment, run: Run) -> None:
+        """What generic code prints alike in all its runs, every other mode must print too."""
+        if not generic.mode.is_baseline:
+            return
+        folder = self._folder / f"{generic.id}-printed"
+        if record.mode == AOT.name and record.settings == generic.settings:
+            if len(list(folder.glob("*.txt"))) <= _RERUNS:
+                write_text(folder / f"{os.urandom(8).hex()}.txt", record.stdout)
+            return
+        while texts := [path.read_text("utf-8") for path in sorted(folder.glob("*.txt"))]:
+            lines, difference = printed.compare(record.stdout, texts, _BASELINE)
+            if not difference:
+                if lines:
+                    record.verified, record.compared = "aot", "by what it prints"
+                return
+            builder = builder_for(generic, self._site)
+            if len(texts) > _RERUNS or (again := run(builder, builder.build(), None).record).status != "ok":
+                reject(record, "wrong", difference)
+                return
+            self._judge_printed(again, generic, run)
 
     def _compare(self, checks: Checks, yardstick: Yardstick) -> tuple[dict[str, str], str, set[str]]:
         """Return the latest run's differences by name, how it was compared, and the places that copy."""
         assert yardstick.checks is not None
         source = "base's output" if yardstick.experiment.labels else _BASELINE
         places = _places(checks | yardstick.checks)
-        recording = self._folder / builder_for(yardstick.experiment, self._site).name
-        if not (places and recording.is_dir()):
+        recording = self.recording_of(yardstick.experiment)
+        if not (places and recording and self._latest.is_dir()):
             how = "by sums" if places else "by its check values"
-            return validity.disagreements(checks, yardstick.checks, source), how, places
+            return disagreements(checks, yardstick.checks, source), how, places
         # This brings NumPy, which a sweep of other programs need not wait for.
         from kernelfold.sweep import recordings
 
@@ -123,6 +159,14 @@ class OutputCheck:
             if build and record.status == "ok":
                 found |= self._compare(record.checks, Yardstick(generic, build.checks))[0]
         return found
+
+
+def _tells_only_by_printing(record: Record, experiment: Experiment) -> bool:
+    """Patterns say what matters in a program's output, and so take the place of comparing all of it."""
+    benchmark = experiment.benchmark
+    return not (
+        benchmark.is_python or benchmark.must_match or record.checks or record.verified == "reference"
+    )
 
 
 def _places(checks: Checks) -> set[str]:

@@ -6,9 +6,10 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from kernelfold import environment
 from kernelfold.errors import UsageError
 from kernelfold.protocol.baselines import closest_baselines, settings_agree
-from kernelfold.protocol.modes import AOT, MODES, STOCK, require_stock_numba
+from kernelfold.protocol.modes import AOT, JIT, MODES, STOCK, require_stock_numba
 from kernelfold.sweep import grid
 from kernelfold.sweep.config.model import Benchmark, Config, EnvAxes
 from kernelfold.sweep.config.presets import Runconfig
@@ -73,7 +74,9 @@ class Plan:
         if config.machines and self.machine not in config.machines:
             choices = " or ".join(f"-m {machine}" for machine in config.machines)
             raise UsageError(f"{config.path} has no programs for the machine {self.machine}; give {choices}")
-        self.parts = [self._part(benchmark) for benchmark in self._benchmarks()]
+        benchmarks = self._benchmarks()
+        self._overrides = grid.overrides_by_benchmark(request.overrides, benchmarks, self.machine)
+        self.parts = [self._part(benchmark) for benchmark in benchmarks]
         most = sum(part.most_runs for part in self.parts)
         if most > MAX_RUNS:
             largest = max(self.parts, key=lambda part: part.most_runs).benchmark.name
@@ -141,7 +144,7 @@ class Plan:
                 raise UsageError(f"-i: no chosen benchmark has an input {name!r}; {suggest(name, inputs)}")
         return [
             replace(
-                benchmark.with_build_env(request.build_env),
+                _with_the_shells_settings(benchmark.with_build_env(request.build_env)),
                 reps=request.reps or benchmark.reps,
                 timeout=request.timeout or benchmark.timeout,
             )
@@ -159,7 +162,9 @@ class Plan:
             for _, profmode in list(listed):
                 listed.setdefault((AOT.name, profmode), presets.get(profmode))
         keys = sorted(listed, key=lambda key: list(MODES).index(key[0]))
-        axes = {key: grid.axes(benchmark, key[0], self.request.overrides, listed[key]) for key in keys}
+        axes = {
+            key: grid.axes(benchmark, key[0], self._overrides[benchmark.name], listed[key]) for key in keys
+        }
         shared = [
             axis
             for axis in axes[keys[0]]
@@ -234,3 +239,11 @@ class Plan:
         only_baselines = all(experiment.mode.is_baseline for experiment in experiments)
         asked_for = self.request.modes or self.request.runconfig or self.config.modes
         return [] if only_baselines and AOT.name not in asked_for else experiments
+
+
+def _with_the_shells_settings(benchmark: Benchmark) -> Benchmark:
+    """An inherited PROTEUS_OPT_LEVEL, say, changes a Proteus program's times, and must show in its rows."""
+    if benchmark.is_python:
+        return benchmark
+    inherited = {name: (value,) for name, value in environment.proteus_settings().items()}
+    return replace(benchmark, env=benchmark.env | {JIT.name: inherited | benchmark.env.get(JIT.name, {})})

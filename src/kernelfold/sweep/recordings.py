@@ -1,4 +1,4 @@
-"""Comparing two recordings (protocol/recording.py) element by element, a block at a time."""
+"""Comparing two recordings (protocol/recording.py) element by element, a chunk at a time."""
 
 import itertools
 import math
@@ -10,23 +10,22 @@ from pathlib import Path
 
 import numpy as np
 
+from kernelfold.protocol import blocks
 from kernelfold.protocol.closeness import close
 from kernelfold.protocol.recording import Copy, Freedom, Header, copies, tolerance
 
-_BLOCK = 1 << 18
+_CHUNK = 256 * blocks.SIZE
 
 IN_ANY_ORDER = "in any order where atomics decide it"
 WITH_ATOMICS_TOLERANCE = "more loosely where atomics add"
 ACROSS_WORKERS = "in any order among workers"
-BY_SUMS = "in part by sums"
+BY_SUMS = "but large copies only by the sums of their blocks"
 
 
 @dataclass
 class Findings:
     #: For each place that differs, this describes the first difference. The earliest place comes first.
     differences: dict[str, str] = field(default_factory=dict)
-    #: These are all the places that were compared.
-    labels: list[str] = field(default_factory=list)
     #: These are the ways in which something agreed less than strictly.
     allowances: set[str] = field(default_factory=set)
 
@@ -36,10 +35,29 @@ def compare(actual: Path, expected: Path, source: str) -> Findings:
     comparer = _Comparer(source)
     ours, theirs = _files_by_label(actual), _files_by_label(expected)
     for label in theirs | ours:
-        comparer.findings.labels.append(label)
         if difference := comparer.place(ours.get(label, []), theirs.get(label, [])):
             comparer.findings.differences[label] = label + difference
     return comparer.findings
+
+
+def changed_places(new: Path, old: Path, source: str) -> dict[str, str]:
+    """Return how each of the old recording's places differs, if no place of the new one gives the same.
+
+    An edit moves the lines that name the places, and may add some.
+    """
+    comparer, ours, theirs = _Comparer(source), _files_by_label(new), _files_by_label(old)
+    unmatched = {}
+    for label, paths in theirs.items():
+        same = next((other for other in ours if not comparer.place(ours[other], paths)), None)
+        if same is None:
+            unmatched[label] = paths
+        else:
+            del ours[same]
+    others = dict(zip(unmatched, ours, strict=False))
+    return {
+        label: others.get(label, label) + comparer.place(ours.get(others.get(label, ""), []), paths)
+        for label, paths in unmatched.items()
+    }
 
 
 def _files_by_label(folder: Path) -> dict[str, list[Path]]:
@@ -98,9 +116,9 @@ class _Comparer:
             return f": it is {ours.dtype}{ours.shape}, but {theirs.dtype}{theirs.shape} in {self._source}"
         freedom = ours.freedom | theirs.freedom
         allowed = tolerance(theirs.dtype, freedom)
-        if ours.sums or theirs.sums:
-            return self._by_sums(ours, theirs, allowed, freedom)
-        difference = self._elements(theirs, _blocks(actual), _blocks(expected), allowed, "element")
+        if ours.is_summary or theirs.is_summary:
+            return self._by_blocks(actual, expected, allowed)
+        difference = self._elements(theirs, _chunks(actual), _chunks(expected), allowed, "element")
         if difference and freedom & Freedom.ORDER:
             self.findings.allowances.add(IN_ANY_ORDER)
             in_a_row = theirs._replace(shape=[math.prod(theirs.shape)])
@@ -111,17 +129,24 @@ class _Comparer:
             self.findings.allowances.add(WITH_ATOMICS_TOLERANCE)
         return difference
 
-    def _by_sums(self, ours: Header, theirs: Header, allowed: float, freedom: int) -> str:
-        """The recording had no room for these. Two that have the same bits never come here."""
+    def _by_blocks(self, actual: Copy, expected: Copy, allowed: float) -> str:
+        """A recording had no room for one of these. Two that have the same bits never come here."""
         self.findings.allowances.add(BY_SUMS)
-        if freedom & Freedom.ORDER or not (ours.sums and theirs.sums):
-            return (
-                "" if allowed or freedom & Freedom.ORDER else f": its checksum is not that in {self._source}"
-            )
-        (checksum, weighted, _), (expected_checksum, expected_weighted, norm) = ours.sums, theirs.sums
-        if allowed and checksum == expected_checksum and abs(weighted - expected_weighted) <= allowed * norm:
+        orders = {
+            bool(each.header.freedom & Freedom.ORDER) for each in (actual, expected) if each.header.is_summary
+        }
+        if len(orders) > 1:
+            return f": atomics decide its order here or in {self._source}, but not in both"
+        is_sorted = orders.pop()
+        ours, theirs = (_summaries(each, is_sorted, bool(allowed)) for each in (actual, expected))
+        good = blocks.agree(ours, theirs, allowed)
+        if good.all():
             return ""
-        return f": its sums are not those in {self._source}, and it came too late to be recorded whole"
+        first = int(np.argmin(good)) * blocks.SIZE
+        which = f"elements {first:,} to {min(first + blocks.SIZE, math.prod(expected.header.shape)) - 1:,}"
+        return (
+            f": {'once sorted, ' * is_sorted}{which}{expected.header.field} are not those in {self._source}"
+        )
 
     def _elements(
         self,
@@ -131,7 +156,7 @@ class _Comparer:
         allowed: float,
         what: str,
     ) -> str:
-        for start, actual, expected in zip(itertools.count(0, _BLOCK), ours, theirs):
+        for start, actual, expected in zip(itertools.count(0, _CHUNK), ours, theirs):
             good = close(actual, expected, allowed)
             if not good.all():
                 first = int(np.argmin(good))
@@ -156,20 +181,30 @@ def _dtype(name: str) -> np.dtype:
     return np.dtype(name)
 
 
-def _blocks(copy: Copy) -> Iterator[np.ndarray]:
+def _chunks(copy: Copy) -> Iterator[np.ndarray]:
     dtype, count = _dtype(copy.header.dtype), math.prod(copy.header.shape)
     with open(copy.path, "rb") as file:
         file.seek(copy.offset)
-        for start in range(0, count, _BLOCK):
-            yield np.frombuffer(file.read(min(_BLOCK, count - start) * dtype.itemsize), dtype)
+        for start in range(0, count, _CHUNK):
+            yield np.frombuffer(file.read(min(_CHUNK, count - start) * dtype.itemsize), dtype)
+
+
+def _summaries(copy: Copy, is_sorted: bool, is_real: bool) -> np.ndarray:
+    if copy.header.is_summary:
+        return np.fromfile(
+            copy.path, blocks.SUMMARY, copy.header.size // blocks.SUMMARY.itemsize, offset=copy.offset
+        )
+    return np.concatenate(
+        [blocks.summarise(chunk, is_real) for chunk in (_sorted if is_sorted else _chunks)(copy)]
+    )
 
 
 def _sorted(copy: Copy) -> Iterator[np.ndarray]:
     """The sort is in a mapped file, whose pages the system can give up."""
     with tempfile.TemporaryFile(dir=copy.path.parent) as file:
-        file.writelines(block.tobytes() for block in _blocks(copy))
+        file.writelines(block.tobytes() for block in _chunks(copy))
         file.flush()
         values = np.memmap(file, _dtype(copy.header.dtype), "r+")
         values.sort()
-        for start in range(0, values.size, _BLOCK):
-            yield np.array(values[start : start + _BLOCK])
+        for start in range(0, values.size, _CHUNK):
+            yield np.array(values[start : start + _CHUNK])

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelfold import environment
+from kernelfold import environment, variables
 from kernelfold.errors import KernelfoldError, UsageError
-from kernelfold.layout import among_benchmarks, with_package_path
+from kernelfold.layout import PACKAGE, among_benchmarks, with_package_path
 from kernelfold.sweep.config import Config, load_config
 from kernelfold.text import Notify
 from kernelfold.tools import last_words, run_tool
@@ -43,7 +43,7 @@ def check_out(name: str, toml: Path, tree: Path, notify: Notify) -> Revision:
     except UsageError as error:
         raise UsageError(f"the revision {name!r} does not build: {error}".replace(f"{tree}/", "")) from None
     _require_own_files(name, config, root, tree)
-    return Revision(name, tree, config, _search_path(root, tree))
+    return Revision(name, tree, config, _search_path(root, tree) | {variables.LAUNCH_DIGEST: "1"})
 
 
 def _write_tree(root: Path, commit: str, tree: Path, problem: str) -> None:
@@ -82,7 +82,9 @@ def _search_path(root: Path, tree: Path) -> environment.Env:
     folders = [Path(folder).resolve() for folder in (*inherited, *filter(None, sys.path))]
     own = [tree / folder.relative_to(root) for folder in folders if folder.is_relative_to(root)]
     paths = [str(folder) for folder in (*own, tree / "src", tree) if folder.is_dir()]
-    return with_package_path({"PYTHONPATH": os.pathsep.join([*paths, *inherited])})
+    site = str(Path(__file__).with_name("revision_site"))
+    places = dict(zip(variables.REVISION, map(os.path.realpath, (root, tree, PACKAGE)), strict=True))
+    return with_package_path({"PYTHONPATH": os.pathsep.join([site, *paths, *inherited])}) | places
 
 
 def _git(folder: Path, problem: str, *arguments: str, index: Path | None = None) -> str:

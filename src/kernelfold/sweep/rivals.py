@@ -2,7 +2,6 @@
 
 import itertools
 import random
-import re
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,9 +11,9 @@ from kernelfold.analysis.regression import is_settled
 from kernelfold.analysis.statistics import FEWEST_IN_SEQUENCE, replicated
 from kernelfold.analysis.stopping import StoppingRule
 from kernelfold.errors import UsageError
-from kernelfold.protocol.pairing import PairingRequest
+from kernelfold.results import Record
 from kernelfold.results.model import Metric
-from kernelfold.sweep import validity
+from kernelfold.sweep import recordings
 from kernelfold.sweep.experiment import Effort, Experiment, PlannedRun
 from kernelfold.sweep.pairing import PairedRuns, code_of, distinct_code
 from kernelfold.sweep.plan import Plan
@@ -67,19 +66,31 @@ class Rivals:
                 # One run shows whether it fails, and that the other revision lacks it.
                 (self.new if key in news else self.old).runner.make(PlannedRun(experiment, 0))
 
+    def changed_copies(self) -> dict[str, str]:
+        """Return, for each script's case whose copies from the device have changed, the first difference."""
+        olds, found = self.old.experiments(), {}
+        for key, new in self.new.experiments().items():
+            theirs = key in olds and self.old.runner.recording_of(olds[key])
+            if (
+                theirs
+                and (ours := self.new.runner.recording_of(new))
+                and not _has_own_checks(self.old.runner.checked(olds[key]))
+            ):
+                unrepeatable = self.old.runner.checked(olds[key]).unrepeatable
+                changed = recordings.changed_places(ours, theirs, "the old revision")
+                if differences := [text for place, text in changed.items() if place not in unrepeatable]:
+                    found[f"{new.benchmark.name} {new.input}"] = differences[0]
+        return found
+
     def _pair(self, old: Experiment, new: Experiment) -> bool:
-        """Let the old revision's kernels take turns in the new program, if that changes nothing else."""
+        """Let the old revision's kernels take turns in the new program, if both have the same input."""
         before, after = self.old.runner.checked(old), self.new.runner.checked(new)
         build = self.old.runner.built(old)
         if before.status != "ok" or build is None:
             return False
-        differing = validity.disagreements(_at_old_lines(after.checks, before.checks), before.checks, "")
-        has_same_output = differing.keys() <= set(before.unrepeatable)
-        digest = has_same_output and _launch_digest(self.old.runner, old)
-        if not digest or digest != _launch_digest(self.new.runner, new):
-            what = "launches" if has_same_output else "output"
+        if before.launch_digest is None or before.launch_digest != after.launch_digest:
             self.progress(
-                f"{new.name}: the revisions differ in their {what}, so whole processes are compared"
+                f"{new.name}: the revisions differ in their launches or data, so whole processes are compared"
             )
             return False
         self.progress(f"{new.name}: pairing launches")
@@ -136,25 +147,5 @@ def _require_built(side: Side, experiment: Experiment) -> None:
         )
 
 
-def _at_old_lines(new: validity.Checks, old: validity.Checks) -> validity.Checks:
-    """A script's copies are named by their lines, which an edit moves. So match them by their order."""
-    old_place = dict(zip(_copying_lines(new), _copying_lines(old), strict=False))
-    renamed: validity.Checks = {}
-    for name, check in new.items():
-        if (place := check.get("copy")) in old_place:
-            renamed[name.replace(place, old_place[place])] = check | {"copy": old_place[place]}
-        else:
-            renamed[name] = check
-    return renamed
-
-
-def _copying_lines(checks: validity.Checks) -> list[str]:
-    places = {check["copy"] for check in checks.values() if "copy" in check}
-    found = filter(None, (re.fullmatch(r"(.*):(\d+)", place) for place in places))
-    return [match[0] for match in sorted(found, key=lambda match: (match[1], int(match[2])))]
-
-
-def _launch_digest(runner: Runner, experiment: Experiment) -> int | None:
-    run = PlannedRun(experiment, 0, is_paired=True)
-    record, report = runner.paired(run, experiment, PairingRequest(wants_digest=True))
-    return report.launch_digest if report and record.status == "ok" else None
+def _has_own_checks(untimed: Record) -> bool:
+    return any("copy" not in check for check in untimed.checks.values())

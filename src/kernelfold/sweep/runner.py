@@ -8,15 +8,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from kernelfold import profilers, results
+from kernelfold import environment, profilers, results
 from kernelfold.backends.detect import Finding
 from kernelfold.environment import Env
 from kernelfold.errors import KernelfoldError, UsageError
 from kernelfold.files import digest
+from kernelfold.protocol.checks import Checks, disagreements
 from kernelfold.protocol.pairing import AGAINST_AOT, AGAINST_REVISION, PairingRequest, program_times
 from kernelfold.results import Record
 from kernelfold.results.sweep import Sweep
-from kernelfold.sweep import host, sources, validity, workspace
+from kernelfold.sweep import host, proteus, sources, workspace
 from kernelfold.sweep.attempt import Attempts, DeviceSlot, shorten_logs
 from kernelfold.sweep.builders import builder_for
 from kernelfold.sweep.builders.base import Attempt, Build, Builder, BuildSite, UnusableBuild
@@ -27,6 +28,7 @@ from kernelfold.sweep.sanitizing import Sanitized, sanitize
 from kernelfold.sweep.validity import reject
 from kernelfold.text import Notify
 from kernelfold.variables import (
+    ARGS,
     LAUNCH_BOUNDS,
     NO_LAUNCH_BOUNDS,
     PAIRING,
@@ -45,11 +47,12 @@ class Runner:
         self.sweep = sweep
         self.notify = notify
         self._slot = slot or DeviceSlot()
-        self._attempts = Attempts(sweep.machine, self._slot, notify)
+        self._attempts = Attempts(sweep.machine, sweep.results_dir, self._slot, notify)
         self._counts: dict[str, dict[str, int]] = {}
         self._checks: dict[str, Record] = {}
         self._builds: dict[str, Build] = {}
         self._sanitized: dict[str, Sanitized] = {}
+        self._said: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -95,6 +98,15 @@ class Runner:
 
     def preflight(self, experiment: Experiment) -> None:
         """Raise now what would otherwise stop the sweep when it reached this experiment."""
+        notices = [
+            f"{name}={value} comes from the shell, and holds for Proteus's runs"
+            for name, value in environment.proteus_settings().items()
+            if experiment.settings.get(name) == value and not experiment.benchmark.is_python
+        ]
+        for notice in notices + [NO_LAUNCH_BOUNDS] * self._asks_for_idle_launch_bounds(experiment):
+            if notice not in self._said:
+                self._said.add(notice)
+                self.notify(notice)
         if experiment.profmode == "direct":
             return
         for name in experiment.settings.keys() & set(profilers.COLUMNS):
@@ -130,12 +142,16 @@ class Runner:
             return attempt
         if warm != own_cache:
             self._attempts.keep_cache(own_cache)
-        differences = validity.disagreements(record.checks, check.checks, "the untimed run")
+        differences = disagreements(record.checks, check.checks, "the untimed run")
         if names := [name for name in differences if name not in check.unrepeatable]:
             reject(record, "wrong", differences[names[0]])
         elif not all(program_times(record.pairs)):
             reject(record, "failed", "it reported no paired launches")
         return attempt
+
+    def recording_of(self, experiment: Experiment) -> Path | None:
+        """Return all that a script's generic code copied back."""
+        return self._outputs.recording_of(experiment)
 
     def built(self, experiment: Experiment) -> Build | None:
         return builder_for(experiment, self._site).build()
@@ -177,6 +193,8 @@ class Runner:
             record.command, record.env, record.returncode = check.command, check.env, check.returncode
             record.stdout, record.stderr = check.stdout, check.stderr
             return reject(record, check.status, check.reason)
+        if reason := self._why_meaningless(experiment, check):
+            return reject(record, "skipped", reason)
 
         builder, warm = builder_for(experiment, self._site), self._warm_cache(experiment)
         build = builder.build()
@@ -194,10 +212,17 @@ class Runner:
             record.notes += builder.doubts(build, check)
         if self._asks_for_idle_launch_bounds(experiment):
             record.notes.append(NO_LAUNCH_BOUNDS)
-        has_compiled = any(binary.get("origin") == "compiled" for binary in record.specializations)
-        if warm and has_compiled and not experiment.mode.adapts:
-            record.notes.append("the stored cache was warm, yet this run compiled")
         return record
+
+    def _why_meaningless(self, experiment: Experiment, untimed: Record) -> str:
+        """Only its untimed run shows whether a program has kernelfold's runtime, Proteus's or none."""
+        is_ours = untimed.kernel_time is not None or experiment.benchmark.is_python
+        if self.sweep.machine != "cpu" or is_ours:
+            return ""
+        if experiment.profmode != "direct":
+            return "the cpu machine has no profiler but kernelfold's runtime, which this program does not use"
+        is_proteus = experiment.mode.has_switches and untimed.specializations
+        return proteus.FOLDS_REGARDLESS if is_proteus and experiment.all_switches[ARGS] == "0" else ""
 
     def _asks_for_idle_launch_bounds(self, experiment: Experiment) -> bool:
         """The runtime cannot tell: the driver sets the switch whether or not its user did."""
@@ -268,7 +293,7 @@ class Runner:
         base = experiment.base
         return base if base and self.checked(base).status == "ok" else experiment
 
-    def _generic_checks(self, experiment: Experiment, generic: Experiment) -> validity.Checks | None:
+    def _generic_checks(self, experiment: Experiment, generic: Experiment) -> Checks | None:
         """Return what a program with no reference is held against. A baseline has only itself."""
         if generic.mode.is_baseline:
             return None if generic is experiment else self.checked(generic).checks

@@ -38,6 +38,8 @@ def sanitize(run: Callable[[Env], Record], folder: Path, notify: Notify) -> Sani
         return Sanitized(f"found a fault: {errors[0].headline}{others}", has_fault=True)
     if made.status != "ok":
         return Sanitized(f"could not run it to its end ({made.reason})")
+    if findings.is_incomplete:
+        return Sanitized("could not save its findings, as the disk is full")
     if not findings.launches:
         return Sanitized("saw no kernel")
     unchecked = "; ".join(findings.unchecked)

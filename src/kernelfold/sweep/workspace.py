@@ -42,6 +42,21 @@ def mirror(folder: Path, top: Path) -> Path:
     return top / folder.relative_to(folder.anchor)
 
 
+def move_new_files(top: Path, destination: Path) -> bool:
+    """Take a program's files out of its mirror, where all else is a link. Return whether there were any."""
+    made = [
+        path
+        for folder, _, names in os.walk(top)
+        for name in names
+        if not (path := Path(folder, name)).is_symlink()
+    ]
+    for path in made:
+        target = destination / path.relative_to(os.path.commonpath([each.parent for each in made]))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(path, target)
+    return bool(made)
+
+
 def require_space(*folders: Path) -> None:
     """A run that failed on a full disk says nothing about the program, so it must stay missing."""
     for folder in folders:

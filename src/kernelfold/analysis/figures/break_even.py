@@ -133,9 +133,7 @@ def break_even(results: Results) -> BreakEven:
         for pair in pairs
     ]
     if not any(line.payback or line.pair.group.failed for line in lines):
-        raise results.missing(
-            "runs that report kernel time, compile time and launches", "-x jit numba -p direct"
-        )
+        raise results.missing_compile_times("runs that report kernel time, compile time and launches")
     notes = [
         "Total time is run-time compiling plus kernel time; bands are 95% intervals. Above each panel: the "
         "launches after which a mode beats AOT. The upright line is the launches that were run."

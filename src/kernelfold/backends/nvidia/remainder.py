@@ -8,6 +8,8 @@ remainder, which every format holds exactly. Otherwise libdevice's slower `fmod`
 
 import re
 
+from kernelfold.compiler.arithmetic import require_matches
+
 _FREM = re.compile(
     r'^(  %"[^"]*" = )frem (?:[a-z]+ )*?(float|double) (%"[^"]*"|\S+), (%"[^"]*"|[^,\s]+)', re.M
 )
@@ -38,6 +40,7 @@ slow:
 
 
 def make_exact(module: str) -> str:
+    require_matches(module, "frem", _FREM)
     for real in sorted({found[2] for found in _FREM.finditer(module)}):
         suffix = _SUFFIXES[real]
         for name, count in _CALLED.items():

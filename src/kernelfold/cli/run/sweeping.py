@@ -9,11 +9,10 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
 
 from rich.console import Console
 
-from kernelfold import results
+from kernelfold import results, stopping
 from kernelfold.analysis.statistics import Estimate
 from kernelfold.analysis.wording import factor
 from kernelfold.cli.run.ending import Ending
@@ -35,10 +34,6 @@ _MOST_PROBLEMS_SHOWN = 20
 _MOST_UNANSWERED_POLLS = 20
 #: Writing the CSV files as the sweep goes takes at most about a fiftieth of its time.
 _VIEW_SPACING = 50
-
-
-class _Signalled(BaseException):
-    pass
 
 
 def run(plan: Plan, args: argparse.Namespace, argv: list[str]) -> Ending:
@@ -69,7 +64,7 @@ def run(plan: Plan, args: argparse.Namespace, argv: list[str]) -> Ending:
         sweep.argv, sweep.runs = sweep.argv or argv, total
         sweep.save()
         try:
-            with _signals_raise(), Display(console, total) as display:
+            with stopping.signals_interrupt(), Display(console, total) as display:
                 if args.scheduler == "slurm":
                     _on_slurm(sweep, plan, args, display)
                 elif slots:
@@ -78,7 +73,7 @@ def run(plan: Plan, args: argparse.Namespace, argv: list[str]) -> Ending:
                     with Runner(sweep, display.notify) as runner:
                         local.prepare(runner, plan.comparisons(), build=False)
                         local.make(runner, plan.comparisons(), _Narrator(sweep, display), args.seed)
-        except (KeyboardInterrupt, _Signalled, KernelfoldError, OSError) as error:
+        except (KeyboardInterrupt, KernelfoldError, OSError) as error:
             return Ending(_stopped(sweep, error))
     return Ending() if args.detach else _close(sweep, console)
 
@@ -140,9 +135,9 @@ def _on_slurm(sweep: Sweep, plan: Plan, args: argparse.Namespace, display: Displ
     if not args.detach:
         try:
             _wait_for_jobs(sweep, display)
-        except (KeyboardInterrupt, _Signalled) as error:
+        except KeyboardInterrupt as interrupt:
             # A dropped connection is no reason to give up a place in the queue.
-            if error.args != (signal.SIGHUP,):
+            if stopping.signal_of(interrupt) != signal.SIGHUP:
                 slurm.cancel(sweep)
             raise
 
@@ -170,25 +165,7 @@ def _wait_for_jobs(sweep: Sweep, display: Display) -> None:
         time.sleep(pause)
 
 
-@contextlib.contextmanager
-def _signals_raise() -> Iterator[None]:
-    def stop(number: int, _: object) -> None:
-        raise _Signalled(number)
-
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = [
-        n for n in (signal.SIGTERM, signal.SIGHUP) if in_main_thread and signal.getsignal(n) == signal.SIG_DFL
-    ]
-    for number in numbers:
-        signal.signal(number, stop)
-    try:
-        yield
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
-
-
-def _stopped(sweep: Sweep, error: BaseException) -> int:
+def _stopped(sweep: Sweep, error: KeyboardInterrupt | KernelfoldError | OSError) -> int:
     with contextlib.suppress(KernelfoldError, OSError):
         results.write_views(sweep.results_dir, sweep.id)
     saved = sweep.count_saved()
@@ -204,7 +181,7 @@ def _stopped(sweep: Sweep, error: BaseException) -> int:
         ) from None
     with contextlib.suppress(OSError):
         print(f"kernelfold: stopped with {way_on}", file=sys.stderr)
-    return 128 + (error.args[0] if isinstance(error, _Signalled) else signal.SIGINT)
+    return stopping.exit_code(error)
 
 
 def _close(sweep: Sweep, console: Console) -> Ending:

@@ -36,8 +36,8 @@ class _Watcher:
 
 def _run_the_hidden_one() -> None:
     """The system or the user may have a module of this name too."""
-    others = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
-    spec = importlib.machinery.PathFinder.find_spec(__name__, others)
+    later = sys.path[sys.path.index(os.path.dirname(__file__)) + 1 :]
+    spec = importlib.machinery.PathFinder.find_spec(__name__, later)
     if spec and spec.loader:
         sys.modules[__name__] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[__name__])

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from kernelfold.compat.output.digests import Digest
-from kernelfold.errors import KernelfoldError
-from kernelfold.protocol.recording import MOST_BYTES, Freedom, Header
+from kernelfold.protocol import blocks
+from kernelfold.protocol.recording import MOST_BYTES, Freedom, Header, tolerance
 
-_BLOCK_BYTES = 1 << 22
+#: Elements that are handled at a time. It is a whole number of blocks.
+_CHUNK = 256 * blocks.SIZE
 #: One process fills at most one part in so many of the disk's free space.
 _SHARE_OF_DISK = 16
 
@@ -22,22 +22,24 @@ _SHARE_OF_DISK = 16
 class Recorder:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._room = min(MOST_BYTES, shutil.disk_usage(folder).free // _SHARE_OF_DISK)
+        self._room = min(MOST_BYTES, shutil.disk_usage(folder.parent).free // _SHARE_OF_DISK)
         #: Files are numbered in the order in which their places first copied.
         self._numbers: dict[str, int] = {}
 
     def add(self, label: str, field: str, values: np.ndarray, freedom: Freedom) -> None:
         digest = hashlib.sha256()
-        for block in _blocks(values):
-            digest.update(block)
-        size, sums = values.nbytes, None
-        if size > self._room:
-            summary = Digest()
-            summary.add(values)
-            size, sums = 0, [summary.checksum, summary.weighted, summary.norm]
-        self._room -= size
+        for chunk in _chunks(values):
+            digest.update(chunk.tobytes())
+        size, content, is_summary = values.nbytes, _chunks(values), values.nbytes > self._room
+        if is_summary:
+            in_order = np.sort(values, axis=None) if freedom & Freedom.ORDER else values
+            is_real = bool(tolerance(str(values.dtype), freedom))
+            content = (blocks.summarise(chunk, is_real) for chunk in _chunks(in_order))
+            size = -(-values.size // blocks.SIZE) * blocks.SUMMARY.itemsize
+        else:
+            self._room -= size
         header = Header(
-            label, field, str(values.dtype), list(values.shape), freedom, digest.hexdigest(), size, sums
+            label, field, str(values.dtype), list(values.shape), freedom, digest.hexdigest(), size, is_summary
         )
         number = self._numbers.setdefault(label, len(self._numbers))
         path = self._folder / f"{number:06}-{os.getpid()}-{threading.get_ident()}"
@@ -45,12 +47,12 @@ class Recorder:
             # The file is closed each time, since a worker may be killed as soon as it has sent its result.
             with open(path, "ab") as file:
                 file.write(json.dumps(header).encode() + b"\n")
-                file.writelines(_blocks(values) if size else ())
-        except OSError as error:
-            raise KernelfoldError(f"cannot record {label} in {self._folder}: {error.strerror}") from None
+                file.writelines(chunk.tobytes() for chunk in content)
+        except OSError:
+            # A full disk must not fail the script. With no recording, the driver compares sums and says so.
+            shutil.rmtree(self._folder, ignore_errors=True)
 
 
-def _blocks(values: np.ndarray) -> Iterator[bytes]:
+def _chunks(values: np.ndarray) -> Iterator[np.ndarray]:
     flat = values.reshape(-1) if values.flags.c_contiguous else values.flat
-    step = _BLOCK_BYTES // max(values.itemsize, 1) + 1
-    return (flat[start : start + step].tobytes() for start in range(0, values.size, step))
+    return (flat[start : start + _CHUNK] for start in range(0, values.size, _CHUNK))

@@ -47,6 +47,7 @@ class Watcher:
     def _start_afresh(self) -> None:
         self._digests: dict[str, Digest] = {}
         self._uncopied: dict[tuple[str, Extent | None], Loan] = {}
+        self._further: dict[tuple[str, Extent | None], Loan] = {}
         self._lock = threading.RLock()
 
     def install(self) -> None:
@@ -82,10 +83,20 @@ class Watcher:
         key = label, extent_of(loan.view)
         if key in self._uncopied or len(self._uncopied) < _MOST_READ_AT_THE_END:
             self._uncopied[key] = loan
-        else:
-            self._state.report.note(
-                f"only the first {_MOST_READ_AT_THE_END} mapped arrays, managed arrays or tensors are checked"
-            )
+        elif self._recorder:
+            # Holding on to all would fill the memory, so the oldest is recorded now.
+            self._further[key] = loan
+            if len(self._further) > _MOST_READ_AT_THE_END:
+                session.synchronize()
+                self._record_further(1)
+
+    def _record_further(self, count: int) -> None:
+        """These have no digests, for which a timed run would have to stop and copy them."""
+        with self._lock, np.errstate(all="ignore"):
+            for label, extent in list(self._further)[:count]:
+                assert self._recorder
+                for field, plain in _fields("", _values(self._further.pop((label, extent)))):
+                    self._recorder.add(label, field, plain, self._reach.of(extent))
 
     def _add(self, label: str, values: np.ndarray, freedom: Freedom) -> None:
         with self._lock, np.errstate(all="ignore"):
@@ -99,11 +110,10 @@ class Watcher:
             # A queue's own thread may send a worker's report while the worker's kernels are still writing.
             if threading.current_thread() is threading.main_thread():
                 # After a kernel's fault, the GPU gives nothing back.
-                for (label, extent), loan in {} if self._state.report.wrong else self._uncopied.items():
-                    values = (
-                        loan.view if loan.is_on_host else _copy_unwatched(arrays.DeviceArray(loan.view, None))
-                    )
-                    self._add(label, values, self._reach.of(extent))
+                if not self._state.report.wrong:
+                    self._record_further(len(self._further))
+                    for (label, extent), loan in self._uncopied.items():
+                        self._add(label, _values(loan), self._reach.of(extent))
                 self._uncopied.clear()
             for label, digest in sorted(self._digests.items()):
                 if not (self._state.checks_itself and label in self._of_our_arrays):
@@ -184,6 +194,10 @@ class Watcher:
 
 def label_of(place: Place) -> str:
     return f"argument {'.'.join(str(at + 1) for at in place[1:])} of {place[0]}"
+
+
+def _values(loan: Loan) -> np.ndarray:
+    return loan.view if loan.is_on_host else _copy_unwatched(arrays.DeviceArray(loan.view, None))
 
 
 def _users_line() -> str:

@@ -16,13 +16,13 @@ from kernelfold.compiler.roles import (
 )
 from kernelfold.compiler.unit import Unit
 from kernelfold.files import digest
-from kernelfold.frontends.numba_cuda import simulator
+from kernelfold.frontends.numba_cuda import packages, simulator
 from kernelfold.frontends.numba_cuda.function import JitFunction
 from kernelfold.text import Notify
 
 
 class NumbaFrontend(JitFunction):
-    """Fills the role `Frontend`. Each method but `key` imports Numba."""
+    """Fills the role `Frontend`. Each method but the first two imports Numba."""
 
     def __init__(self, spec: KernelSpec, notify: Notify) -> None:
         super().__init__(spec)
@@ -35,6 +35,9 @@ class NumbaFrontend(JitFunction):
             versions.installed("numba", "llvmlite", "numpy", "ml_dtypes"),
             versions.own_code("frontends/numba_cuda", "compiler/abi.py", "compiler/unit.py"),
         )
+
+    def is_current(self, unit: Unit, is_built: bool) -> bool:
+        return packages.are_current(unit.packages, is_built)
 
     def parameters(self, signature: Signature) -> tuple[Parameter, ...]:
         simulator.turn_off(self._notify)

@@ -89,5 +89,5 @@ def _users_functions(function: object) -> list[types.FunctionType]:
 
 
 def applies_everywhere(extension: Extension) -> bool:
-    """Whether it belongs in every key. An installed package may be imported only once Numba compiles."""
+    """Whether it belongs in every key. packages.py looks after those of installed packages."""
     return extension.trigger is None and not is_installed(extension.function)

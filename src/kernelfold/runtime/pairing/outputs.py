@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelfold.backends.base import Device
+from kernelfold.backends.base import CHUNK_BYTES, Device
 from kernelfold.protocol.closeness import close
 from kernelfold.protocol.recording import Freedom, tolerance
 from kernelfold.runtime.operands import Operand, merged
@@ -35,32 +35,38 @@ def compare_outputs(
     stream: Any,
     baseline: Callable[[], None],
     variant: Callable[[], None],
+    restore: Callable[[], None] | None = None,
 ) -> Agreement:
-    """Run both from the memory as it is now, and leave it so. What they write must be a private copy."""
+    """Run both from the memory as it is now, and leave it so. What they write must be a private copy.
+
+    A caller that can `restore` that memory by itself saves a copy of it.
+    """
     written = [
         (extent, dtype, accesses.written[at])
         for at, (extent, dtype) in enumerate(operands)
         if extent and at in accesses.written
     ]
-    snapshot = Snapshot(device, merged(extent for extent, _, _ in written), stream)
-
-    def output(run: Callable[[], None]) -> list[np.ndarray]:
-        try:
-            run()
-            return [device.download(*extent, stream) for extent, _, _ in written]
-        finally:
-            snapshot.restore()
-            device.order(stream, None)
+    pieces = merged(extent for extent, _, _ in written)
+    restore = restore or Snapshot(device, pieces, stream).restore
 
     def agreement(run: Callable[[], None]) -> Agreement:
-        arrays = zip(output(run), expected, written, strict=True)
-        found = (_agreement(ours, theirs, dtype, freedom) for ours, theirs, (_, dtype, freedom) in arrays)
-        return max(found, default=Agreement.SAME_BITS)
+        restore()
+        run()
+        found = Agreement.SAME_BITS
+        for extent, dtype, freedom in written:
+            step = max(CHUNK_BYTES // dtype.itemsize, 1) * dtype.itemsize
+            sides = (device.chunks(*each, stream, step) for each in (extent, expected.place_of(extent)))
+            for actual, wanted in zip(*sides, strict=True):
+                found = max(found, _agreement(actual, wanted, dtype, freedom))
+        return found
 
-    expected = output(baseline)
+    baseline()
+    expected = Snapshot(device, pieces, stream)
     result = agreement(variant)
     if result is Agreement.DIFFERENT and agreement(baseline) is Agreement.DIFFERENT:
-        return Agreement.UNREPEATABLE
+        result = Agreement.UNREPEATABLE
+    restore()
+    device.order(stream, None)
     return result
 
 

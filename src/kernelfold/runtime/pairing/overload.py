@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from kernelfold.backends.base import Launch, Recorder
 from kernelfold.compiler.pipeline import Stores, counterpart
 from kernelfold.compiler.roles import Signature
-from kernelfold.files import digest
 from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
 from kernelfold.protocol.pairing import PairingRequest
 from kernelfold.runtime.arrays import arrays_in
@@ -76,8 +75,6 @@ class PairedOverload(Overload):
     def _launch(self, launch: Launch, arguments: Arguments) -> None:
         # The tallies, and the order of the sides, are shared by all threads.
         with self._state.lock:
-            if self._request.wants_digest:
-                self._add_to_digest(launch, arguments)
             # Even the order in which the two are loaded, and so placed in memory, favours neither.
             bound = {side: _Bound(*self._sides[side].bind(launch, arguments)) for side in self._order()}
             is_cold, self._state.has_flushed = self._state.has_flushed, False
@@ -162,14 +159,6 @@ class PairedOverload(Overload):
         if (self, key) not in tallies:
             tallies[self, key] = Tally(self._name, is_replayed)
         return tallies[self, key]
-
-    def _add_to_digest(self, launch: Launch, arguments: Arguments) -> None:
-        """A sum does not depend on the order of threads and workers."""
-        policy, report = self.policy, self._state.report
-        values = policy.binder.without_addresses(arguments)
-        shape = launch.grid, launch.block, launch.shared_bytes
-        own = digest(self._name, policy.binder.parameters, policy.watched_slots, shape, repr(values))
-        report.launch_digest = (report.launch_digest or 0) + int(own, 16)
 
 
 def _baseline_of(

@@ -92,10 +92,15 @@ class Snapshot:
     def __init__(self, device: Device, extents: list[Extent], stream: Any) -> None:
         self._device, self._stream = device, stream
         with _room_for(extents):
-            self._copies = [(low, high - low, device.allocate(high - low)) for low, high in extents]
-        for address, size, copy in self._copies:
-            device.copy(copy.address, address, size, "on_device", stream)
+            self._copies = Relocation(device, extents)
+        self._extents = extents
+        for low, high in extents:
+            device.copy(self.place_of((low, high))[0], low, high - low, "on_device", stream)
+
+    def place_of(self, extent: Extent) -> Extent:
+        """Return where the copy of this memory is."""
+        return self._copies.extent(extent)
 
     def restore(self) -> None:
-        for address, size, copy in self._copies:
-            self._device.copy(address, copy.address, size, "on_device", self._stream)
+        for low, high in self._extents:
+            self._device.copy(low, self.place_of((low, high))[0], high - low, "on_device", self._stream)

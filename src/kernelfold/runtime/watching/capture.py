@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelfold.backends.base import Device, Launch
+from kernelfold.backends.base import CHUNK_BYTES, Device, Launch
 from kernelfold.compiler.pipeline import Binary, Pipeline
 from kernelfold.compiler.roles import LaunchClass
 from kernelfold.environment import Settings
@@ -41,7 +41,7 @@ class Capture(NamedTuple):
         with open(path, "wb") as file:
             pickle.dump(self._replace(launch=self.launch._replace(stream=0)), file)
             for piece in self.pieces:
-                file.write(device.download(*piece, self.launch.stream).data)
+                file.writelines(chunk.data for chunk in device.chunks(*piece, self.launch.stream))
 
 
 def describe(path: Path) -> Capture:
@@ -52,11 +52,16 @@ def describe(path: Path) -> Capture:
 
 def load(path: Path, device: Device) -> tuple[Capture, Relocation]:
     """Put a capture's input on the device. The relocation must be kept for as long as the capture is used."""
-    with open(path, "rb") as file:
-        capture: Capture = pickle.load(file)
-        memory = Relocation(device, capture.pieces)
-        for low, high in map(memory.extent, capture.pieces):
-            content = np.frombuffer(file.read(high - low), np.uint8)
-            device.copy(low, content.ctypes.data, content.size, "to_device", 0)
+    capture = describe(path)
+    memory = Relocation(device, capture.pieces)
+    read_input(path, device, memory)
     packed, operands = memory.packed(capture.pipeline.unit, capture.packed, capture.operands)
     return capture._replace(packed=packed, operands=operands), memory
+
+
+def read_input(path: Path, device: Device, memory: Relocation) -> None:
+    with open(path, "rb") as file:
+        for low, high in map(memory.extent, pickle.load(file).pieces):
+            for start in range(low, high, CHUNK_BYTES):
+                content = np.frombuffer(file.read(min(CHUNK_BYTES, high - start)), np.uint8)
+                device.copy(start, content.ctypes.data, content.size, "to_device", 0)

@@ -1,5 +1,6 @@
 """An overload that notes each launch's values and time, and captures a launch of each kind."""
 
+import contextlib
 import functools
 import os
 import pickle
@@ -9,7 +10,9 @@ from types import FunctionType
 from typing import cast
 
 from kernelfold.backends.base import Launch, Program, Recorder
+from kernelfold.errors import KernelfoldError
 from kernelfold.files import replacing, write_bytes
+from kernelfold.frontends.numba_cuda import host_compiling
 from kernelfold.frontends.numba_cuda.libraries import is_users, names_of
 from kernelfold.runtime import workers
 from kernelfold.runtime.binder import Arguments
@@ -22,7 +25,7 @@ from kernelfold.runtime.policy import GenericPolicy, Version
 from kernelfold.runtime.report import BinaryStats
 from kernelfold.runtime.session import Session
 from kernelfold.runtime.watching.capture import Capture
-from kernelfold.runtime.watching.usage import Account, Case, Usage
+from kernelfold.runtime.watching.usage import UNSAVED, Account, Case, Usage
 
 #: These launches of a case are captured, each in place of the last: a later one is more typical.
 _CAPTURED = (2, 16, 256, 4096)
@@ -40,7 +43,7 @@ class _Ledger:
         assert state.settings.watch
         self._state, self._folder = state, state.settings.watch
         self.account = Account(state.device.name, state.began)
-        self._watching = self._next_save = 0.0
+        self._watching = self._host_compiling = self._next_save = 0.0
         self._has_news = False
         workers.call_before_any_end(self.save)
         os.register_at_fork(after_in_child=self._inherit)
@@ -57,12 +60,23 @@ class _Ledger:
             self.save()
 
     def save(self) -> None:
-        if self._has_news:
+        if self._has_news or host_compiling.seconds() > self._host_compiling:
             with self._state.lock:
                 self._state.device.synchronize()
-                self.account.overhead = self._watching + self._state.report.compile_time
-                write_bytes(self._folder / f"{os.getpid()}.account", pickle.dumps(self.account))
+                self._host_compiling = host_compiling.seconds()
+                self.account.overhead = (
+                    self._watching + self._state.report.compile_time + self._host_compiling
+                )
+                self._write_account()
                 self._has_news, self._next_save = False, time.monotonic() + _SAVE_SECONDS
+
+    def _write_account(self) -> None:
+        """A full disk must not fail the script."""
+        try:
+            write_bytes(self._folder / f"{os.getpid()}.account", pickle.dumps(self.account))
+        except KernelfoldError:
+            with contextlib.suppress(OSError):
+                (self._folder / UNSAVED).touch()
 
     def keep(self, capture: Capture, case: Case) -> None:
         """Where room is short, the captures of cheaper cases make way."""
@@ -115,7 +129,11 @@ class WatchedOverload(Overload):
                     settings, pipeline, version.launch_class, generic, foldables, launch, packed, memory
                 )
                 ledger.keep(found, case)
-            except (Unrepeatable, OSError, MemoryError) as reason:
+            except OSError as error:
+                usage.obstacle = (
+                    f"its arrays could not be copied ({error.strerror}); set TMPDIR to a larger folder"
+                )
+            except (Unrepeatable, MemoryError) as reason:
                 usage.obstacle = str(reason) or "there is no memory for a copy of its arrays"
 
         def run(launch: Launch, packed: bytes) -> None:

@@ -10,6 +10,8 @@ from kernelfold.runtime.tally import Tally
 
 #: What takes more values than this keeps changing.
 MOST_VALUES = 8
+#: A process that cannot save its account leaves an empty file of this name.
+UNSAVED = "unsaved"
 
 
 @dataclass

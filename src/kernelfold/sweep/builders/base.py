@@ -83,7 +83,6 @@ class BuildSite:
     is_shared: bool
     #: These builds have been read already. They are listed by their names.
     loaded: dict[str, Build] = field(default_factory=dict)
-    mirrors: dict[Path, Path] = field(default_factory=dict)
 
 
 class Attempt(NamedTuple):
@@ -97,6 +96,8 @@ class WorkingFolder(NamedTuple):
     path: Path
     #: These symbolic links are to be there while the program runs.
     links: dict[str, str]
+    #: If `path` only stands in for the program's folder, it is somewhere under this one.
+    mirror: Path | None = None
 
 
 @dataclass

@@ -64,10 +64,8 @@ class RecipeBuilder(Builder):
             if free and not taken and os.access(cwd, os.W_OK):
                 yield WorkingFolder(cwd, links)
                 return
-        key = self.folder / cwd.relative_to(cwd.anchor)
-        if key not in site.mirrors:
-            site.mirrors[key] = workspace.mirror(cwd, site.launcher.scratch / f"cwd{len(site.mirrors)}")
-        yield WorkingFolder(site.mirrors[key], links)
+        top = site.launcher.scratch / f"mirror-{digest(self.folder, cwd)}"
+        yield WorkingFolder(workspace.mirror(cwd, top), links, top)
 
     def size(self, build: Build) -> int:
         return self._program().stat().st_size

@@ -38,9 +38,16 @@ class CostLog:
         return record, self._charge(run, record, start)
 
     def check_ahead(self, racer: Racer, runs: Sequence[PlannedRun], base: Record) -> None:
-        name, start = f"{runs[0].experiment.id}-ahead", self._clock()
+        self.once(f"{runs[0].experiment.id}-ahead", lambda: racer.check_ahead(runs, base))
+
+    def checked(self, racer: Racer | None, run: PlannedRun, base: Record) -> Record:
+        return racer.checked(run, base) if racer else self._runner.checked(run.experiment)
+
+    def once(self, name: str, work: Callable[[], None]) -> None:
+        """Do work that a resumed search need not repeat."""
+        start = self._clock()
         if name not in self._costs:
-            racer.check_ahead(runs, base)
+            work()
         self.spent += self._logged(name, self._clock() - start)
 
     def race(

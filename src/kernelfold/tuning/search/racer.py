@@ -9,9 +9,9 @@ from dataclasses import replace
 from typing import Self
 
 from kernelfold import environment
+from kernelfold.protocol.checks import disagreement
 from kernelfold.protocol.modes import AOT, JIT
 from kernelfold.results import Record
-from kernelfold.sweep import validity
 from kernelfold.sweep.experiment import Experiment, PlannedRun
 from kernelfold.sweep.launcher import RunFault
 from kernelfold.sweep.runner import Runner
@@ -58,7 +58,7 @@ class Racer:
         if first.status == "ok":
             second = self._residents[0].check(run, first)
             outlines = [(each.status, each.launches, each.parameters) for each in (first, second)]
-            if outlines[0] != outlines[1] or validity.disagreement(second.checks, first.checks, ""):
+            if outlines[0] != outlines[1] or disagreement(second.checks, first.checks, ""):
                 reject(first, "failed", "a second run in one process differs from the first")
         return first
 
@@ -90,7 +90,7 @@ class Racer:
                 return resident.race(field, base, timed_by)
 
         self._checked[runs[0].experiment.id] = base
-        everyone = [(run.experiment, self._checked_copy(run, base)) for run in runs]
+        everyone = [(run.experiment, self.checked(run, base)) for run in runs]
         start = time.monotonic()
         if race(_fit(everyone), is_fresh):
             # The variant to blame is found by racing each against base alone.
@@ -102,7 +102,7 @@ class Racer:
                     reject(record, *fault)
         return [record for _, record in everyone], time.monotonic() - start
 
-    def _checked_copy(self, run: PlannedRun, base: Record) -> Record:
+    def checked(self, run: PlannedRun, base: Record) -> Record:
         key, blank = run.experiment.id, self._runner.blank(run)
         if key not in self._checked:
             self._checked[key] = self._residents[0].check(run, base)

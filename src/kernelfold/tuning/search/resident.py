@@ -6,6 +6,7 @@ import os
 from kernelfold import variables
 from kernelfold.errors import KernelfoldError
 from kernelfold.helper import Helper, HelperTimeout
+from kernelfold.protocol.checks import disagreement
 from kernelfold.protocol.racing import RACE, RUN, Entrant
 from kernelfold.protocol.report import ProgramReport, SampleSet, read_report
 from kernelfold.results import Record
@@ -18,23 +19,26 @@ from kernelfold.sweep.validity import reject
 
 #: A race lasts so long for each variant in it.
 _SECONDS_EACH = 0.2
+_MOST_PROCESSES = 8
 
 #: These take part in a race, and each has the record that is to get its samples.
 Field = list[tuple[Experiment, Record]]
 
 
 class Resident:
-    """The process starts when it is needed. Its records have no `exe_time`, since none is a process's."""
+    """A process for each workload, since any library in one may keep the settings that it first saw.
+
+    Each starts when it is needed. The records have no `exe_time`, since none is a process's.
+    """
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
-        self._helper: Helper | None = None
+        self._helpers: dict[str, Helper] = {}
         self._report = runner.work / f"{os.urandom(8).hex()}.report"
 
     def close(self) -> None:
-        helper, self._helper = self._helper, None
-        if helper:
-            helper.close()
+        while self._helpers:
+            self._helpers.popitem()[1].close()
 
     def check(self, run: PlannedRun, base: Record | None) -> Record:
         """Build and run a variant, and hold its output against a reference, or else against base's."""
@@ -43,7 +47,7 @@ class Resident:
         record.command = [experiment.benchmark.command[0], *entrant.command]
         self._report.unlink(missing_ok=True)
         try:
-            failure = self._started().call(RUN, entrant, timeout=limit)
+            failure = self._started(experiment).call(RUN, entrant, timeout=limit)
             report = read_report(self._report) or ProgramReport()
             copy_report(report, record)
             record.verified = "reference" if report.verified else ""
@@ -52,7 +56,7 @@ class Resident:
             fault = _fault(error, limit)
         if base and not (fault or record.verified) and (base.checks or record.checks):
             record.verified = "aot"
-            if difference := validity.disagreement(record.checks, base.checks, "base's output"):
+            if difference := disagreement(record.checks, base.checks, "base's output"):
                 fault = RunFault("wrong", difference)
         if fault:
             reject(record, *fault)
@@ -69,7 +73,9 @@ class Resident:
         # Without a sample, each entrant's program runs at least twice.
         limit = 2 * sum(experiment.benchmark.timeout for experiment, _ in field)
         try:
-            every = self._started().call(RACE, entrants, sample, _SECONDS_EACH * len(field), timeout=limit)
+            every = self._started(field[0][0]).call(
+                RACE, entrants, sample, _SECONDS_EACH * len(field), timeout=limit
+            )
         except KernelfoldError as error:
             self.close()
             return _fault(error, limit)
@@ -77,11 +83,16 @@ class Resident:
             record.samples = {timed_by: SampleSet(times=times if all(times) else [])}
         return None
 
-    def _started(self) -> Helper:
-        self._report.parent.mkdir(parents=True, exist_ok=True)
-        # The order of a set of strings may decide a program's input.
-        self._helper = self._helper or Helper({"PYTHONHASHSEED": "0"} | self._runner.env)
-        return self._helper
+    def _started(self, experiment: Experiment) -> Helper:
+        workload = (experiment.base or experiment).id
+        if workload not in self._helpers:
+            # Workloads come round in turn, so the last one started is the one to give up.
+            if len(self._helpers) >= (_MOST_PROCESSES if self._runner.can_share_device else 1):
+                self._helpers.popitem()[1].close()
+            self._report.parent.mkdir(parents=True, exist_ok=True)
+            # The order of a set of strings may decide a program's input.
+            self._helpers[workload] = Helper({"PYTHONHASHSEED": "0"} | self._runner.env)
+        return self._helpers[workload]
 
     def _entrant(self, experiment: Experiment, base: Record | None, verifies: bool) -> Entrant:
         machine = self._runner.sweep.machine

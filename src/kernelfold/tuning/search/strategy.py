@@ -15,6 +15,7 @@ from kernelfold.analysis.statistics import ratio_of_medians
 from kernelfold.text import Notify
 from kernelfold.tuning.search.finals import Standing, standings
 from kernelfold.tuning.search.guide import most_promising
+from kernelfold.tuning.search.idle import refuse_idle_parameters
 from kernelfold.tuning.search.space import Choice
 from kernelfold.tuning.search.trials import BASE, Trials
 from kernelfold.tuning.workloads import Workload, workload_weights
@@ -52,6 +53,7 @@ class Search:
         if BASE not in self.trials.failures:
             if self.trials.why_not_raced:
                 self.tell(f"each measurement takes a process of its own, as {self.trials.why_not_raced}")
+            refuse_idle_parameters(self.trials)
             for doubt in self.trials.doubts():
                 self.tell(f"warning: {doubt}")
             self._first_looks()

@@ -129,6 +129,13 @@ class Trials:
             runs = [self._next_run(choice, workload) for choice in choices]
             self.costs.check_ahead(self._racer, runs, self.references[workload])
 
+    def launches_of(self, choice: Choice, workload: Workload) -> object:
+        """Return what stands for a variant's code, launches and input, or None if its check does not tell."""
+        record = self.costs.checked(self._racer, self._next_run(choice, workload), self.references[workload])
+        if record.status != "ok" or record.launch_digest is None:
+            return None
+        return record.launch_digest, sorted(binary["hash"] for binary in record.specializations)
+
     def measure(self, choice: Choice, workload: Workload) -> bool:
         """Time it once more. False if the variant has failed, now or before."""
         if choice in self.failures:
@@ -171,19 +178,10 @@ class Trials:
 
     def doubts(self) -> list[str]:
         """Return what base's runs show to be amiss with the program, as far as tuning it goes."""
-        found = []
         records = self.references.values()
         if any(not record.checks and record.verified not in ("reference", "pattern") for record in records):
-            found.append(
-                "nothing checks the output, so a wrong variant could win; call kf.verify or kf.check"
-            )
-        read = {name for record in records for name in record.parameters}
-        unread = [tunable.name for tunable in self.problem.space.parameters if tunable.name not in read]
-        if read and unread:
-            found.append(
-                f"kf.parameter was asked for {', '.join(sorted(read))}, but never for {', '.join(unread)}"
-            )
-        return found
+            return ["nothing checks the output, so a wrong variant could win; call kf.verify or kf.check"]
+        return []
 
     def timed_by(self, workload: Workload) -> str:
         """Return what stands for a variant's time: the name of a sample, KernelTime or ExeTime.

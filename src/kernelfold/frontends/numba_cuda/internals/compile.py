@@ -11,6 +11,7 @@ from numba.cuda.cudadrv import nvvm
 
 from kernelfold.compiler.roles import ArgumentValues, KernelSpec, Signature, Target
 from kernelfold.compiler.unit import KernelOptions, Unit
+from kernelfold.frontends.numba_cuda import packages
 from kernelfold.frontends.numba_cuda.fingerprint import Fingerprint
 from kernelfold.frontends.numba_cuda.function import JitFunction
 from kernelfold.frontends.numba_cuda.internals import callees, linking, signatures, targeting
@@ -80,6 +81,7 @@ def _compile(
         captures=bool(library.referenced_objects),
         cooperative=bool(library.use_cooperative),
         exceptions=exceptions,
+        packages=packages.in_force(),
         # A key has only the name of a linked file, and nothing of the files that it includes.
         is_covered=is_covered() and not options["link"] and all(link.is_shim for link in links),
     )

@@ -1,0 +1,28 @@
+"""Hearing of Numba's compilations for the host."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from numba.core import dispatcher
+
+from kernelfold.frontends.numba_cuda.internals import targeting
+
+
+def listen(add: Callable[[float], None]) -> None:
+    """`add` gets the seconds of each outermost one, unless it is a part of compiling a kernel."""
+    usual, depth = dispatcher.Dispatcher.compile, 0
+
+    def compile(*arguments: Any) -> Any:
+        nonlocal depth
+        # Numba's own event would leave out the setting up of its contexts, and loading from its cache.
+        with dispatcher.global_compiler_lock:
+            depth, start = depth + 1, time.perf_counter()
+            try:
+                return usual(*arguments)
+            finally:
+                depth -= 1
+                if not (depth or targeting.under_way):
+                    add(time.perf_counter() - start)
+
+    dispatcher.Dispatcher.compile = compile
