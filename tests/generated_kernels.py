@@ -39,7 +39,25 @@ FUNCTIONS = ("sin", "cos", "exp", "log", "log2", "atan", "log1p", "sinh", "asinh
 #: Only kernels that wait for nothing get these, which are long enough for spans of several vectors.
 WIDE_BLOCKS = [(256,), (300,), (64, 3), (16, 16)]
 
-_HEAD = "def kernel(out, pairs, sums, narrow, wide, reals, edges, odd, order, p, q, e, r):\n"
+#: A thread reads and writes these elements, which no other does.
+OWN = (
+    "out[4, g]",
+    "out[5, -1 - g]",
+    "pairs[2 * g]",
+    "pairs[2 * g + 1]",
+    "pairs[2 * (g - len(order))]",
+)
+FOREIGN = {
+    "kernel": "ядро",
+    "out": "größe",
+    "wide": "数据",
+    "mine": "δικό",
+    "ours": "común",
+    "p": "π",
+    "a": "å",
+}
+
+_HEAD = "def kernel(out, pairs, sums, narrow, wide, reals, edges, odd, order, p, q, e, r, w):\n"
 _IN_BLOCKS = """\
     threads = cuda.blockDim.x * cuda.blockDim.y * cuda.blockDim.z
     block = (cuda.blockIdx.z * cuda.gridDim.y + cuda.blockIdx.y) * cuda.gridDim.x + cuda.blockIdx.x
@@ -56,11 +74,12 @@ _FLAT = """\
 """
 _START = """\
     n = len(wide)
-    mine = cuda.local.array(5, np.int32)
+    mine = cuda.local.array(5, np.{local})
     for i in range(5):
         mine[i] = i
     a, b, c, f = t, p, np.int64(narrow[g]), reals[g]
     h = edges[g % len(edges)]
+    v = {vector}
 """
 _SHARED = """\
     ours = cuda.shared.array(130, np.int32)
@@ -68,7 +87,7 @@ _SHARED = """\
     cuda.syncthreads()
 """
 _END = "    out[0, g], out[1, g], out[2, g], out[3, g] = a, b, c + mine[t % 5], np.int64(f * 4)\n"
-_END += "    out[6, g] = h\n"
+_END += "    out[6, g] = h ^ np.int64(v.y)\n"
 
 
 class Generator:
@@ -81,15 +100,36 @@ class Generator:
         self.dtype = self.pick(WIDTHS)
         self.real = self.pick([np.float32, np.float64])
         edge_values = np.int64(self.pick(INTEGERS)), self.real(self.pick(REALS))
-        self.scalars = self.random.randint(1, 70), self.random.randint(-5, 5), *edge_values
+        small = np.int64(self.pick(INTEGERS)).astype(self.pick(WIDTHS))
+        self.scalars = self.random.randint(1, 70), self.random.randint(-5, 5), *edge_values, small
+        self.local, self.member, self.members = (
+            self.pick(WIDTHS),
+            self.pick([*WIDTHS, "float32"]),
+            self.pick("234"),
+        )
+        #: Each array is every so-manyth element of a larger one.
+        is_strided = self.random.random() < 0.4
+        self.steps = [self.pick([1, 1, 2, 3, -1]) if is_strided else 1 for _ in range(9)]
+        self.order = self.pick("CF")
+        #: Whether the kernel has a signature, in which every array has any layout.
+        self.is_declared = self.random.random() < 0.3
+        self.spellings = FOREIGN if self.random.random() < 0.3 else {}
         has_one_nest = "warp" not in self.waits and self.random.random() < 0.5
         lines = (self.one_nest() if has_one_nest else self.statements(7, 3, True, [])) + self.dwindling()
         position = _IN_BLOCKS if self.waits else self.pick([_IN_BLOCKS, _FLAT, _FLAT])
-        start = _HEAD + position + _START + (_SHARED if "barrier" in self.waits else "")
+        start = _HEAD + position + _START.format(local=self.local, vector=self.vector(*"tpqg"))
+        start += _SHARED if "barrier" in self.waits else ""
         self.source = start + "".join(f"    {line}\n" for line in lines) + _END
         if not self.waits and (has_one_nest or self.random.random() < 0.3):
             # With constant indices, the local array leaves no trace.
             self.source = re.sub(r"mine\[\w+ % 5\]", "mine[3]", self.source)
+
+    def spelled(self, text):
+        return re.sub(r"(?<![.\w])\w+", lambda name: self.spellings.get(name[0], name[0]), text)
+
+    def vector(self, *values):
+        members = (f"np.{self.member}(np.int16({value}))" for value in values[: int(self.members)])
+        return f"cuda.{self.member}x{self.members}({', '.join(members)})"
 
     def one_nest(self):
         """Loops that get their lanes refilled, the threads' loop inside them, or their tests hoisted."""
@@ -132,19 +172,21 @@ class Generator:
     def value(self, depth, counters, uniform=False):
         """Below 2⁶² in size, so that nothing overflows."""
         if not depth or self.random.random() < 0.2:
-            leaves = ["p", "q", "block", str(self.random.randint(-9, 40))]
+            leaves = ["p", "q", "block", "np.int64(w)", str(self.random.randint(-9, 40))]
             if not uniform:
                 leaves += [*"aabbcctg", "tx", "ty", *counters, "(tx & 31)", "(tx >> 5)"]
                 leaves += [
                     f"np.int64({self.pick(['narrow', 'wide'])}[{self.index(counters)}])" for _ in range(4)
                 ]
                 leaves += [f"wide[3 :: (p & 3) + 1][g - {self.pick(['0', '2', *counters])}]"]
-                leaves += ["np.int64(narrow[order[g] + 1])"]
+                leaves += ["np.int64(narrow[order[g] + 1])", f"np.int64({self.pick(OWN)})", "np.int64(v.x)"]
                 leaves += [f"np.int64(mine[{self.pick(['a', 'p', '2', *counters])} % 5])"]
             return self.pick(leaves)
         x, y = (self.value(depth - 1, counters, uniform) for _ in range(2))
+        left, right = (f"np.{width}({each})" for width in [self.pick(WIDTHS)] for each in (x, y))
         return self.pick([
             *(f"({x} {op} {y})" for op in "++--&|^"),
+            f"np.int64({self.pick([f'max({left}, {right})', f'{left} < {right}', f'{left} ^ {right}'])})",
             *(f"({x} {op} {self.pick(['p', '7', '16', f'({y} | 1)'])})" for op in ("//", "%")),
             *(f"({x} * ({y} & 255))", f"({x} >> ({y} & 7))", f"min({x}, {y})", f"max({x}, {y})", f"abs({x})"),
             f"({x} if {self.test(depth - 1, counters, uniform)} else {y})",
@@ -192,6 +234,7 @@ class Generator:
     def statements(self, count, depth, together, counters, may_break=False):
         """`together`: all threads that have not returned come here, so that they may wait for each other."""
         kinds = ["assign"] * 4 + ["real", "store", "atomic", "local", "leave", "edge", "edge", "function"]
+        kinds += ["update", "update", "vector"]
         kinds += ["if", "if", "for", "while"] * bool(depth) + list(self.waits) * 3 * together
         lines = []
         for _ in range(self.random.randint(max(count // 2, 1), count)):
@@ -232,14 +275,21 @@ class Generator:
             case "real":
                 return [f"f = math.floor(f * 0.5) + reals[{self.index(counters)}] * ({value} & 7)"]
             case "store":
-                place = self.pick(["out[4, g]", "out[5, -1 - g]", "pairs[2 * g]", "pairs[2 * g + 1]"])
-                return [f"{place} = {small}"]
+                return [f"{self.pick(OWN)} = np.{self.dtype}({value})"]
+            case "update":
+                first, second = self.pick(OWN), self.pick(OWN)
+                return [
+                    f"{first} = np.{self.dtype}({first} + {self.pick(['1', 'p', target])})",
+                    f"{second} = np.{self.dtype}(np.int64({second}) + np.int64({first}))",
+                ]
+            case "vector":
+                return [f"v = {self.vector('np.int64(v.y)', value, target, 'np.int64(v.x)')}"]
             case "atomic":
                 return [
                     f"cuda.atomic.add(sums, {self.pick(['0', 'p % 7', f'{target} % 7'])}, np.int64({small}))"
                 ]
             case "local":
-                return [f"mine[{self.pick(['b', 'q', '1', *counters])} % 5] = {small}"]
+                return [f"mine[{self.pick(['b', 'q', '1', *counters])} % 5] = np.{self.local}({value})"]
             case "leave":
                 how = self.pick(["break", "continue"]) if may_break else "return"
                 places = ["out[4, g]", "ours[t]", "ours[t]"] if "barrier" in self.waits else ["out[4, g]"]
@@ -305,7 +355,7 @@ def interpret(case):
             node.value = _CardsOperators().visit(node.value)
     code = compile(ast.fix_missing_locations(tree), "generated", "exec")
     arguments = case.arguments()
-    out, pairs, sums = arguments[0], arguments[1].tolist(), arguments[2]
+    out, pairs, sums = arguments[0].astype(object), arguments[1].tolist(), arguments[2]
     inputs = [each.tolist() for each in arguments[3:9]]
     scalars = [np.asarray(each).item() for each in case.scalars]
     grid, block = ((*shape, 1, 1)[:3] for shape in (case.grid, case.block))
@@ -320,12 +370,13 @@ def interpret(case):
                 local=SimpleNamespace(array=lambda size, _: [0] * size),
                 shared=SimpleNamespace(array=lambda *_, ours=ours: ours),
                 atomic=SimpleNamespace(add=np.add.at),
+                **{f"{case.member}x{case.members}": lambda x, y, *_: SimpleNamespace(x=x, y=y)},
             )
             scope = {"cuda": cuda, "np": casts, "math": math, "operate": operate}
             exec(code, scope)
             threads.append(scope["kernel"](out, pairs, sums, *inputs, *scalars))
         _run_block(dict(enumerate(threads)))
-    return out, np.array(pairs).astype(case.dtype), sums
+    return out.astype(np.int64), np.array(pairs).astype(case.dtype), sums
 
 
 def _as_yield(match):

@@ -6,7 +6,10 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
+from runtime_sessions import running
 
+import kernelfold as kf
 from kernelfold.backends.cpu import memory
 
 START = """
@@ -94,3 +97,26 @@ def test_allocations_are_aligned_zeroed_and_apart_also_when_their_memory_is_used
         assert (earlier == its_mark).all()
         live[place] = allocation, view, mark
     assert sum(size * len(spare) for size, spare in heap._spare.items() if size >= 1 << 20) <= 64 << 20
+
+
+@pytest.mark.parametrize(
+    ("statement", "place"),
+    [
+        ("x[i] = 0", "past the end"),
+        ("x[i] *= 1.5", "past the end"),
+        ("x[i - 2 * n + 100] = 1", "before the start"),
+    ],
+)
+@pytest.mark.parametrize("is_freed", [False, True])
+def test_the_checking_run_notices_a_write_just_outside_an_array(tmp_path, statement, place, is_freed):
+    scope = {"cuda": kf.cuda, "__name__": "made"}
+    exec(f"def kernel(x, n):\n    i = cuda.grid(1)\n    if i < n: {statement}", scope)
+    for count, faults in ((100, 0), (110, 1)):
+        with running(tmp_path, KERNELFOLD_REPORT=tmp_path / "report") as state:
+            x = kf.to_device(np.zeros(100))
+            kf.jit(scope["kernel"])[1, 128](x, count)
+            if is_freed:
+                del x
+            state.finish()
+            assert len(state.report.wrong) == faults
+    assert f"{place} of an array of 800 bytes; `kernelfold sanitize`" in state.report.wrong[0]

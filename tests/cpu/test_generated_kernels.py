@@ -6,6 +6,7 @@ KERNELFOLD_TEST_SEEDS=FIRST:END tries other kernels than CI's.
 import math
 import os
 
+import numba
 import numpy as np
 import pytest
 from generated_kernels import Generator, interpret
@@ -16,6 +17,22 @@ from kernelfold.backends.cpu import host
 from kernelfold.backends.cpu.vector import refill, uneven
 
 SEEDS = range(*map(int, os.environ.get("KERNELFOLD_TEST_SEEDS", "0:12").split(":")))
+
+
+def spread(array, step, order):
+    """A larger array, of which this one is every so-manyth element."""
+    whole = np.full((*array.shape[:-1], array.shape[-1] * abs(step)), 99, array.dtype, order)
+    whole[..., ::step] = array
+    return whole
+
+
+def on_device(array, step, order):
+    return kf.cuda.to_device(spread(array, step, order))
+
+
+def any_layout(argument):
+    kind = numba.typeof(argument)
+    return kind.copy(layout="A") if isinstance(argument, np.ndarray) else kind
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -31,11 +48,18 @@ def test_every_way_to_run_a_kernel_agrees_with_python(seed, tmp_path, monkeypatc
             variables = {"KERNELFOLD_CPU_PATH": path, "KERNELFOLD_CPU_ISA": sets[seed % len(sets)].name}
             with running(tmp_path, KERNELFOLD_BUILD=generic, **variables):
                 scope = {"cuda": kf.cuda, "np": np, "math": math, "__name__": "generated"}
-                exec(case.source, scope)
+                exec(case.spelled(case.source), scope)
                 arguments = case.arguments()
-                kf.jit(scope["kernel"], specialize=("p", "q", "e", "r", "wide"))[case.grid, case.block](
-                    *arguments
-                )
+                wholes = [
+                    on_device(array, step, case.order)
+                    for array, step in zip(arguments, case.steps, strict=False)
+                ]
+                views = [whole[..., ::step] for whole, step in zip(wholes, case.steps, strict=True)]
+                signature = [tuple(map(any_layout, arguments))] if case.is_declared else []
+                folded = case.spelled("p q e r w wide").split()
+                kernel = kf.jit(*signature, specialize=folded)(scope[case.spelled("kernel")])
+                kernel[case.grid, case.block](*views, *case.scalars)
+                results = [whole.copy_to_host() for whole in wholes[:3]]
             where = f"{variables}, generic={generic}, {case.grid} x {case.block}\n{case.source}"
-            for actual, wanted in zip(arguments, expected, strict=False):
-                np.testing.assert_array_equal(actual, wanted, where)
+            for actual, wanted, step in zip(results, expected, case.steps, strict=False):
+                np.testing.assert_array_equal(actual, spread(wanted, step, case.order), where)

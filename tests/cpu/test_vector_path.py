@@ -178,8 +178,9 @@ def test_the_support_code_is_valid_for_arm():
 def test_the_loader_for_other_processors_runs_the_same_code():
     code = native.compile_support(host.chosen()).data
     functions = loader.load_with_llvm(code, host.address_of)
-    write = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p)(functions["kf_print"])
-    assert write(b"%lld\n", (1234).to_bytes(8, "little")) == 5
+    add_worker = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(functions["kf_add_worker"])
+    pool, worker = np.zeros((2, 64), np.int64)
+    assert add_worker(pool.ctypes.data, worker.ctypes.data) == 0 and worker.ctypes.data in pool
 
 
 def rows_along_x(a):

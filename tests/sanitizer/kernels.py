@@ -257,3 +257,38 @@ def deserts_the_grid(out, right):
 def copies_too_far(out, right):
     ours = cuda.shared.array(8, np.float64)
     kf.async_copy(ours, 2 * cuda.threadIdx.x, out, 248 + 2 * cuda.threadIdx.x + (not right), 2)  # index out
+
+
+@case(1, 8, lambda: [np.zeros((4, 4))])
+def goes_past_a_flat_view(out, right):
+    out[:2].flat[cuda.threadIdx.x + (not right)] = 1  # index out
+
+
+@case(1, 8, lambda: [np.zeros((4, 4))])
+def goes_past_a_strided_flat_view(out, right):
+    if out[:, ::2].flat[cuda.threadIdx.x + (not right)]:  # index out
+        out[0, 1] = 1
+
+
+@case(1, 1)
+def gives_a_ufunc_too_little(out, right):
+    np.sin(out[: 8 if right else 5], out[100:108])  # index out
+
+
+@case(1, 3)
+def goes_past_a_tuple(out, right):
+    out[cuda.threadIdx.x] = (1, 2, 3)[cuda.threadIdx.x + (not right)]  # index out
+
+
+@case(1, 8)
+def fails_an_assert(out, right):
+    assert right or cuda.threadIdx.x < 5, "too far"  # failing assert
+    out[cuda.threadIdx.x] = 1
+
+
+@case(2, 1, lambda: [np.zeros(1, np.int32)])
+def waits_for_a_later_block(flag, right):
+    if cuda.blockIdx.x == (0 if right else 1):
+        cuda.atomic.exch(flag, 0, 1)
+    while cuda.atomic.add(flag, 0, 0) == 0:  # wait that nothing ends
+        pass

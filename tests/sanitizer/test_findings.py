@@ -222,3 +222,34 @@ def test_the_driver_says_so_in_its_verdict_and_calls_a_faulty_kernel_wrong(run):
         "jit: wrong: the sanitiser found a fault: index out of bounds in shift, at program.py:7"
         in wrong.stdout
     )
+
+
+FORALL = """
+import numpy as np
+from numba import cuda
+from numpy.lib.stride_tricks import as_strided
+
+@cuda.jit
+def bump(values, is_careful):
+    if not is_careful or cuda.grid(1) < values.size:
+        values[cuda.grid(1)] += 1
+
+@cuda.jit
+def stretch(values):
+    as_strided(values, shape=(4,), strides=(8,))[3] = 1
+
+for size in (256, 3072):
+    bump.forall(size)(np.zeros(size), True)
+    bump.forall(size, 256)(np.zeros(size), False)
+    bump.forall(size)(np.zeros(size), False)
+stretch[1, 1](np.zeros(4))
+"""
+
+
+def test_forall_gets_threads_to_spare_and_a_way_round_the_bounds_is_named(run):
+    done = run("kernelfold", "sanitize", "program.py", text=FORALL)
+    assert (
+        f"index out of bounds in the kernel bump ({2 * (1024 - 256 + 5 * 736 - 3072):,} times)" in done.stdout
+    )
+    assert "block's size for forall, which may be 1024" in done.stdout
+    assert "Not checked: stretch: the bounds of a bare pointer" in done.stdout

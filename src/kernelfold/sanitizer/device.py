@@ -44,6 +44,14 @@ class SanitizingDevice(CpuDevice):
         self.marks = Marks()
         #: The next launch can reach this memory, besides its shared and local arrays.
         self.reachable: list[Memory] = []
+        #: For each kernel, this is the last size that `block_for` gave.
+        self.foralls: dict[str, int] = {}
+
+    def block_for(self, kernel: str, tasks: int, most: int) -> int:
+        """Take a size that a card may choose by occupancy, and that leaves threads over."""
+        sizes = [most, *range(most * 3 // 128 * 32, 0, -32)]
+        self.foralls[kernel] = next((size for size in sizes if tasks % size), most)
+        return self.foralls[kernel]
 
     def allocate(self, size: int) -> memory.Allocation:
         allocation = super().allocate(Marks.room_for(size))

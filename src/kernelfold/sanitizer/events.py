@@ -36,6 +36,8 @@ class Event(enum.IntEnum):
     DECLARE = 11
     #: A bad access logs each index with its extent. The size is the axis, and the flag marks the last.
     OUTSIDE = 12
+    #: This has the exception's number.
+    RAISE = 13
 
 
 #: These are the warp operations, as probes number them.

@@ -90,7 +90,7 @@ class _Function:
         if opcode == "load" and self._is_private(pointer):
             return [line]
         type, _ = ir_text.type_first(value)
-        size = ir.size_of(type)
+        size = ir.stored_size(type)
         if is_atomic or opcode in ("atomicrmw", "cmpxchg"):
             is_used = self._uses[result] > 1
             only_stores = opcode == "store" or (operands[0].startswith("xchg") and not is_used)

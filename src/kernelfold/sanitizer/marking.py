@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir as llvm_ir
 from numba.cuda import cgutils, cudaimpl, lowering, nvvmutils, types
-from numba.cuda.core import ir
+from numba.cuda.core import callconv, ir
 from numba.cuda.cudadrv import nvvm
 from numba.cuda.np import arrayobj
+from numpy.lib.stride_tricks import as_strided
 
 from kernelfold.frontends.numba_cuda.async_copy import async_copy
 from kernelfold.frontends.numba_cuda.internals import targeting
@@ -23,11 +24,13 @@ from kernelfold.sanitizer.events import INDEX_BITS
 
 #: A module declares this if it calls `kf.async_copy`.
 COPIES_ASYNCHRONOUSLY = "kf_copies_asynchronously"
+#: It declares this if the user's code reaches memory by a way that has no bounds.
+MAKES_ADDRESSES = "kf_makes_addresses"
 
 _LONG, _BIT, _BYTES = llvm_ir.IntType(64), llvm_ir.IntType(1), llvm_ir.IntType(8).as_pointer()
 _MEMORY = (types.Array, types.Record, types.CPointer, types.ArrayIterator, types.NumpyFlatType)
 _MOST_AXES = 7
-_stock_item_pointer = cgutils.get_item_pointer
+_stock_item_pointer = cgutils.get_item_pointer2
 
 
 class Site(NamedTuple):
@@ -42,6 +45,10 @@ class Site(NamedTuple):
 #: Sites are numbered for the whole process, since kernels share the code of their callees.
 sites = [Site("", 0)]
 _numbers: dict[Site, int] = {}
+#: These are numbered likewise. Each is an exception's class and message.
+exceptions: list[str] = []
+#: The last is the statement that is being lowered, or None if it is a library's.
+_lowering: list[Site | None] = [None]
 
 
 class _Index(NamedTuple):
@@ -58,7 +65,9 @@ def install() -> None:
     for owner, name, ours in (
         (lowering.Lower, "lower_inst", _lower_statement),
         (arrayobj, "basic_indexing", _index_array),
-        (cgutils, "get_item_pointer", _point_at_item),
+        (cgutils, "get_item_pointer2", _point_at_item),
+        (arrayobj, "make_array_flat_cls", _flat_class),
+        (callconv.CUDACallConv, "return_user_exc", _raise),
         (cudaimpl, "_generic_array", _declare_array),
         (nvvmutils, "declare_cudaCGSynchronize", _declare_grid_sync),
     ):
@@ -81,12 +90,38 @@ def _call(builder: Any, name: str, *arguments: Any, result: Any = None) -> Any:
 
 def _lower_statement(usual: Callable[..., None], lower: Any, statement: Any) -> None:
     """What a library's function does counts as done by the line that calls it."""
-    if is_users(lower.func_ir.func_id.func) and (site := _site_of(lower, statement)):
-        if site not in _numbers:
-            _numbers[site] = len(sites)
-            sites.append(site)
-        _call(lower.builder, "kf_at_site", _LONG(_numbers[site]))
-    usual(lower, statement)
+    is_own = is_users(lower.func_ir.func_id.func)
+    if is_own and (site := _site_of(lower, statement)):
+        _mark(lower.builder, site)
+    _lowering.append(Site(statement.loc.filename, statement.loc.line) if is_own else None)
+    try:
+        usual(lower, statement)
+    finally:
+        _lowering.pop()
+
+
+def _mark(builder: Any, site: Site) -> None:
+    if site not in _numbers:
+        _numbers[site] = len(sites)
+        sites.append(site)
+    _call(builder, "kf_at_site", _LONG(_numbers[site]))
+
+
+def _raise(
+    usual: Callable[..., None],
+    convention: Any,
+    builder: Any,
+    exc: Any,
+    exc_args: Any = None,
+    *rest: Any,
+    **more: Any,
+) -> None:
+    """A failing `assert` comes this way, and so does an index past a tuple's end."""
+    if site := _lowering[-1]:
+        _mark(builder, site)
+    _call(builder, "kf_raise", _LONG(len(exceptions)))
+    exceptions.append(": ".join([getattr(exc, "__name__", "an exception"), *map(str, exc_args or ())]))
+    usual(convention, builder, exc, exc_args, *rest, **more)
 
 
 def _site_of(lower: Any, statement: Any) -> Site | None:
@@ -105,9 +140,22 @@ def _site_of(lower: Any, statement: Any) -> Site | None:
         variable for variable in statement.list_vars() if isinstance(lower.typeof(variable.name), _MEMORY)
     ]
     is_call = getattr(statement, "op", "") == "call"
-    if is_call and getattr(lower.typeof(statement.func.name), "typing_key", None) is async_copy:
-        cgutils.get_or_insert_function(lower.module, llvm_ir.FunctionType(_BIT, []), COPIES_ASYNCHRONOUSLY)
+    _declare_limits(lower, statement, is_call)
     return Site(*place, _spell(lower.func_ir, used[0]) if used else "") if used or is_call else None
+
+
+def _declare_limits(lower: Any, statement: Any, is_call: bool) -> None:
+    callee: Any = is_call and getattr(lower.typeof(statement.func.name), "typing_key", None)
+    kinds = [lower.typeof(variable.name) for variable in statement.list_vars()]
+    is_intrinsic = hasattr(callee, "_defn") and is_users(callee._defn)
+    limits = {
+        COPIES_ASYNCHRONOUSLY: callee is async_copy,
+        MAKES_ADDRESSES: callee is as_strided
+        or any(isinstance(kind, types.CPointer) or kind is types.voidptr for kind in kinds)
+        or (is_intrinsic and any(isinstance(kind, _MEMORY) for kind in kinds)),
+    }
+    for name in filter(limits.get, limits):
+        cgutils.get_or_insert_function(lower.module, llvm_ir.FunctionType(_BIT, []), name)
 
 
 def _spell(function: Any, variable: Any) -> str:
@@ -152,7 +200,7 @@ def _index_array(
         else:
             axis += isinstance(index_type, types.Integer | types.SliceType)
     is_inside = _test(builder, indices, kind.ndim)
-    with targeting.patched(cgutils, "get_item_pointer", _stock_item_pointer):
+    with targeting.patched(cgutils, "get_item_pointer2", _stock_item_pointer):
         pointer, *geometry = usual(context, builder, kind, array, index_types, values, boundscheck)
     return _or_the_sink(builder, is_inside, pointer), *geometry
 
@@ -161,23 +209,41 @@ def _point_at_item(
     usual: Callable[..., Any],
     context: Any,
     builder: Any,
-    kind: Any,
-    array: Any,
-    values: Any,
+    data: Any,
+    shape: Any,
+    strides: Any,
+    layout: str,
+    inds: Any,
     wraparound: bool = False,
     boundscheck: bool = False,
 ) -> Any:
-    """Atomic operations come this way."""
+    """Atomic operations, ufuncs and Numba's own loops over arrays come this way."""
     indices = []
-    for axis, (value, extent) in enumerate(
-        zip(values, cgutils.unpack_tuple(builder, array.shape), strict=False)
-    ):
+    for axis, (value, extent) in enumerate(zip(inds, shape, strict=False)):
         wraps = builder.icmp_signed("<", value, value.type(0)) if wraparound else _BIT(0)
         indices.append(_Index(axis, value, builder.select(wraps, builder.add(value, extent), value), extent))
-    is_inside = _test(builder, indices, kind.ndim)
-    return _or_the_sink(
-        builder, is_inside, usual(context, builder, kind, array, values, wraparound, boundscheck)
-    )
+    is_inside = _test(builder, indices, len(shape))
+    pointer = usual(context, builder, data, shape, strides, layout, inds, wraparound, boundscheck)
+    return _or_the_sink(builder, is_inside, pointer)
+
+
+def _flat_class(usual: Callable[..., Any], kind: Any) -> type:
+    def inside(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> tuple[Any, ...]:
+        """Numba does not wrap a negative index of `.flat` round."""
+        wide = builder.sext(index, _LONG)
+        is_inside = _test(builder, [_Index(0, wide, wide, array.nitems)], 1)
+        safe = context.make_array(array_type)(context, builder, array._getvalue())
+        safe.data = _or_the_sink(builder, is_inside, array.data)
+        return context, builder, array_type, safe, builder.select(is_inside, index, index.type(0))
+
+    class Checked(usual(kind)):  # type: ignore[misc]
+        def getitem(self, *place: Any) -> Any:
+            return super().getitem(*inside(*place))
+
+        def setitem(self, *place_and_value: Any) -> None:
+            super().setitem(*inside(*place_and_value[:-1]), place_and_value[-1])
+
+    return Checked
 
 
 def _test(builder: Any, indices: list[_Index], ndim: int) -> Any:

@@ -18,7 +18,7 @@ from kernelfold.runtime.overload import Overload
 from kernelfold.runtime.policy import GenericPolicy, Version
 from kernelfold.runtime.session import Session
 from kernelfold.sanitizer import ledger, marking
-from kernelfold.sanitizer.checker.state import MOST_FINDINGS
+from kernelfold.sanitizer.checker.state import MOST_FINDINGS, Fault
 from kernelfold.sanitizer.device import SanitizingDevice
 from kernelfold.sanitizer.events import MOST_SAFE_ARRAYS
 from kernelfold.sanitizer.shadow import Memory
@@ -47,7 +47,8 @@ class SanitizingOverload(Overload):
 
     def _launch(self, program: Program, launch: Launch, packed: bytes) -> None:
         found = views(self.signature, self._unit, packed)
-        scene = Scene(self.frontend.spec, self._unit, launch, found, self._device.shadow)
+        is_forall = self._device.foralls.get(self._unit.name) == launch.block[0]
+        scene = Scene(self.frontend.spec, self._unit, launch, found, self._device.shadow, is_forall)
         with _checking:
             extents = list(map(extent_of, found))
             self._device.reachable = reachable = self._reachable(extents)
@@ -62,10 +63,16 @@ class SanitizingOverload(Overload):
                     program(launch, packed)
                 finally:
                     faults = self._device.shadow.end()
+                    if self._unit.options["debug"]:
+                        # The launch raises these itself.
+                        faults = faults[faults["fault"] != Fault.RAISED]
                     self._ledger.add(self._unit.name, launch.stream, list(map(scene.describe, faults)))
             except Deadlock as error:
                 self._ledger.add_finding(scene.deadlock(str(error)))
                 self._ledger.could_not_check(f"{self._unit.name}: what a launch would do after its deadlock")
+            except MemoryError as error:
+                self._ledger.could_not_check(f"{self._unit.name}: {error}")
+                raise
             except KernelCrash:
                 self._ledger.add_finding(scene.crash())
                 raise
@@ -98,7 +105,8 @@ class SanitizingOverload(Overload):
 def _beyond_checking(unit: Unit) -> list[str]:
     text = "".join(unit.modules)
     limits = {
-        "the bounds of a bare pointer": any(parameter.holds_pointer for parameter in unit.parameters),
+        "the bounds of a bare pointer": marking.MAKES_ADDRESSES in text
+        or any(parameter.holds_pointer for parameter in unit.parameters),
         "whether an array that it allocates is written before it is read": "NRT_MemInfo_alloc" in text,
         "whether it waits for its asynchronous copies": marking.COPIES_ASYNCHRONOUSLY in text,
     }

@@ -85,6 +85,11 @@ define void @kf_outside(i64 %index, i64 %extent, i64 %axis, i1 %is.last) {
   ret void
 }
 
+define void @kf_raise(i64 %number) {
+  call void @kf_event(i64 {RAISE}, i1 false, i64 0, i64 %number, i64 0)
+  ret void
+}
+
 ; Says which thread runs from here on. LLVM would take it that a warp operation leaves the log as it is.
 define void @kf_run(i64 %kind, i1 %flag) {
   fence syncscope("singlethread") seq_cst

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernelfold.backends.base import Launch
+from kernelfold.backends.cpu.device import ENDLESS_WAIT
 from kernelfold.compiler.abi import data_slots
 from kernelfold.compiler.roles import KernelSpec
 from kernelfold.compiler.unit import Unit
@@ -15,7 +16,7 @@ from kernelfold.runtime.loans import extent_of
 from kernelfold.sanitizer.checker.state import Doing, Fault
 from kernelfold.sanitizer.events import Event, unpack_index
 from kernelfold.sanitizer.findings import Finding, Line
-from kernelfold.sanitizer.marking import sites
+from kernelfold.sanitizer.marking import exceptions, sites
 from kernelfold.sanitizer.shadow import Shadow
 
 _VERBS = {Event.READ: "reads", Event.WRITE: "writes", Event.ATOMIC: "atomically updates"}
@@ -41,6 +42,8 @@ class Scene(NamedTuple):
     launch: Launch
     arrays: list[np.ndarray]
     shadow: Shadow
+    #: Whether `forall` chose its blocks' size.
+    is_forall: bool
 
     def describe(self, record: Any) -> Finding:
         fault = Fault(record["fault"])
@@ -50,6 +53,8 @@ class Scene(NamedTuple):
             finding = self._unwritten(record)
         elif fault is Fault.OUT_OF_BOUNDS:
             finding = self._out_of_bounds(record)
+        elif fault is Fault.RAISED:
+            finding = self._raised(record)
         else:
             finding = self._meeting(fault, record)
         finding.count = int(record["count"])
@@ -89,9 +94,22 @@ class Scene(NamedTuple):
         who = self._who(record["who"])
         text = f"{who} uses {array or 'an array'}[{spelt}], but axis {axis} has size {extent}"
         remedy = "Test the index before this line. The access was not made."
+        if self.is_forall:
+            remedy += (
+                f" Each card chooses a block's size for forall, which may be {self.launch.block[0]}, as here."
+            )
         return Finding(
             self.unit.name, "index out of bounds", array, [self._line(text, record["site"])], remedy
         )
+
+    def _raised(self, record: Any) -> Finding:
+        exception = exceptions[record["other_site"]]
+        title = {"AssertionError": "failing assert", "IndexError": "index out of bounds"}.get(
+            exception.partition(":")[0], "exception"
+        )
+        lines = [self._line(f"{self._who(record['who'])} raises {exception}", record["site"])]
+        remedy = "Without debug=True, the thread ends there and nothing is said."
+        return Finding(self.unit.name, title, "", lines, remedy)
 
     def _meeting(self, fault: Fault, record: Any) -> Finding:
         who, other, lane = self._who(record["who"]), self._who(max(record["other_who"], 0)), record["index"]
@@ -131,6 +149,10 @@ class Scene(NamedTuple):
         state = self.shadow.state
         first, threads = state["who"] - state["thread"], state["threads"][: state["block_threads"]]
         waiting = np.flatnonzero(np.isin(threads["doing"], (Doing.AT_WARP, Doing.AT_BARRIER)))
+        if ENDLESS_WAIT in message:
+            lines = [self._line(f"{self._who(state['who'])} waits here", state["site"])]
+            remedy = "Threads run in turn here, so that a wait for a later one cannot be checked."
+            return Finding(self.unit.name, "wait that nothing ends", "", lines, remedy)
         if not (threads["doing"] == Doing.AT_WARP).any():
             lines = [self._line(message.partition(", ")[2], state["grid_site"])]
             return Finding(self.unit.name, "grid sync that not all blocks reach", "", lines, _ALL_MUST_COME)

@@ -5,6 +5,7 @@ import ctypes
 import functools
 import glob
 import math
+import signal
 import sys
 import threading
 import time
@@ -19,6 +20,7 @@ from kernelfold.backends.base import Device, Direction, Launch, Program, Recorde
 from kernelfold.backends.cpu import loader, memory, native, worker
 from kernelfold.backends.cpu.compiler import CpuCompiler
 from kernelfold.backends.cpu.contention import Contention, Sharing
+from kernelfold.backends.cpu.guards import GuardedHeap
 from kernelfold.backends.cpu.pool import Pool
 from kernelfold.compiler import abi, versions
 from kernelfold.compiler.pipeline import Binary
@@ -28,10 +30,15 @@ from kernelfold.environment import Settings
 from kernelfold.errors import Deadlock, KernelCrash, KernelfoldError, LaunchError
 from kernelfold.files import digest
 
+ENDLESS_WAIT = "a thread waits in a loop for a value"
 _FAULTS = {
     abi.DEADLOCK: "threads wait at a barrier or a warp operation for others that will never come",
     abi.DIVERGENT_BARRIER: "threads of one warp wait at different barriers, so that none can complete",
     abi.DESERTED_GRID: "it has returned, while other blocks wait for it at the grid's sync",
+    abi.ENDLESS_WAIT: (
+        f"{ENDLESS_WAIT} that no running thread changes. The cpu back end runs threads and blocks in turn, "
+        "so that none can wait for a later one but at cuda.syncthreads() or cuda.cg.this_grid().sync()"
+    ),
     abi.TRAP: "a thread reached a trap",
 }
 
@@ -50,7 +57,7 @@ class CpuDevice(Device):
         self.compiler = compiler
         self._settings = settings
         self.threads = settings.threads
-        self._heap = memory.Heap()
+        self._heap = GuardedHeap() if settings.is_untimed_run and not settings.sanitize else memory.Heap()
         self._counters = None
         self._contention = Contention()
         if settings.counters:
@@ -64,6 +71,9 @@ class CpuDevice(Device):
 
     def allocate(self, size: int) -> memory.Allocation:
         return self._heap.allocate(size)
+
+    def overruns(self) -> list[str]:
+        return self._heap.overruns() if isinstance(self._heap, GuardedHeap) else []
 
     def allocations_in_kernels(self) -> tuple[int, int]:
         return self.pool.heap_counts()
@@ -99,6 +109,10 @@ class CpuDevice(Device):
 
     def load(self, binary: Binary, record: Recorder) -> Program:
         unit, (code, metadata) = binary.unit, binary.code
+        if metadata["has_breakpoint"]:
+            self.notify(
+                f"{unit.name}: breakpoint() stops only under cuda-gdb, and does nothing on the cpu machine"
+            )
         pool = self.pool
         entry = loader.load(code, pool.functions)[worker.ENTRY]
         run_shared, run_alone = (pool.runner(entry, is_alone, unit.cooperative) for is_alone in (False, True))
@@ -119,6 +133,8 @@ class CpuDevice(Device):
                 if prepare:
                     prepare(launch)
                 run = run_alone if sharing.alone else run_shared
+                if (now := clock()) >= pool.next_catch:
+                    pool.catch_interrupts(now)
                 before = counters.read() if counters else {}
                 start = clock()
                 failed = run(packed, grid[0] * grid[1] * grid[2])
@@ -175,8 +191,6 @@ _launching = threading.Lock()
 
 def _error(unit: Unit, launch: Launch, status: int, thread: list[int], block: list[int]) -> Exception:
     if status == abi.CRASH:
-        import signal
-
         return KernelCrash(signal.strsignal(thread[0]))
     if status not in _FAULTS:
         return unit.exception(status, thread, block)

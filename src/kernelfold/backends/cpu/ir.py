@@ -263,10 +263,9 @@ def layout(type: str) -> tuple[int, int, list[int]]:
             offsets.append(size)
             size += member_size
         return size + -size % alignment, alignment, offsets
-    if type[0] in "[<":
+    if type[0] == "[":
         size, alignment, _ = layout(members(type)[0])
-        size *= int(type[1:].split()[0])
-        return size, size if type[0] == "<" else alignment, []
+        return size * int(type[1:].split()[0]), alignment, []
     size = 1 << max((bits(type) - 1).bit_length() - 3, 0)
     return size, size, []
 
@@ -275,10 +274,17 @@ def size_of(type: str) -> int:
     return layout(type)[0]
 
 
+def stored_size(type: str) -> int:
+    """Return the bytes that a load or a store touches: without the padding of an i24 or a <3 x float>."""
+    return size_of(type) if "{" in type[:2] or type[0] == "[" else -(-bits(type) // 8)
+
+
 def in_memory(type: str) -> str:
     """Round an integer type up to whole bytes, since a vector packs odd sizes tighter than an array does."""
     return f"i{8 * size_of(type)}" if type[0] == "i" else type
 
 
 def bits(type: str) -> int:
+    if type[0] == "<":
+        return int(type[1:].split()[0]) * bits(members(type)[0])
     return {"ptr": 64, "double": 64, "float": 32, "half": 16, "bfloat": 16}.get(type) or int(type[1:])

@@ -9,6 +9,7 @@ import itertools
 import mmap
 import os
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 from kernelfold.errors import KernelfoldError
@@ -107,8 +108,12 @@ class Heap:
 
 
 class Allocation:
+    before_freeing: Callable[[int], None] | None = None
+
     def __init__(self, address: int, heap: Heap, piece: int, size: int) -> None:
         self.address, self._heap, self._piece = address, heap, (piece, size)
 
     def __del__(self) -> None:
+        if self.before_freeing:
+            self.before_freeing(self.address)
         self._heap.give_back(*self._piece)

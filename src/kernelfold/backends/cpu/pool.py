@@ -3,6 +3,8 @@
 import ctypes
 import functools
 import os
+import signal
+import threading
 from collections.abc import Callable
 
 from kernelfold.backends.cpu import loader, memory
@@ -15,6 +17,9 @@ _POINTER = ctypes.c_void_p
 _STACK, _RESIDENTS_STACK = 8 << 20, 1 << 20
 #: A local array may be overrun by this much without a crash.
 _ABOVE_STACK = 64 << 10
+
+#: A notebook sets its handler anew for each cell, and takes longer than these nanoseconds between two.
+_BETWEEN_CATCHES = 2_000_000
 
 #: This takes the packed launch and the number of blocks, and says whether a thread failed.
 Run = Callable[[bytes, int], int]
@@ -47,6 +52,9 @@ class Pool:
         #: Each block of a cooperative grid has one of these, and the table has their addresses.
         self.residents: list[Worker] = []
         self._table = (_POINTER * (abi.MULTIPROCESSORS * abi.MOST_RESIDENT_BLOCKS))()
+        #: `catch_interrupts` is next due then, in nanoseconds.
+        self.next_catch = 0
+        self._catch = ctypes.CFUNCTYPE(None, _POINTER)(self.functions["kf_catch_interrupts"])
         self._start_threads()
         os.register_at_fork(after_in_child=self._start_threads)
 
@@ -60,6 +68,13 @@ class Pool:
                     f"cannot start {len(self.workers)} threads: {os.strerror(error)}; "
                     "set KERNELFOLD_THREADS lower"
                 )
+
+    def catch_interrupts(self, now: int) -> None:
+        """Have Ctrl-C stop a launch, unless the program handles it. Each `signal.signal` undoes this."""
+        if threading.current_thread() is threading.main_thread():
+            self.next_catch = now + _BETWEEN_CATCHES
+            if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+                self._catch(ctypes.pythonapi.PyErr_SetInterrupt)
 
     def runner(self, entry: int, is_alone: bool, is_cooperative: bool) -> Run:
         """Return what launches a kernel: on the calling thread alone, or on all."""
@@ -87,13 +102,15 @@ class Pool:
             resident.need_stacks(size)
 
     def take_failure(self) -> tuple[int, list[int], list[int]]:
-        """Return the status, thread and block of the failure in the lowest block."""
+        """Return the status, thread and block of the failure in the lowest block. Ctrl-C leaves none."""
         failures = []
         for worker in (*self.workers, *self.residents):
             status, *place = abi.FAULT_RECORD.unpack(ctypes.string_at(worker.address, abi.FAULT_RECORD.size))
             ctypes.memset(worker.address, 0, abi.FAULT_RECORD.size)
             if status:
                 failures.append((status, place[:3], place[3:]))
+        if not failures:
+            raise KeyboardInterrupt
         return min(failures, key=lambda failure: failure[2][::-1])
 
     def heap_counts(self) -> tuple[int, int]:

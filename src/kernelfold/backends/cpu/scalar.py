@@ -2,7 +2,7 @@
 
 import re
 
-from kernelfold.backends.cpu import grid, ir
+from kernelfold.backends.cpu import grid, ir, waits
 from kernelfold.backends.cpu.builder import ALIGNED_FRAME, Bindings, Builder, Helpers, Routine, define
 from kernelfold.backends.cpu.ir import Function, Instruction, Value
 from kernelfold.backends.cpu.passes import PARAMETERS
@@ -38,11 +38,12 @@ _POWER = """
 def write_blocks(function: Function, inputs: list[Value], helpers: Helpers) -> tuple[Builder, int]:
     """Return the code that runs a range of blocks, and the bytes of stack that each thread needs."""
     exchanges = bool(function.calls("kf.warp."))
-    waits = exchanges or function.calls("kf_barrier")
+    meets = exchanges or function.calls("kf_barrier")
+    waits.watch(function, helpers)
     _lower_warp_operations(function)
     body = define(helpers, function.text(), function.inputs())
     out = Builder(helpers)
-    if not waits:
+    if not meets:
         with grid.each_block(out) as block, grid.each_thread(out, "xyz", unroll=True) as thread:
             _run_thread(out, body, {**block, **thread})
         return out, 0

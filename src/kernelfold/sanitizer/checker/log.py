@@ -45,6 +45,8 @@ def check(address: int) -> None:
             me.mask, me.source = first, second
         elif event == Event.FENCE.value:
             ordering.fence(state, flag)
+        elif event == Event.RAISE.value:
+            report(state, Fault.RAISED.value, state.thread, state.site, -1, first)
         else:
             _outside(state, size, first, second, flag)
     state.length = 0

@@ -29,6 +29,8 @@ class Fault(enum.IntEnum):
     #: A shuffle reads a lane of its mask that has returned, or else one that takes no part.
     READS_RETURNED = enum.auto()
     READS_STRANGER = enum.auto()
+    #: The exception's number is in the place of the other site.
+    RAISED = enum.auto()
 
 
 class Doing(enum.IntEnum):

@@ -7,7 +7,7 @@ from kernelfold.compiler.store import Artifact
 
 
 def source(architecture: str) -> str:
-    names = "types", "pool", "tasks", "grids", "fibers", "warps", "heap", "print", architecture
+    names = "types", "pool", "tasks", "stopping", "grids", "fibers", "warps", "heap", "print", architecture
     return "\n".join(Path(__file__).with_name(f"{name}.ll").read_text() for name in names)
 
 

@@ -14,6 +14,7 @@
 define i32 @kf_launch_together(ptr %run, ptr %residents, ptr %pool, ptr %entry, ptr %launch, i64 %blocks) {
 start:
   %grid = alloca %grid
+  call void @open_launch(ptr %pool)
   %g0 = insertvalue %grid { ptr null, ptr null, ptr null, i64 0, i64 -1, i64 0 }, ptr %residents, 0
   %g1 = insertvalue %grid %g0, ptr %entry, 1
   %g2 = insertvalue %grid %g1, ptr %launch, 2
@@ -41,8 +42,10 @@ deserted:
   call void @kf_fail(ptr %resident, i32 -104, i32 0, i32 0, i32 0, i32 %block, i32 0, i32 0)
   br label %fail
 fail:
+  call void @close_launch()
   ret i32 1
 done:
+  call void @close_launch()
   ret i32 0
 }
 
@@ -95,5 +98,6 @@ define void @kf_wait_for_grid(ptr %resident) {
   %waits.at = getelementptr %worker, ptr %resident, i32 0, i32 24, i32 7
   store i1 true, ptr %waits.at
   call void @leave_task(ptr %resident)
+  call void @allow_stop(ptr %resident)
   ret void
 }

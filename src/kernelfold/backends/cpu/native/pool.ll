@@ -22,7 +22,7 @@ declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 
 ; Adds a worker to a pool that began as zeros. The first is the caller's; the others get a thread.
 define i32 @kf_add_worker(ptr %pool, ptr %worker) {
-  %thread = alloca i64
+  %thread = getelementptr %worker, ptr %worker, i32 0, i32 4, i32 1
   %threads.at = getelementptr %pool, ptr %pool, i32 0, i32 7
   %place = load i64, ptr %threads.at
   %slot = getelementptr %pool, ptr %pool, i32 0, i32 9, i64 %place
@@ -66,6 +66,7 @@ alone:
   %failed.alone = call i32 @kf_launch_alone(ptr %pool, ptr %entry, ptr %launch, i64 %blocks)
   ret i32 %failed.alone
 plan:
+  call void @open_launch(ptr %pool)
   %last = sub i64 %blocks, 1
   %share.less = udiv i64 %last, %threads
   %share = add i64 %share.less, 1
@@ -119,6 +120,7 @@ yield:
   call i32 @sched_yield()
   br label %join
 done:
+  call void @close_launch()
   %failed = load i32, ptr %failed.at
   ret i32 %failed
 }
@@ -129,7 +131,9 @@ define i32 @kf_launch_alone(ptr %pool, ptr %entry, ptr %launch, i64 %blocks) {
   %workers = getelementptr %pool, ptr %pool, i32 0, i32 9
   %me = load ptr, ptr %workers
   store i32 0, ptr %failed.at
+  call void @open_launch(ptr %pool)
   call void @run_task(ptr %me, ptr %entry, ptr %launch, i64 0, i64 %blocks)
+  call void @close_launch()
   %failed = load i32, ptr %failed.at
   ret i32 %failed
 }

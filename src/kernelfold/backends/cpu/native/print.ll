@@ -35,7 +35,10 @@ copy:
   br i1 %has.room, label %scan, label %print
 print:
   call void @make_va_list(ptr %list, ptr %words)
+  %worker = call ptr @running_worker()
+  call void @forbid_stop(ptr %worker)
   %written = call i32 @vprintf(ptr %format, ptr %list)
   call i32 @fflush(ptr null)
+  call void @allow_stop(ptr %worker)
   ret i32 %written
 }

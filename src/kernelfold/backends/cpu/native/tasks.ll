@@ -1,5 +1,5 @@
 ; A worker runs blocks as a task, on a stack of its own. So the host thread can leave it: for a while at a grid's
-; barrier, and for good when it crashes.
+; barrier, and for good when it crashes or is stopped.
 
 ; Each host thread keeps under these keys the worker that it is running, and its stack for signals.
 @worker.key = internal global i32 0
@@ -52,6 +52,7 @@ define internal void @begin_task(ptr %previous, ptr %task) {
   %launch = extractvalue %task %all, 4
   %first = extractvalue %task %all, 5
   %end = extractvalue %task %all, 6
+  call void @allow_stop(ptr %worker)
   call void %entry(ptr %launch, ptr %worker, i64 %first, i64 %end)
   call void @leave_task(ptr %worker)
   unreachable
@@ -71,10 +72,17 @@ define internal void @enter_task(ptr %worker) {
 }
 
 define internal void @leave_task(ptr %worker) {
+  call void @forbid_stop(ptr %worker)
   %task = call ptr @task_of(ptr %worker)
   %caller = getelementptr %task, ptr %task, i32 0, i32 1
   call void @switch(ptr %task, ptr %caller)
   ret void
+}
+
+define internal ptr @running_worker() {
+  %key = load i32, ptr @worker.key
+  %worker = call ptr @pthread_getspecific(i32 %key)
+  ret ptr %worker
 }
 
 define internal ptr @task_of(ptr %worker) alwaysinline {
@@ -113,8 +121,7 @@ define internal void @catch(i32 %signal) {
 ; A crash has the signal in the place of its thread. Outside a task, a signal does what it did before.
 define internal void @on_signal(i32 %signal, ptr %information, ptr %context) {
 start:
-  %key = load i32, ptr @worker.key
-  %worker = call ptr @pthread_getspecific(i32 %key)
+  %worker = call ptr @running_worker()
   %is.foreign = icmp eq ptr %worker, null
   br i1 %is.foreign, label %pass.on, label %crash
 crash:

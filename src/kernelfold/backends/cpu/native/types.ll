@@ -33,12 +33,21 @@
   i1          ; 7 whether it waits at the grid's barrier
 }
 
+%host = type {
+  ptr,        ; 0 the top of its task's stack
+  i64,        ; 1 a helper's thread
+  i1,         ; 2 whether its task may be stopped now
+  i64,        ; 3 the waits begun when it last paused
+  i64,        ; 4 the times since then that all threads were pausing
+  [3 x i64]
+}
+
 %worker = type {
   %failure,
   ptr,        ; 1 the memory for stacks, or on the vector path for frames
   ptr,        ; 2 pool
   i64,        ; 3 its place in the pool
-  [8 x ptr],  ; 4 the top of its task's stack; the rest keeps the next two, which other threads use, apart
+  %host,      ; 4 this also keeps the next two, which other threads use, apart
   i64,        ; 5 the next block of its share
   i64,        ; 6 the end of its share
   [8 x i64],

@@ -117,7 +117,7 @@ def _preferred_lanes(function: Function, shapes: Shapes, isa: Isa, native: int) 
         # Lanes that leave at different times waste more of a wider vector, unless they are refilled. But a
         # long turn with many masks is mostly waiting for its own results.
         is_long = max(map(len, loops)) >= 40 and uneven_loop(function, shapes)
-        registers = 4 if is_long else registers if isa is AVX512 else min(registers, 2)
+        registers = 4 if is_long else registers if isa == AVX512 else min(registers, 2)
     elif loops and registers == 4 and all(_is_one_sum(loop) for loop in loops):
         # Each addition waits for the last, and it takes this many of them at once to keep the units busy.
         registers = 8

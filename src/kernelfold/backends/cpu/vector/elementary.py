@@ -31,7 +31,7 @@ _LOG_COEFFICIENTS = (
 
 def exp(out: VectorBuilder, x: Value) -> Value:
     """Compute eˣ as 2ⁿ eʳ."""
-    if out.isa is host.AVX512:
+    if out.isa == host.AVX512:
         return exp_of_any(out, x)
 
     def of_moderate() -> Value:
@@ -65,7 +65,7 @@ def exp_of_any(out: VectorBuilder, x: Value) -> Value:
     vanishes = out.op("fcmp olt", x, constant(-104))
     x = out.select(vanishes, constant(0), out.select(out.op("fcmp ogt", x, constant(89)), constant(89), x))
     power, shifted = _exp_parts(out, x)
-    if out.isa is host.AVX512 and out.lanes >= 16:
+    if out.isa == host.AVX512 and out.lanes >= 16:
         scale = "llvm.x86.avx512.mask.scalef.ps.512"
         n = out.op("fsub", shifted, constant(_ROUNDER))
         power = out.by_pieces(16, lambda a, b: out.call(a.type, scale, a, b, a, "i16 -1", "i32 4"), power, n)

@@ -62,7 +62,7 @@ class _Emitter:
         self._divergence = out.shapes.divergence
         self._users = function.users()
         self._mask_element = (
-            "i1" if out.isa is host.AVX512 else f"i{choices.usual_bits(function, out.shapes)}"
+            "i1" if out.isa == host.AVX512 else f"i{choices.usual_bits(function, out.shapes)}"
         )
         self._mask_type = out.wide(self._mask_element)
         self._mask_variables = {block: out.variable(self._mask_type) for block in self._flow.order}

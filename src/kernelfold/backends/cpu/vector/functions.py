@@ -38,7 +38,7 @@ def call(out: VectorBuilder, inst: Instruction) -> Value:
     name = re.sub(r"(\.[if]\d+)+$", "", inst.detail.removeprefix("llvm."))
     if name in rounding.ESTIMATES:
         return _approximate(out, name, out.vector(inst.operands[0]))
-    if name in _RANGES and out.isa is host.AVX512 and inst.type in ("float", "double"):
+    if name in _RANGES and out.isa == host.AVX512 and inst.type in ("float", "double"):
         return _range(out, inst, _RANGES[name])
     scalars = _INTRINSICS.get(name) if inst.calls("llvm.") else None
     if scalars is not None and all(out.shapes[inst.operands[at]] == 0 for at in scalars):
@@ -155,7 +155,7 @@ def _range(out: VectorBuilder, inst: Instruction, choice: int) -> Value:
 def _estimate(out: VectorBuilder, kind: str, x: Value) -> Value:
     """Estimate 1/x ("rcp") or 1/√x ("rsqrt"), to 12 bits or more. The bits do not depend on the lanes."""
     size = min(max(out.lanes, 4), out.isa.vector_bits // 32)
-    if out.isa is host.AVX512:
+    if out.isa == host.AVX512:
         intrinsic, mask = f"llvm.x86.avx512.{kind}14.ps.{32 * size}", f"i{max(size, 8)} -1"
         return out.by_pieces(size, lambda piece: out.call(piece.type, intrinsic, piece, piece, mask), x)
     intrinsic = f"llvm.x86.avx.{kind}.ps.256" if size == 8 else f"llvm.x86.sse.{kind}.ps"

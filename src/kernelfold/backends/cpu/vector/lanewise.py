@@ -23,7 +23,8 @@ def each_lane_apart(
     """
     steps, passed = _slice(out, instruction, [address] if address and out.is_speculated(address) else [])
     arguments = [out.bits(out.mask), *passed.values()]
-    if any("x ptr" in value.type for value in arguments):
+    # `argmem` is what a scalar pointer argument leads to, and an address may come from elsewhere.
+    if any("x ptr" in value.type for value in arguments) or any(step.op == "inttoptr" for step in steps):
         attributes = attributes.replace("argmem: ", "")
 
     inner = out.fresh(out.lanes)

@@ -25,6 +25,8 @@ def access(out: VectorBuilder, inst: Instruction) -> Value:
     out.wide(type)
     size, speculated, strided = ir.size_of(type), out.speculation_of(address), strides.stride_of(out, address)
     effects = f"memory(argmem: {'read' if inst.op == 'load' else 'write'})"
+    if "volatile" in inst.flags:
+        effects = ""
     has_gather = size in (out.isa.gather_sizes if inst.op == "load" else out.isa.scatter_sizes)
 
     def lane_by_lane(is_rare: bool = True) -> Value:
@@ -151,7 +153,7 @@ def _contiguous(
         result = whole()
     elif not masked:
         result = whole()
-    elif out.isa is AVX512 or abs(step) > 1:
+    elif out.isa == AVX512 or abs(step) > 1:
         result = under_mask()
     else:
         # AVX2's masks take work to widen, and its masked store is slow on AMD's processors.

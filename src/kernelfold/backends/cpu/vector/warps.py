@@ -85,7 +85,7 @@ def _shuffle(out: VectorBuilder, value: Value, source: Value) -> Value:
     if out.shapes[source] == 0:
         return out.emit("i32", f"extractelement {values}, {out.op('and', source, 31)}")
     sources = out.vector(source)
-    if out.isa is host.AVX512:
+    if out.isa == host.AVX512:
         low, high = out.pieces(values, 16)
         permute = "llvm.x86.avx512.vpermi2var.d.512"
         return out.join([out.call(low.type, permute, low, half, high) for half in out.pieces(sources, 16)])
