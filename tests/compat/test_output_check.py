@@ -298,3 +298,21 @@ def test_a_workers_wrong_result_is_seen(sweep, method):
 def test_a_child_counts_once_however_it_exits_and_a_killed_one_is_noted(sweep):
     aot, _, _ = sweep("killed()")
     assert aot["Launches"] == "2" and "a child process was killed" in aot["Notes"]
+
+
+def test_the_last_of_many_arrays_that_are_never_copied_is_compared_too(tmp_path, environment):
+    (tmp_path / "s.py").write_text("""
+import os
+import numpy as np
+from numba import cuda
+
+@cuda.jit
+def fill(x, value):
+    x[0] = value
+
+for at in range(200):
+    fill[1, 1](cuda.mapped_array(1), float(at == 100 and os.environ["KERNELFOLD_MODE"] == "jit"))
+""")
+    command = [sys.executable, "-m", "kernelfold", "run", "-r", "1", "--specialize", "fill:value", "s.py"]
+    ended = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert ended.returncode == 1 and "wrong: argument 1 of fill" in ended.stdout, ended.stdout

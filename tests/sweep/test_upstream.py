@@ -145,6 +145,16 @@ def test_a_cache_left_in_the_run_folder_is_neither_used_nor_deleted(toy):
     assert stale.read_text() == "stale"
 
 
+def test_what_a_program_writes_in_a_mirror_of_its_folder_is_kept(toy):
+    toy.write("src/.proteus/taken", "")
+    toy.write(
+        "src/toy.c", PROGRAM.replace("    puts(", '    fputs("found", fopen("out.txt", "w"));\n    puts(')
+    )
+    assert toy.drive("-t", "flat.toml", "-m", "nvidia", "-r", "1") == 0
+    kept = list(toy.results.glob("records/*/*/*-direct-*.files/out.txt"))
+    assert [path.read_text() for path in kept] == ["found"] * 2
+
+
 def test_another_modes_library_is_never_timed(toy, monkeypatch):
     monkeypatch.setenv("TAGS", "disable")
     assert toy.drive(*["-t", "flat.toml", "-m", "nvidia", "-r", "1"]) == 1

@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from types import TracebackType
 from typing import Any
@@ -239,7 +240,9 @@ def _explain(
         sys.exit(error.exit_code)
 
 
-# These are set on import, since `kf.jit` can fail before there is a session.
+# The first finaliser registers a handler, which frees Numba's arrays. It must run after ours has read them.
+weakref.finalize(_finish, int).detach()
 atexit.register(_finish)
+# This is set on import, since `kf.jit` can fail before there is a session.
 sys.excepthook = functools.partial(_explain, sys.excepthook)
 os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child)
