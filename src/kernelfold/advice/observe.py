@@ -95,5 +95,7 @@ def observe(script: Script, folder: Path, limit: float | None) -> Observation:
     observation.kernels = sorted(kernels, key=lambda kernel: -kernel.seconds)
     if accounts:
         began, overhead = min(each.began for each in accounts), max(each.overhead for each in accounts)
+        if observation.ending == Ending():
+            ended = max(each.ended for each in accounts if each.began == began) or ended
         observation.seconds, observation.device = ended - began - overhead, accounts[0].device
     return observation

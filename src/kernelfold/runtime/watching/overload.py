@@ -1,5 +1,6 @@
 """An overload that notes each launch's values and time, and captures a launch of each kind."""
 
+import atexit
 import contextlib
 import functools
 import os
@@ -46,7 +47,12 @@ class _Ledger:
         self._watching = self._host_compiling = self._next_save = 0.0
         self._has_news = False
         workers.call_before_any_end(self.save)
+        atexit.register(self._note_end)
         os.register_at_fork(after_in_child=self._inherit)
+
+    def _note_end(self) -> None:
+        self._state.device.synchronize()
+        self.account.ended, self._has_news = time.monotonic(), True
 
     def _inherit(self) -> None:
         self._next_save, self._has_news = 0.0, False

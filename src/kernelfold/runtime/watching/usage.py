@@ -90,4 +90,6 @@ class Account:
     began: float
     #: It would not have spent these seconds on its own, once built: they went to compiling and to watching.
     overhead: float = 0.0
+    #: It ended then, if it ended well. Python's shutdown follows, which is long after compiling.
+    ended: float = 0.0
     usages: list[Usage] = field(default_factory=list)
