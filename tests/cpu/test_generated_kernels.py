@@ -1,6 +1,7 @@
 """Generic and folded code, on both paths and each instruction set, against plain Python.
 
-KERNELFOLD_TEST_SEEDS=FIRST:END tries other kernels than CI's.
+KERNELFOLD_TEST_SEEDS=FIRST:END tries other kernels than CI's. KERNELFOLD_CPU_PATH and KERNELFOLD_CPU_ISA keep
+them to one path and one instruction set.
 """
 
 import math
@@ -17,6 +18,8 @@ from kernelfold.backends.cpu import host
 from kernelfold.backends.cpu.vector import refill, uneven
 
 SEEDS = range(*map(int, os.environ.get("KERNELFOLD_TEST_SEEDS", "0:12").split(":")))
+PATHS = os.environ.get("KERNELFOLD_CPU_PATH", "vector scalar").split()
+SETS = os.environ.get("KERNELFOLD_CPU_ISA", "").split() or [isa.name for isa in host.supported()]
 
 
 def spread(array, step, order):
@@ -42,10 +45,9 @@ def test_every_way_to_run_a_kernel_agrees_with_python(seed, tmp_path, monkeypatc
     monkeypatch.setattr(refill, "_FEWEST_LOOKS", 1)
     case = Generator(seed)
     expected = interpret(case)
-    sets = host.supported()
-    for path in ("vector", "scalar"):
+    for path in PATHS:
         for generic in (1, 0):
-            variables = {"KERNELFOLD_CPU_PATH": path, "KERNELFOLD_CPU_ISA": sets[seed % len(sets)].name}
+            variables = {"KERNELFOLD_CPU_PATH": path, "KERNELFOLD_CPU_ISA": SETS[seed % len(SETS)]}
             with running(tmp_path, KERNELFOLD_BUILD=generic, **variables):
                 scope = {"cuda": kf.cuda, "np": np, "math": math, "__name__": "generated"}
                 exec(case.spelled(case.source), scope)
