@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from kernelfold.backends.cpu import flattening, fold, host, library, link, lowering, passes, rounding, waits
 from kernelfold.backends.cpu.lowering import Kernel, Lowered
-from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable
+from kernelfold.backends.cpu.vector.flow import Unvectorisable
 from kernelfold.compiler import abi
 from kernelfold.compiler.nvvm_library.primitives import PURE
 from kernelfold.compiler.roles import NOTHING_FOLDED, LaunchClass
@@ -59,7 +59,7 @@ def prepare(
 def _for_vectors(unit: Unit, kernel: Kernel, isa: host.Isa) -> str:
     if any(map(library.is_c_math, re.findall(r"(?m)^  .*call .*@(\w+)\(", kernel.rest))):
         raise Unvectorisable("a recursive function would get other bits from a math function than the rest")
-    if waits.waiting_loops(Flow(kernel.function)):
+    if any(waits.waiting_loops(kernel.function)):
         raise Unvectorisable("it may spin on a lock or a flag, which another thread must release")
     function = kernel.function.copy()
     if unit.options["fastmath"] and isa.has_estimates:

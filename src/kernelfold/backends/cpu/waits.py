@@ -5,12 +5,12 @@ in which it sees the same values, and native/stopping.ll raises Deadlock once al
 """
 
 import graphlib
+from collections.abc import Iterator
 
 from kernelfold.backends.cpu import ir
-from kernelfold.backends.cpu.builder import FALSE, TRUE, Helpers
+from kernelfold.backends.cpu.builder import Helpers
 from kernelfold.backends.cpu.ir import Block, Function, Instruction, Value
 from kernelfold.backends.cpu.passes import PARAMETERS, root
-from kernelfold.backends.cpu.vector.flow import Flow, Unvectorisable
 from kernelfold.backends.cpu.vector.shapes import is_pure
 
 _READS = ("load", "atomicrmw", "cmpxchg")
@@ -27,12 +27,12 @@ define internal void @kf.wait.saw(ptr %state, i64 %value) alwaysinline {
     ret void
 }
 
-define internal void @kf.wait.turn(ptr %state, i1 %is.first, ptr %worker, i64 %block) alwaysinline {
-    br i1 %is.first, label %first, label %later
-first:
+define internal void @kf.wait.begin(ptr %state) alwaysinline {
     store [3 x i64] zeroinitializer, ptr %state
     ret void
-later:
+}
+
+define internal void @kf.wait.turn(ptr %state, ptr %worker, i64 %block) alwaysinline {
     %last.at = getelementptr i64, ptr %state, i64 1
     %turns.at = getelementptr i64, ptr %state, i64 2
     %hash = load i64, ptr %state
@@ -56,27 +56,31 @@ done:
 }"""
 
 
-def waiting_loops(flow: Flow) -> dict[Block, list[Instruction]]:
-    """Return each such loop's header, and the reads that alone decide whether it ends."""
-    found = {header: _polls(flow, header) for header in flow.innermost()}
-    return {header: polls for header, polls in found.items() if polls is not None}
+#: A loop's blocks, with its header first. LLVM may have left it other ways in, which `Flow` would refuse.
+Loop = list[Block]
+
+
+def waiting_loops(function: Function) -> Iterator[tuple[Loop, list[Instruction]]]:
+    """Yield each such loop, and the reads that alone decide whether it ends."""
+    order = ir.reverse_postorder(function.blocks[0])
+    for loop in _innermost([block for block in order if all(map(_is_idle, block.instructions))]):
+        if (polls := _polls(loop)) is not None:
+            yield loop, polls
 
 
 def watch(function: Function, helpers: Helpers) -> None:
-    try:
-        flow = Flow(function)
-    except Unvectorisable:
-        return
-    for header, polls in waiting_loops(flow).items():
+    for loop, polls in list(waiting_loops(function)):
         helpers[_HELPERS] = None
         state = ir.make("alloca", "ptr", detail=_STATE_BYTES)
         function.blocks[0].instructions.insert(0, state)
-        body = flow.loops[header]
-        is_first = ir.phi("i1", {each: FALSE if each in body else TRUE for each in flow.predecessors[header]})
-        place = PARAMETERS["worker"], PARAMETERS["block"]
-        turn = ir.make("call", "void", state, is_first, *place, detail="kf.wait.turn")
-        header.instructions[len(header.phis) : len(header.phis)] = is_first, turn
-        for block in body:
+        for block in function.blocks:
+            if block not in loop and any(successor in loop for successor in block.successors):
+                block.instructions.insert(-1, ir.make("call", "void", state, detail="kf.wait.begin"))
+        turn = ir.make(
+            "call", "void", state, PARAMETERS["worker"], PARAMETERS["block"], detail="kf.wait.turn"
+        )
+        loop[0].instructions.insert(len(loop[0].phis), turn)
+        for block in loop:
             block.instructions = [
                 each
                 for inst in block.instructions
@@ -84,18 +88,36 @@ def watch(function: Function, helpers: Helpers) -> None:
             ]
 
 
-def _polls(flow: Flow, header: Block) -> list[Instruction] | None:
-    body = flow.blocks(flow.loops[header])
+def _innermost(blocks: list[Block]) -> list[Loop]:
+    """Return the cycles among these blocks, which are in reverse postorder, that hold no other."""
+    number = {block: at for at, block in enumerate(blocks)}
+    before: dict[Block, list[Block]] = {block: [] for block in blocks}
+    for block in blocks:
+        for successor in filter(number.__contains__, block.successors):
+            before[successor].append(block)
+    found: list[Loop] = []
+    for header in reversed(blocks):
+        # A cycle's first block has the back edge, and all its other blocks come later.
+        body, waiting = {header}, [block for block in before[header] if number[block] >= number[header]]
+        is_loop = bool(waiting)
+        while waiting:
+            if (block := waiting.pop()) not in body and number[block] > number[header]:
+                body.add(block)
+                waiting += before[block]
+        if is_loop and not any(loop[0] in body for loop in found):
+            found.append(sorted(body, key=number.__getitem__))
+    return found
+
+
+def _polls(body: Loop) -> list[Instruction] | None:
     inside = [inst for block in body for inst in block.instructions]
-    if not all(map(_is_idle, inside)):
-        return None
     # The sanitiser's probes, which branch too, do not decide anything.
-    exits = [block.instructions[-1] for block in body if not flow.loops[header].issuperset(block.successors)]
+    exits = [block.instructions[-1] for block in body if not set(body).issuperset(block.successors)]
     atomics = [inst for inst in inside if inst.op in _READS[1:]]
     needs = _operands_within([*exits, *atomics], inside)
-    every_turn = {inst for block in flow.in_every_turn(header) for inst in block.instructions}
-    merges = [inst for inst in needs if inst.op == "phi" and inst not in header.phis]
-    if merges or not every_turn.issuperset([*exits, *atomics]):
+    deciding = [block for block in body if not set(block.instructions).isdisjoint([*exits, *atomics])]
+    is_skippable = any(_innermost([other for other in body if other is not block]) for block in deciding)
+    if is_skippable or any(inst.op == "phi" and inst not in body[0].phis for inst in needs):
         needs = _operands_within([*(block.instructions[-1] for block in body), *atomics], inside)
     polls = [inst for inst in needs if inst.op in _READS]
     addresses = _operands_within([inst.operands[0] for inst in polls], inside)
