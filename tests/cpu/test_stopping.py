@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from cpu_code import compiled
 from runtime_sessions import running
 from sweep_helpers import heed_signals
 
@@ -144,3 +145,16 @@ def test_a_wait_that_counts_its_turns_ends_by_itself(tmp_path):
     with running(tmp_path):
         kf.jit(patient)[1, 1](np.zeros(1, np.int32), out := np.zeros(1))
     assert out[0] == 3_000_000
+
+
+def test_a_loop_that_stores_is_no_wait_and_keeps_its_vectors(tmp_path):
+    def settle(x, flag):
+        i = cuda.grid(1)
+        while x[i] < 100:
+            if flag[i]:
+                x[i] += 2
+            else:
+                x[i + 64] += 1
+                x[i] += 1
+
+    assert compiled(tmp_path, settle, (64, 1, 1), np.zeros(128), np.zeros(64))[0]["path"] == "vector"

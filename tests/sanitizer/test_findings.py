@@ -227,7 +227,11 @@ def test_the_driver_says_so_in_its_verdict_and_calls_a_faulty_kernel_wrong(run):
 FORALL = """
 import numpy as np
 from numba import cuda
-from numpy.lib.stride_tricks import as_strided
+from numba.cuda.extending import intrinsic
+
+@intrinsic
+def anything(context, array):
+    return array.dtype(array), lambda context, *_: context.get_constant(array.dtype, 0)
 
 @cuda.jit
 def bump(values, is_careful):
@@ -236,7 +240,7 @@ def bump(values, is_careful):
 
 @cuda.jit
 def stretch(values):
-    as_strided(values, shape=(4,), strides=(8,))[3] = 1
+    values[0] = anything(values)
 
 for size in (256, 3072):
     bump.forall(size)(np.zeros(size), True)

@@ -147,10 +147,12 @@ def test_the_shells_switches_never_reach_a_run(project, monkeypatch):
     monkeypatch.setenv("PROTEUS_SPECIALIZE_DIMS", "0")
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     script = "echo $PROTEUS_SPECIALIZE_ARGS$ENV_PROTEUS_SPECIALIZE_ARGS$PROTEUS_SPECIALIZE_DIMS"
-    project.shell(script + "$KERNELFOLD_TRACE$PYTHONDONTWRITEBYTECODE", "jit.env.PROTEUS_SPECIALIZE_ARGS = 0")
+    project.shell(
+        script + "$KERNELFOLD_TRACE$PYTHONDONTWRITEBYTECODE >&2", "jit.env.PROTEUS_SPECIALIZE_ARGS = 0"
+    )
     assert project.drive("-r", "1") == 0
     got = {
-        (r.mode, r.stdout, r.switches["RuntimeConstprop"], r.switches["SpecializeDims"])
+        (r.mode, r.stderr, r.switches["RuntimeConstprop"], r.switches["SpecializeDims"])
         for r in project.records()
     }
     assert got == {("aot", "000\n", False, False), ("jit", "001\n", False, True)}

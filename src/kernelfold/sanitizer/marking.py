@@ -15,7 +15,6 @@ from numba.cuda import cgutils, cudaimpl, lowering, nvvmutils, types
 from numba.cuda.core import callconv, ir
 from numba.cuda.cudadrv import nvvm
 from numba.cuda.np import arrayobj
-from numpy.lib.stride_tricks import as_strided
 
 from kernelfold.frontends.numba_cuda.async_copy import async_copy
 from kernelfold.frontends.numba_cuda.internals import targeting
@@ -150,8 +149,7 @@ def _declare_limits(lower: Any, statement: Any, is_call: bool) -> None:
     is_intrinsic = hasattr(callee, "_defn") and is_users(callee._defn)
     limits = {
         COPIES_ASYNCHRONOUSLY: callee is async_copy,
-        MAKES_ADDRESSES: callee is as_strided
-        or any(isinstance(kind, types.CPointer) or kind is types.voidptr for kind in kinds)
+        MAKES_ADDRESSES: any(isinstance(kind, types.CPointer) or kind is types.voidptr for kind in kinds)
         or (is_intrinsic and any(isinstance(kind, _MEMORY) for kind in kinds)),
     }
     for name in filter(limits.get, limits):

@@ -5,7 +5,7 @@ in which it sees the same values, and native/stopping.ll raises Deadlock once al
 """
 
 import graphlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from kernelfold.backends.cpu import ir
 from kernelfold.backends.cpu.builder import Helpers
@@ -98,14 +98,23 @@ def _innermost(blocks: list[Block]) -> list[Loop]:
     found: list[Loop] = []
     for header in reversed(blocks):
         # A cycle's first block has the back edge, and all its other blocks come later.
-        body, waiting = {header}, [block for block in before[header] if number[block] >= number[header]]
-        is_loop = bool(waiting)
-        while waiting:
-            if (block := waiting.pop()) not in body and number[block] > number[header]:
-                body.add(block)
-                waiting += before[block]
-        if is_loop and not any(loop[0] in body for loop in found):
-            found.append(sorted(body, key=number.__getitem__))
+        if any(number[block] >= number[header] for block in before[header]):
+            later = set(blocks[number[header] :])
+            body = _reached(header, before.__getitem__, later) & _reached(
+                header, lambda b: b.successors, later
+            )
+            if body and not any(loop[0] in body for loop in found):
+                found.append(sorted(body, key=number.__getitem__))
+    return found
+
+
+def _reached(start: Block, neighbours: Callable[[Block], list[Block]], within: set[Block]) -> set[Block]:
+    """The start is among them only if a path leads back to it."""
+    found, waiting = set[Block](), [start]
+    while waiting:
+        new = within.intersection(neighbours(waiting.pop())) - found
+        found |= new
+        waiting += new
     return found
 
 
