@@ -43,7 +43,7 @@ def time_both(policies, launch, arguments):
     """Return, for each number of threads, `jit` mode's time and `numba` mode's for this launch."""
     state = session.current()
     binaries = [policy.build(policy.choose(launch, arguments), arguments) for policy in policies]
-    packed = policies[0].binder.pack(*policies[0].binder.flatten(arguments))
+    packed = policies[0].binder.packed(arguments)
     arrays = [(array, array.copy_to_host()) for array in arguments if hasattr(array, "copy_to_host")]
     found = {}
     for threads in THREADS:

@@ -36,7 +36,7 @@ from kernelfold.compiler.tiling import Tiling, with_sizes
 from kernelfold.measure.turns import take_turns
 from kernelfold.outputs.arrays import Agreement
 from kernelfold.runtime import session
-from kernelfold.runtime.binder import type_of
+from kernelfold.runtime.argument_types import type_of
 from kernelfold.runtime.folding import slot_bits
 from kernelfold.runtime.policy import GenericPolicy
 from kernelfold.runtime.replay.accesses import Accesses

@@ -32,7 +32,7 @@ from kernelfold.outputs.arrays import Agreement
 from kernelfold.processes.tools import last_words, run_tool
 from kernelfold.protocol.script import Script
 from kernelfold.runtime import session
-from kernelfold.runtime.binder import type_of
+from kernelfold.runtime.argument_types import type_of
 from kernelfold.runtime.kernel import Kernel, on_definition
 from kernelfold.runtime.policy import FoldingPolicy, GenericPolicy, StockPolicy
 from kernelfold.runtime.replay.accesses import Accesses

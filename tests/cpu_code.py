@@ -9,7 +9,7 @@ from kernelfold.backends.cpu import host
 from kernelfold.backends.cpu.compiler import CpuCompiler
 from kernelfold.compiler.pipeline import open_pipeline
 from kernelfold.compiler.roles import NOTHING_FOLDED
-from kernelfold.runtime.binder import type_of
+from kernelfold.runtime.argument_types import type_of
 
 every_isa = pytest.mark.parametrize("isa", [isa.name for isa in host.supported()])
 

@@ -9,6 +9,8 @@ _LIBRARIES = {"kernelfold", "numba", "numba_cuda", "llvmlite", "numpy", "ml_dtyp
 
 
 def is_library(module: str | None) -> bool:
+    if module and module.startswith("kernelfold."):
+        return True
     parts = (module or "").split(".")
     if parts[0] not in _LIBRARIES or "tests" in parts:
         return False

@@ -18,7 +18,7 @@ from kernelfold.outputs import recorder, recordings
 from kernelfold.outputs.arrays import fields
 from kernelfold.outputs.recorder import Recorder
 from kernelfold.outputs.tolerances import Nondeterminism
-from kernelfold.runtime.binder import type_of
+from kernelfold.runtime.argument_types import type_of
 
 RANDOM = np.random.default_rng(0)
 NONE, ROUNDING, ORDER = Nondeterminism.NONE, Nondeterminism.ROUNDING, Nondeterminism.ORDER

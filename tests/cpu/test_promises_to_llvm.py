@@ -14,7 +14,7 @@ from kernelfold.compiler.arithmetic import define_edges
 from kernelfold.compiler.ir.reader import canonical
 from kernelfold.compiler.roles import Target
 from kernelfold.errors import UnsupportedError
-from kernelfold.runtime.binder import type_of
+from kernelfold.runtime.argument_types import type_of
 
 
 @pytest.mark.parametrize("isa", host.supported(), ids=lambda isa: isa.name)

@@ -60,7 +60,7 @@ def add(x, n):
 
 
 def versions_of(kernel):
-    return kernel._last[1].program.__self__._versions
+    return [*kernel._latest[1].values()][-1].program.__self__._versions
 
 
 def is_folded(launched):

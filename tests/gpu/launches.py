@@ -139,7 +139,7 @@ def test_the_stand_in_notices_a_bad_launch(fault):
     binary = device.compiler.compile(
         unit, overload.policy.pipeline.prepared(ANY_LAUNCH), Folding(bounds=64), "scale"
     )
-    values = [*x._slots, 2.0, 64]
+    values = [*struct.unpack("7q", x._bound[2]), 2.0, 64]
     if fault == "layout":
         unit.slots = "PPiiPqqdq"
     if fault == "pointer":

@@ -157,7 +157,7 @@ from kernelfold.runtime.hooks.auto import chooser
 chooser._PATIENCE = chooser._REVIEW_SECONDS = 0
 fill._forget_code()
 fill[1, 128](x, 100)
-versions = fill._last[1].program.__self__._versions
+versions = [*fill._latest[1].values()][-1].program.__self__._versions
 while versions.offered or not versions.candidates:
     fill[1, 128](x, 100)
     x.copy_to_host()

@@ -43,7 +43,7 @@ def double(a):
 
 a = kf.to_device(np.zeros((256, 256), np.float32))
 double[(16, 16), (16, 16)](a)
-versions = double._last[1].program.__self__._versions
+versions = [*double._latest[1].values()][-1].program.__self__._versions
 card.duration, card.effect = duration, effect
 deadline = time.monotonic() + 200
 while sum(each.status != "open" for each in versions.candidates) < 4 and time.monotonic() < deadline:
@@ -91,7 +91,7 @@ def test_on_the_cpu_a_remap_that_changes_a_racy_kernels_answer_is_dropped(tmp_pa
     with running(tmp_path, KERNELFOLD_MODE="auto", KERNELFOLD_EXPLAIN=1, KERNELFOLD_THREADS=1):
         kernel, u = kf.jit(remap="x:64")(relax), cuda.to_device(np.arange(4096).reshape(64, 64))
         kernel[(4, 4), (16, 16)](u)
-        versions = kernel._last[1].program.__self__._versions
+        versions = [*kernel._latest[1].values()][-1].program.__self__._versions
         while not any(each.tiling and each.status != "open" for each in versions.candidates):
             kernel[(4, 4), (16, 16)](u)
     assert "thread order=x:64: its output differs" in capsys.readouterr().err

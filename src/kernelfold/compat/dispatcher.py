@@ -13,7 +13,8 @@ from numba.cuda import types as numba_types
 from numba.cuda.core import config, sigutils
 from numba.cuda.errors import missing_launch_config_msg, normalize_kernel_dimensions
 
-from kernelfold.compat import driver, passing
+from kernelfold.backends.base import Launch
+from kernelfold.compat import advisories, driver, numba_arrays, passing
 from kernelfold.compat.introspection import Compiled
 from kernelfold.compat.kernels import NumbaKernel
 from kernelfold.errors import LaunchError
@@ -94,7 +95,7 @@ class _RefusedLaunch(LaunchError, CUDAError):
 
 
 class Dispatcher(NumbaKernel):
-    _is_numbas = True
+    _is_numbas, _BOUND = True, numba_arrays.BOUND
     #: Whether it takes only one list of types.
     specialized = False
     #: The function with its live globals, where `py_func` has those of the time of its definition.
@@ -110,12 +111,10 @@ class Dispatcher(NumbaKernel):
         self.specializations.clear()
         self._forget_code()
 
-    def _exchange_overloads(self, overloads: Any) -> Any:
-        self.configure.cache_clear()
-        return super()._exchange_overloads(overloads)
-
     @property
     def extensions(self) -> Any:
+        """The caller may add one, which only a new launcher would heed."""
+        self._launchers.clear()
         return self._spec.options.get("extensions", [])
 
     def compile(self, signature: Any) -> Compiled:
@@ -163,27 +162,43 @@ class Dispatcher(NumbaKernel):
         names = [self._spec.argument_names[position] for position in self._spec.specialized]
         return names if self._spec.folds_sizes else [*names, WITHOUT_SIZES]
 
-    def __getitem__(self, configuration: Any) -> Callable[..., None]:
+    def _launcher(self, configuration: Any) -> Callable[..., None]:
         if not isinstance(configuration, tuple) or len(configuration) not in (2, 3, 4):
             raise ValueError("must specify at least the griddim and blockdim")
-        grid, block, *rest = configuration
-        return self.configure(*(tuple(s) if isinstance(s, list) else s for s in (grid, block)), *rest)
+        return self.configure(*configuration)
 
-    @functools.lru_cache(256, typed=True)  # noqa: B019 - as in Numba, the latest kernels stay alive
-    def configure(self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0) -> "Configured":
+    def configure(
+        self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
+    ) -> Callable[..., None]:
         griddim, blockdim = normalize_kernel_dimensions(griddim, blockdim)
         if self._spec.options.get("device"):
             raise RuntimeError(f"Cannot compile a device function as a kernel: {self.__name__}")
         try:
-            kind = _Timed if session.current().timeline else Configured
-            configured = kind(self, griddim, blockdim, stream, sharedmem)
+            launch = self._configure((griddim, blockdim, driver.stream_for(stream), sharedmem))
         except LaunchError as error:
             raise _RefusedLaunch(f"{error} (CUDA_ERROR_INVALID_VALUE)") from None
+        if self._spec.options.get("extensions"):
+            configured = self._partial(self._launch_extended, stream, launch)
+        else:
+            configured = self._partial(self._launch, launch)
+        # These are the attributes of Numba's `kernel[blocks, threads]`.
+        vars(configured).update(
+            dispatcher=self, griddim=griddim, blockdim=blockdim, stream=stream, sharedmem=sharedmem
+        )
         blocks = math.prod(griddim)
         if blocks < _SMALLEST_FULL_GRID:
             message = f"Grid size {blocks} will likely result in GPU under-utilization due to low occupancy."
-            passing.advise("CUDA_LOW_OCCUPANCY_WARNINGS", message)
+            advisories.advise("CUDA_LOW_OCCUPANCY_WARNINGS", message)
         return configured
+
+    def _passing(self, launch: Launch) -> passing.NumbaPassing:
+        return passing.NumbaPassing(self._frontend, launch.stream)
+
+    def _launch_extended(self, stream: Any, launch: Launch, *arguments: Any) -> None:
+        afterwards: list[Callable[[], object]] = []
+        self._launch(launch, *[passing.extended(self, each, stream, afterwards) for each in arguments])
+        for call in afterwards:
+            call()
 
     def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Callable[..., None]:
         if ntasks < 0:
@@ -211,34 +226,3 @@ def _unpickle(data: bytes) -> Dispatcher:
     from numba.cuda import serialize
 
     return Dispatcher(*serialize.cloudpickle.loads(data))
-
-
-class Configured:
-    """`kernel[blocks, threads]`."""
-
-    def __init__(
-        self, dispatcher: Dispatcher, griddim: Any, blockdim: Any, stream: Any, sharedmem: int
-    ) -> None:
-        self.dispatcher, self.griddim, self.blockdim = dispatcher, griddim, blockdim
-        self.stream, self.sharedmem = stream, sharedmem
-        self._launch = dispatcher._configure((griddim, blockdim, driver.stream_for(stream), sharedmem))
-
-    def __call__(self, *arguments: Any) -> None:
-        afterwards: list[Callable[[], object]] = []
-        kernel, launch = self.dispatcher, self._launch
-        if kernel.extensions:
-            arguments = tuple(
-                passing.extended(kernel, argument, self.stream, afterwards) for argument in arguments
-            )
-        converted = passing.converted(kernel, arguments, launch.stream, afterwards)
-        kernel._launch(launch, *converted)
-        for copy_back in afterwards:
-            copy_back()
-
-
-class _Timed(Configured):
-    def __call__(self, *arguments: Any) -> None:
-        if timeline := session.current().timeline:
-            timeline.launch(self.dispatcher.__name__, super().__call__, *arguments)
-        else:
-            super().__call__(*arguments)

@@ -1,5 +1,6 @@
 """The calls of the CUDA driver that Numba's host code makes, answered by a `Device`."""
 
+import contextlib
 import ctypes
 import functools
 import itertools
@@ -13,6 +14,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numba.cuda.cudadrv import devices
 from numba.cuda.cudadrv import driver as numba_driver
 
 from kernelfold import environment
@@ -26,6 +28,8 @@ from kernelfold.runtime import session
 
 _binding = numba_driver.binding
 _HOST_ALIGNMENT = 256
+#: Only for a larger allocation is the host asked whether it has room.
+SURE_TO_FIT = 1 << 28
 _COPIES: dict[str, Direction] = {"HtoD": "to_device", "DtoH": "to_host", "DtoD": "on_device"}
 _WITHOUT_EFFECT = ("cuMemHostRegister", "cuMemHostUnregister", "cuProfilerStart", "cuProfilerStop")
 #: Recording an event waits for the device, so that each has happened by the time it is asked about.
@@ -118,7 +122,7 @@ class _Calls:
         return environment.available_and_total_memory()
 
     def cuMemAlloc(self, size: int) -> Any:
-        if _device().host_memory and size > 1 << 28 and size > self.cuMemGetInfo()[0]:
+        if _device().host_memory and size > SURE_TO_FIT and size > self.cuMemGetInfo()[0]:
             code = _binding.CUresult.CUDA_ERROR_OUT_OF_MEMORY
             raise numba_driver.CudaAPIError(code, f"the host has no room for {size:,} more bytes")
         memory = _device().allocate(size)
@@ -269,3 +273,7 @@ def _install() -> None:
     numba_driver.Context.create_module_image = _refuse_module
     numba_driver.Stream.add_callback = _add_callback
     numba_driver.NumbaCUDAMemoryManager.initialize = _limit_pending_frees
+    # There is one context, and it is always current. Numba would make sure of that in every call.
+    runtime = devices._runtime
+    runtime.ensure_context = contextlib.nullcontext
+    runtime._get_or_create_context_uncached = functools.cache(runtime._get_or_create_context_uncached)

@@ -77,11 +77,12 @@ def take_over_numba() -> None:
     from numba import cuda
     from numba.cuda import api
 
-    from kernelfold.compat import dispatcher, driver, passing, tensors
+    from kernelfold.compat import advisories, dispatcher, driver, numba_arrays, tensors
 
     session.current().may_switch_gpu = True
     driver.install_on_first_use()
-    passing.silence_advice()
+    advisories.silence_advice()
+    numba_arrays.install()
     tensors.install()
     cuda.jit = dispatcher.jit
     for name in ("numba.core.config", "numba.cuda.core.config"):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from types import FunctionType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from kernelfold.compiler.abi import MOST_THREADS, Dim3, Parameter
 from kernelfold.compiler.markers import Purpose
@@ -87,6 +87,10 @@ class KernelSpec(NamedTuple):
         return min(bounds if isinstance(bounds, int) else bounds[0], MOST_THREADS)
 
 
+#: Which ways a launch copies a host array.
+Transfer = Literal["In", "Out", "InOut"]
+
+
 class HostValue(Exception):
     """An argument is, or holds, an array that is not on the device yet."""
 
@@ -123,8 +127,8 @@ class Frontend(Hashable, Protocol):
     def type_of(self, value: object) -> ArgumentType:
         """Type an argument of a kind that the runtime does not know. May raise `HostValue`."""
 
-    def unwrap(self, value: object) -> tuple[object, bool]:
-        """Return an argument without its transfer hint, and whether it is to be copied back."""
+    def unwrap(self, value: object) -> tuple[object, Transfer]:
+        """Return an argument without its transfer hint, and that hint."""
 
 
 class ForeignKernel(Protocol):

@@ -51,7 +51,7 @@ def pytest_configure(config: pytest.Config) -> None:
     """A worker of pytest-xdist learns the options only now."""
     _install(config, config.option)
     if _INSTALLED in config.stash:
-        from kernelfold.compat.passing import unwanted_advice
+        from kernelfold.compat.advisories import unwanted_advice
 
         # pytest sets the filters anew for each test. The user's own come later, and so win.
         config.getini("filterwarnings")[:0] = [f"ignore:{pattern}" for pattern in unwanted_advice()]

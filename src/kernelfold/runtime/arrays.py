@@ -10,16 +10,20 @@ from typing import Any
 import numpy as np
 
 from kernelfold.backends.base import Device, Direction
-from kernelfold.compiler.abi import LARGEST_EXTENT
 from kernelfold.compiler.roles import ArgumentType
-from kernelfold.extents import extent_of, view_at
+from kernelfold.extents import Extent, address_of, extent_of, offsets_spanned, view_at
 from kernelfold.runtime import borrowing, session
 from kernelfold.runtime.borrowing import Borrowed
 from kernelfold.runtime.copies import ArgumentPlace
+from kernelfold.runtime.geometry import NOWHERE, bound_array, bound_record
 from kernelfold.user_code import is_library
 
 #: For each attribute that a front end's own arrays have besides, what makes such an array of ours.
 forwarded: "dict[str, Callable[[DeviceArray], object]]" = {}
+
+
+def _of_view(name: str) -> Any:
+    return property(operator.attrgetter(f"_view.{name}"))
 
 
 class DeviceArray:
@@ -28,18 +32,25 @@ class DeviceArray:
     Only where the device's memory is the host's is that array read and written directly.
     """
 
-    def __init__(self, view: np.ndarray, owner: object) -> None:
-        self._view = view
-        self._owner = owner
-        self._address: int = view.__array_interface__["data"][0]
-        self.shape, self.strides, self.dtype = view.shape, view.strides, view.dtype
-        self.size, self.ndim, self.nbytes = view.size, view.ndim, view.nbytes
-        if (self.size or max(self.shape)) > LARGEST_EXTENT:
-            raise ValueError(f"an array of shape {self.shape} is too large; a size may be at most 2**56")
-        self._extent = extent_of(view)
-        self._slots = (0, 0, view.size, view.itemsize, self._address, *view.shape, *view.strides)
-        layout = "C" if view.flags.c_contiguous else "F" if view.flags.f_contiguous else "A"
-        self._argument_type: ArgumentType = ("array", view.dtype, view.ndim, layout)
+    _bind = staticmethod(bound_array)
+
+    def __init__(self, view: np.ndarray, owner: Any) -> None:
+        self._view, self._owner, self._bound = view, owner, self._bind(view)
+
+    shape, strides, dtype = _of_view("shape"), _of_view("strides"), _of_view("dtype")
+    size, ndim, nbytes = _of_view("size"), _of_view("ndim"), _of_view("nbytes")
+
+    @property
+    def _argument_type(self) -> ArgumentType:
+        return self._bound[0]
+
+    @property
+    def _extent(self) -> Extent | None:
+        return None if self._bound[3] is NOWHERE else self._bound[3]
+
+    @property
+    def _address(self) -> int:
+        return address_of(self._view)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -116,14 +127,14 @@ class DeviceArray:
 
     def _copy_unobserved(self, ary: np.ndarray | None = None, stream: Any = 0) -> np.ndarray:
         if ary is None:
-            ary = np.empty(self.shape, self.dtype, order="F" if self._argument_type[-1] == "F" else "C")
+            ary = np.empty(self.shape, self.dtype, order="F" if self._view.flags.fnc else "C")
         self._require_like(ary)
         device = session.current().device
         target = ary.reshape(self.shape, copy=False)
         if device.host_memory:
             np.copyto(target, self._view)
         elif self._same_dense_layout(target):
-            device.copy(target.ctypes.data, self._address, self.nbytes, "to_host", stream)
+            device.copy(address_of(target), self._address, self.nbytes, "to_host", stream)
         elif self.size:
             np.copyto(target, self._download(stream)[1])
         return ary
@@ -138,11 +149,13 @@ class DeviceArray:
             for hand_back in afterwards:
                 hand_back()
             return
-        on_device = isinstance(ary, DeviceArray)
-        source = ary._view if on_device else np.asarray(ary)
+        source = ary._view if isinstance(ary, DeviceArray) else np.asarray(ary)
         self._require_like(source)
-        source = source.reshape(self.shape, copy=False)
-        state = session.current()
+        self._fill(ary, source.reshape(self.shape, copy=False), stream)
+
+    def _fill(self, ary: Any, source: np.ndarray, stream: Any) -> None:
+        """`source` is `ary`, or its view, in this array's shape."""
+        state, on_device = session.current(), isinstance(ary, DeviceArray)
         for observer in state.copy_observers:
             observer.copied_to_device(self._extent, extent_of(source))
         assign = self._assign
@@ -151,22 +164,21 @@ class DeviceArray:
         assign(state.device, ary, source, stream)
 
     def _assign(self, device: Device, ary: Any, source: np.ndarray, stream: Any) -> None:
-        """`source` is `ary`, or its view, in this array's shape."""
         on_device = isinstance(ary, DeviceArray)
         if device.host_memory:
             device.assign(self._view, source)
         elif self._same_dense_layout(source) and not (on_device and np.may_share_memory(source, self._view)):
             direction: Direction = "on_device" if on_device else "to_device"
-            device.copy(self._address, source.ctypes.data, self.nbytes, direction, stream)
+            device.copy(self._address, address_of(source), self.nbytes, direction, stream)
         elif self._extent:
             span, mine = self._download(stream)
             np.copyto(mine, ary._copy_unobserved(stream=stream).reshape(self.shape) if on_device else source)
             device.copy(self._extent[0], span.ctypes.data, span.size, "to_device", stream)
 
     def _require_like(self, other: np.ndarray) -> None:
-        if other.dtype != self.dtype:
+        if other.dtype != self._view.dtype:
             raise TypeError(f"incompatible dtype: {other.dtype} vs. {self.dtype}")
-        if [n for n in other.shape if n != 1] != [n for n in self.shape if n != 1]:
+        if other.shape != self._view.shape and other.squeeze().shape != self._view.squeeze().shape:
             raise ValueError(f"incompatible shape: {other.shape} vs. {self.shape}")
 
     def _same_dense_layout(self, other: np.ndarray) -> bool:
@@ -182,9 +194,7 @@ class DeviceArray:
 class DeviceRecord(DeviceArray):
     """One record, which kernels take by address."""
 
-    def __init__(self, view: np.ndarray, owner: object) -> None:
-        super().__init__(view, owner)
-        self._argument_type = ("record", view.dtype)
+    _bind = staticmethod(bound_record)
 
 
 def device_array(
@@ -198,9 +208,9 @@ def device_array(
     allocate = session.current().device.allocate
     if strides is not None:
         strides = tuple(strides if np.iterable(strides) else (strides,))
-        low, high = np.lib.array_utils.byte_bounds(view_at(1, shape, dtype, strides))
+        low, high = offsets_spanned(shape, strides, dtype.itemsize) or (0, 0)
         memory = allocate(high - low)
-        return DeviceArray(view_at(memory.address + 1 - low, shape, dtype, strides), memory)
+        return DeviceArray(view_at(memory.address - low, shape, dtype, strides), memory)
     memory = allocate(math.prod(shape) * dtype.itemsize)
     if order == "F":
         return DeviceArray(view_at(memory.address, shape[::-1], dtype).T, memory)
@@ -238,7 +248,7 @@ def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Any = None) -> D
     host = np.asarray(obj)
     array = device_array_like(host)
     if copy:
-        array.copy_to_device(host, stream)
+        array._fill(host, host, stream)
     return DeviceRecord(array._view, array._owner) if isinstance(obj, np.void) else array
 
 
@@ -251,15 +261,19 @@ def from_borrowed(borrowed: Borrowed, stream: Any, afterwards: list[Callable[[],
     if borrowed.is_on_host and not device.host_memory:
         return copy_for_launch(borrowed.view, stream, afterwards)
     array = DeviceArray(borrowed.view, None)
-    if array.size and not borrowed.is_on_host:
-        device.require_reachable(array._address)
-    if not borrowed.view.flags.writeable:
-        array._argument_type += ("readonly",)
+    if not borrowed.is_on_host and array._extent:
+        _require_reachable(device, array._address)
     if borrowed.stream is not None and device.may_order(borrowed.stream, stream):
         device.order(borrowed.stream, stream)
         following = None if borrowed.is_next_stream_unknown else borrowed.stream
         afterwards.append(functools.partial(device.order, stream, following))
     return array
+
+
+@functools.lru_cache(1024)
+def _require_reachable(device: Device, address: int) -> None:
+    """Asking the driver would take longer than a launch does."""
+    device.require_reachable(address)
 
 
 def copy_for_launch(value: Any, stream: Any, afterwards: list[Callable[[], object]]) -> DeviceArray:
@@ -270,5 +284,6 @@ def copy_for_launch(value: Any, stream: Any, afterwards: list[Callable[[], objec
         afterwards.append(lambda: array.copy_to_host(host, stream))
     elif isinstance(value, np.ndarray):
         # A store would be lost, so the front end must refuse it.
-        array._argument_type += ("readonly",)
+        array._view.flags.writeable = False
+        array = array._like(array._view)
     return array

@@ -1,60 +1,42 @@
-"""From a launch's arguments to their types, and to the bytes that a kernel is passed."""
+"""From a launch's arguments to the bytes that a kernel is passed.
 
-import enum
+Each overload gets a function of its own, as straight-line Python. For an array and a folded number it is:
+
+    def bind(launch, arguments):
+        [v0, v1] = arguments
+        kind0, sizes0, slots0, extent0 = v0._bound
+        if not (kind0 == c0): return MISS
+        if not (type(v1) is int and -2**63 <= v1 < 2**63 or …): return MISS
+        return (launch.grid, launch.block, pack_watched(v1)), pack(slots0, v1)
+"""
+
+import functools
+import itertools
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import Any
 
 import numpy as np
 
+from kernelfold.backends.base import Launch
 from kernelfold.compiler.abi import Parameter, shape_slots, slot_ranges, slots_of
-from kernelfold.compiler.roles import ArgumentType, HostValue, KernelSpec
+from kernelfold.compiler.roles import ArgumentType, HostValue, KernelSpec, Signature
 from kernelfold.errors import UsageError
-from kernelfold.runtime import borrowing
+from kernelfold.extents import are_disjoint
+from kernelfold.runtime.argument_types import INT64, Arguments, classes_of
 
-Arguments = tuple[Any, ...]
-SlotValue = int | float
-#: Gives the values of one argument's slots.
-Flattener = Callable[[Any], Iterable[SlotValue]]
-
-_SCALARS: list[Any] = [bool, float, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")]
-_PLAIN_TYPES: dict[type, ArgumentType] = {kind: ("scalar", np.dtype(kind)) for kind in _SCALARS}
-_PLAIN_TYPES[type(None)] = ("none",)
-_INT64, _UINT64 = _PLAIN_TYPES[np.int64], _PLAIN_TYPES[np.uint64]
-
-
-def _unknown(value: object) -> ArgumentType:
-    return ("unknown",)
-
-
-def type_of(value: Any, of_other: Callable[[object], ArgumentType] = _unknown) -> ArgumentType:
-    """`of_other` types the kinds of value that only a front end knows."""
-    kind: Any = type(value)
-    if kind is int:
-        return _INT64 if value < 1 << 63 else _UINT64
-    found = _PLAIN_TYPES.get(kind) or getattr(value, "_argument_type", None)
-    if found:
-        return found
-    if isinstance(value, np.ndarray | np.void) or borrowing.is_offered(value):
-        raise HostValue
-    if isinstance(value, tuple):
-        return ("tuple", kind, *[type_of(member, of_other) for member in value])
-    if isinstance(value, enum.Enum):
-        return ("enum", kind)
-    if isinstance(value, np.generic):
-        return ("scalar", value.dtype)
-    return of_other(value)
+#: Gives all that the choice of a version may depend on, and the packed slots. For arguments of other types it
+#: gives `MISS`, or raises one of `MISMATCHES`.
+Bind = Callable[[Launch, Arguments], tuple[Hashable, bytes]]
+MISS, MISMATCHES = (None, b""), (AttributeError, ValueError, HostValue)
 
 
 class Binder:
     """Packs the arguments of one overload into its slots."""
 
-    def __init__(self, spec: KernelSpec, parameters: tuple[Parameter, ...]) -> None:
-        self._spec, self.parameters = spec, parameters
-        self._flatteners = [_flattener(parameter) for parameter in parameters]
+    def __init__(self, spec: KernelSpec, signature: Signature, parameters: tuple[Parameter, ...]) -> None:
+        self._spec, self._signature, self.parameters = spec, signature, parameters
         self.slots = slots_of(parameters)
-        #: Takes the values that `flatten` gives.
-        self.pack = struct.Struct(self.slots).pack
         #: What `specialize` asks for, whether or not this run folds it: the arguments, and their slots.
         self.specialized = [
             at
@@ -76,77 +58,132 @@ class Binder:
             slots += [slot for slot in ranges[position] if self.slots[slot] != "P"]
         return slots
 
-    def flatten(self, arguments: Arguments) -> list[SlotValue]:
-        values: list[SlotValue] = []
-        for flatten, argument in zip(self._flatteners, arguments):  # noqa: B905 - strict costs time in each launch
-            values += flatten(argument)
-        return values
+    @functools.cached_property
+    def packed(self) -> Callable[[Arguments], bytes]:
+        """This does not check the arguments' types."""
+        source = _Source("_bound", None)
+        source.unpack("arguments", self._signature, self.parameters)
+        return source.function("arguments", source.packing("pack", source.fields))
 
-    def packed(self, arguments: Arguments) -> bytes:
-        return self.pack(*self.flatten(arguments))
-
-    def packer_of(self, slots: Sequence[int]) -> Callable[..., bytes]:
-        """Return a function that packs the values of only these slots."""
-        return struct.Struct("".join(self.slots[slot] for slot in slots)).pack
-
-
-def _flattener(parameter: Parameter) -> Flattener:
-    members = [_flattener(member) for member in parameter.members]
-    match parameter.kind:
-        case "scalar":
-            return _scalar_flattener(parameter.dtype)
-        case "array":
-            return lambda array: array._slots
-        case "record":
-            return lambda record: (record._address,)
-        case "pointer":
-            return lambda address: (int(address),)
-        case "enum":
-            return lambda member: members[0](member.value)
-        case "tuple":
-            return lambda values: [
-                slot for flatten, value in zip(members, values, strict=True) for slot in flatten(value)
-            ]
-    return lambda _: (0,)
+    def bind(
+        self, watched: Collection[int], watches_overlap: bool, attribute: str, type_of: Callable[[Any], Any]
+    ) -> Bind:
+        """`attribute` is where an array has its `geometry.Bound`."""
+        source = _Source(attribute, type_of)
+        source.unpack("arguments", self._signature, self.parameters)
+        key = ["launch.grid", "launch.block"]
+        if watches_overlap and len(source.arrays) > 1:
+            extents = ", ".join(f"extent{number}" for number in source.arrays)
+            key.append(f"{source.constant(are_disjoint)}([{extents}])")
+        key += [
+            f"sizes{number}" for number, slots in source.arrays.items() if any(s in watched for s in slots)
+        ]
+        # Packed values compare by their bits, which tells 0.0 from -0.0 and matches a NaN with itself.
+        if numbers := [field for slot, field in source.numbers.items() if slot in watched]:
+            key.append(source.packing("pack_watched", numbers))
+        return source.function(
+            "launch, arguments", f"({', '.join(key)}), {source.packing('pack', source.fields)}"
+        )
 
 
-def _scalar_flattener(name: str) -> Flattener:
+#: A format of `struct`, and the expression that fills it.
+_Field = tuple[str, str]
+
+
+class _Source:
+    """The text of one function, and its globals. With a `type_of`, it checks the arguments' types."""
+
+    def __init__(self, attribute: str, type_of: Callable[[Any], ArgumentType] | None) -> None:
+        self._attribute, self._type_of = attribute, type_of
+        self._lines: list[str] = []
+        self._globals: dict[str, Any] = {"MISS": MISS}
+        self._values, self._slot = itertools.count(), 0
+        self.fields: list[_Field] = []
+        #: By slot.
+        self.numbers: dict[int, _Field] = {}
+        #: The slots of each array or record, by the number in its variables' names.
+        self.arrays: dict[int, range] = {}
+
+    def constant(self, value: object) -> str:
+        name = f"c{len(self._globals)}"
+        self._globals[name] = value
+        return name
+
+    def packing(self, name: str, fields: list[_Field]) -> str:
+        self._globals[name] = struct.Struct("".join(letters for letters, _ in fields)).pack
+        return f"{name}({', '.join(value for _, value in fields)})"
+
+    def function(self, parameters: str, result: str) -> Any:
+        body = "\n    ".join([*self._lines, f"return {result}"])
+        exec(compile(f"def bind({parameters}):\n    {body}", "<kernelfold's binder>", "exec"), self._globals)
+        return self._globals.pop("bind")
+
+    def unpack(self, value: str, kinds: Iterable[Any], parameters: tuple[Parameter, ...]) -> None:
+        numbers = [next(self._values) for _ in parameters]
+        self._lines.append(f"[{', '.join(f'v{number}' for number in numbers)}] = {value}")
+        for number, kind, parameter in zip(numbers, kinds, parameters, strict=True):
+            self._add(number, kind, parameter)
+
+    def _add(self, number: int, kind: ArgumentType, parameter: Parameter) -> None:
+        value = f"v{number}"
+        if parameter.kind in ("array", "record"):
+            self._lines.append(
+                f"kind{number}, sizes{number}, slots{number}, extent{number} = {value}.{self._attribute}"
+            )
+            self._require(f"kind{number} == {self.constant(kind)}")
+            self.arrays[number] = range(self._slot, self._slot + len(parameter.slots))
+            self._slot += len(parameter.slots)
+            self.fields.append((f"0P{struct.calcsize(parameter.slots)}s", f"slots{number}"))
+        elif parameter.kind == "tuple":
+            self._require(f"type({value}) is {self.constant(kind[1])}")
+            self.unpack(value, kind[2:], parameter.members)
+        else:
+            self._require(self._has_type(value, kind))
+            for field in zip(parameter.slots, self._slot_values(value, kind, parameter), strict=True):
+                self.numbers[self._slot] = field
+                self.fields.append(field)
+                self._slot += 1
+
+    def _require(self, condition: str) -> None:
+        if self._type_of:
+            self._lines.append(f"if not ({condition}): return MISS")
+
+    def _has_type(self, value: str, kind: ArgumentType) -> str:
+        """The first tests are shortcuts of the last."""
+        tests = [f"type({value}) is int and -2**63 <= {value} < 2**63"] if kind == INT64 else []
+        tests.append(f"type({value}) in {self.constant(classes_of(kind))}")
+        return " or ".join([*tests, f"{self.constant(self._type_of)}({value}) == {self.constant(kind)}"])
+
+    def _slot_values(self, value: str, kind: ArgumentType | None, parameter: Parameter) -> list[str]:
+        match parameter.kind, parameter.dtype:
+            case "enum", _:
+                return self._slot_values(f"{value}.value", None, parameter.members[0])
+            case "pointer", _:
+                return [f"int({value})"]
+            case "nothing", _:
+                return ["0"]
+            case _, "float32" | "float64":
+                return [value]
+            case _, "complex64" | "complex128":
+                return [f"{value}.real", f"{value}.imag"]
+            case _, name if "int" in name and kind == ("scalar", np.dtype(name)):
+                return [value]
+        return [f"{self.constant(_converter(parameter.dtype))}({value})"]
+
+
+def _converter(name: str) -> Callable[[Any], int]:
+    """Return what gives the slot of a number that is passed as this dtype."""
     if name == "bool":
-        return lambda value: (bool(value),)
+        return bool
     if name == "time":
-        return lambda value: (int(value.view(np.int64)),)
-    if name.startswith("complex"):
-        return lambda value: (value.real, value.imag)
-    if name in ("float32", "float64"):
-        return lambda value: (value,)
+        return lambda value: int(value.view(np.int64))
     if name == "bfloat16":
         import ml_dtypes
 
-        return lambda value: (int(np.array(value, ml_dtypes.bfloat16).view(np.uint16)),)
+        return lambda value: int(np.array(value, ml_dtypes.bfloat16).view(np.uint16))
     if name == "float16":
-        return lambda value: (int(np.float16(value).view(np.uint16)),)
+        return lambda value: int(np.float16(value).view(np.uint16))
     # A signature may narrow an integer. It wraps, as in Numba.
     span = 1 << 8 * np.dtype(name).itemsize
     least = 0 if name.startswith("u") else -span // 2
-    return lambda value: ((int(value) - least) % span + least,)
-
-
-def disjoint(arguments: Iterable[Any]) -> bool:
-    """Whether no two arrays share an address range. Interleaved views count as overlapping."""
-    end = 0
-    for low, high in sorted(_extents(arguments)):
-        if low < end:
-            return False
-        end = high
-    return True
-
-
-def _extents(arguments: Iterable[Any]) -> list[tuple[int, int]]:
-    extents = []
-    for argument in arguments:
-        extent = getattr(argument, "_extent", None)
-        if extent:
-            extents.append(extent)
-        elif isinstance(argument, tuple):
-            extents += _extents(argument)
-    return extents
+    return lambda value: (int(value) - least) % span + least

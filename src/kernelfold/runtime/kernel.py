@@ -5,26 +5,26 @@ import inspect
 import math
 import operator
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from types import FunctionType
 from typing import Any
 
-import numpy as np
-
 from kernelfold.backends.base import Launch
 from kernelfold.compiler.abi import LARGEST_BLOCK, LARGEST_GRID, Dim3
-from kernelfold.compiler.roles import Frontend, HostValue, KernelSpec, Signature
+from kernelfold.compiler.roles import Frontend, KernelSpec, Signature
 from kernelfold.errors import CannotRemap, KernelCrash, LaunchError, UsageError
 from kernelfold.protocol.remap import Remap
 from kernelfold.protocol.specialize import SHAPES, SIZE_WORDS, WITHOUT_SIZES
-from kernelfold.runtime import arrays, borrowing, hooks, session
-from kernelfold.runtime.binder import Arguments, type_of
+from kernelfold.runtime import hooks, session
+from kernelfold.runtime.argument_types import Arguments, type_of
+from kernelfold.runtime.binder import MISMATCHES, MISS, Bind
 from kernelfold.runtime.code_cache import Entry
-from kernelfold.runtime.copies import ArgumentPlace
-from kernelfold.runtime.overload import Overload, Passed
+from kernelfold.runtime.overload import Overload
+from kernelfold.runtime.passing import Passing
 from kernelfold.user_code import users_frame
 
 _MOST_LAUNCHERS = 256
+_NO_OVERLOAD: tuple[Bind, dict[Hashable, Entry]] = (lambda launch, arguments: MISS, {})
 
 defined: "weakref.WeakSet[Kernel]" = weakref.WeakSet()
 #: These hear of each new kernel or device function.
@@ -65,6 +65,9 @@ def describe(
 class Kernel:
     """A kernel or a device function, of any front end."""
 
+    #: The arrays that it takes with no conversion have their `geometry.Bound` in this attribute.
+    _BOUND = "_bound"
+
     def __init__(self, frontend: Frontend) -> None:
         self._frontend, function = frontend, frontend.spec.function
         functools.update_wrapper(self, function, updated=())
@@ -73,8 +76,8 @@ class Kernel:
         self._argument_type = ("function", self)
         self._overloads: dict[Signature, Overload] = {}
         self._launchers: dict[Any, Callable[..., None]] = {}
-        #: The immutable objects of the last launch, and what they were bound to.
-        self._last: tuple[list[object], Entry, Passed] = [], Entry(), b""
+        #: An inline cache: the binder and the shortcuts of the overload that was launched last.
+        self._latest = _NO_OVERLOAD
         defined.add(self)
         for observer in on_definition:
             observer(self)
@@ -111,11 +114,13 @@ class Kernel:
             return self._launcher(configuration)
 
     def _launcher(self, configuration: Any) -> Callable[..., None]:
-        launcher, timeline = (
-            functools.partial(self._launch, self._configure(configuration)),
-            session.current().timeline,
-        )
-        return functools.partial(timeline.launch, self.__name__, launcher) if timeline else launcher
+        return self._partial(self._launch, self._configure(configuration))
+
+    def _partial(self, call: Callable[..., None], *first: Any) -> Callable[..., None]:
+        """Under a profile, its time counts as launching."""
+        if timeline := session.current().timeline:
+            return functools.partial(timeline.launch, self.__name__, call, *first)
+        return functools.partial(call, *first)
 
     def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Callable[..., None]:
         """Return a launch with at least one thread for each task."""
@@ -153,29 +158,35 @@ class Kernel:
         return x, y, z
 
     def _launch(self, launch: Launch, *arguments: Any) -> None:
-        # An array's slots stand for it, so that remembering a launch keeps no memory alive.
-        objects = [launch, *[getattr(argument, "_slots", argument) for argument in arguments]]
-        last_objects, entry, passed = self._last
-        is_repeat = len(objects) == len(last_objects) and all(map(operator.is_, objects, last_objects))
-        program = entry.program if is_repeat else None
-        if program is None:
-            try:
-                overload = self._overloads.get(tuple(map(type_of, arguments))) or self._overload(arguments)
-            except HostValue:
-                overload = None
-            if overload is None:
-                self._launch_with_copies(launch, arguments)
-                return
-            # Another thread may drop the entry as soon as it is filled.
-            while program is None:
-                entry, passed = overload.bind(launch, arguments)
-                program = entry.program
-            if overload.can_repeat:
-                self._last = objects, entry, passed
+        """Every launch comes here. One with the last one's types, and device arrays, goes no further."""
+        bind, shortcuts = self._latest
         try:
-            program(launch, passed)
+            shortcut, packed = bind(launch, arguments)
+            entry = shortcuts.get(shortcut)
+            program = entry and entry.program
+        except MISMATCHES:
+            program = None
+        try:
+            if program:
+                program(launch, packed)
+            else:
+                self._convert_and_launch(launch, arguments)
         except KernelCrash as signal:
             raise KernelCrash(self._describe_crash(str(signal))) from None
+
+    def _convert_and_launch(self, launch: Launch, given: Arguments) -> None:
+        passing = self._passing(launch)
+        arguments = passing.arguments(given, self)
+        overload = self._overloads.get(tuple(map(type_of, arguments))) or self._overload(arguments)
+        program, passed = overload.program_for(launch, arguments)
+        if not overload.passes_objects:
+            self._latest = overload.bind, overload.code.shortcuts
+        program(launch, passed)
+        for call in passing.afterwards:
+            call()
+
+    def _passing(self, launch: Launch) -> Passing:
+        return Passing(self._frontend, launch.stream)
 
     def _describe_crash(self, signal: str) -> str:
         frame, _ = users_frame()
@@ -184,32 +195,6 @@ class Kernel:
             f"{frame.f_lineno}. The usual cause is an index out of bounds: `kernelfold sanitize` finds "
             "it. Any device array may have been overwritten"
         )
-
-    def _launch_with_copies(self, launch: Launch, arguments: Arguments) -> None:
-        afterwards: list[Callable[[], object]] = []
-        self._launch(launch, *self._on_device(arguments, (self,), launch.stream, afterwards))
-        for copy_back in afterwards:
-            copy_back()
-
-    def _on_device(
-        self, value: Any, place: ArgumentPlace, stream: Any, afterwards: list[Callable[[], object]]
-    ) -> Any:
-        """Adds to `afterwards` what copies host arrays back, and what hands other libraries' arrays back."""
-        value, is_copied_back = self._frontend.unwrap(value)
-        afterwards = afterwards if is_copied_back else []
-        if isinstance(value, tuple):
-            members = [
-                self._on_device(each, (*place, at), stream, afterwards) for at, each in enumerate(value)
-            ]
-            return type(value)(*members) if hasattr(value, "_fields") else tuple(members)
-        if isinstance(value, np.ndarray | np.void):
-            return arrays.copy_for_launch(value, stream, afterwards)
-        if isinstance(value, arrays.DeviceArray) or not borrowing.is_offered(value):
-            return value
-        borrowed = borrowing.borrow(value)
-        for observer in session.current().copy_observers:
-            observer.shared(borrowed, place)
-        return arrays.from_borrowed(borrowed, stream, afterwards)
 
     def _overload(self, arguments: Arguments) -> Overload:
         signature = tuple(type_of(value, self._frontend.type_of) for value in arguments)
@@ -221,7 +206,9 @@ class Kernel:
             if signature not in self._overloads:
                 if state.timeline:
                     state.timeline.note_compiling()
-                self._overloads[signature] = Overload(self._frontend, signature, state, hooks.in_force(state))
+                self._overloads[signature] = Overload(
+                    self._frontend, signature, state, hooks.in_force(state), self._BOUND
+                )
             return self._overloads[signature]
 
     def _fold_too(self, names: Sequence[str], folds_sizes: bool = True) -> None:
@@ -255,6 +242,6 @@ class Kernel:
 
     def _exchange_overloads(self, overloads: dict[Signature, Overload]) -> dict[Signature, Overload]:
         """Launch by these from now on, and return those that it had."""
-        before, self._overloads, self._last = self._overloads, overloads, ([], Entry(), b"")
+        before, self._overloads, self._latest = self._overloads, overloads, _NO_OVERLOAD
         self._launchers.clear()
         return before

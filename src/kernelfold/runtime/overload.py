@@ -13,7 +13,7 @@ from kernelfold.compiler.roles import Frontend, LaunchClass, Signature
 from kernelfold.compiler.store import Artifact
 from kernelfold.errors import CannotRemap, KernelfoldError, LaunchRefused
 from kernelfold.extents import extent_of
-from kernelfold.runtime.binder import Arguments, disjoint
+from kernelfold.runtime.argument_types import Arguments, type_of
 from kernelfold.runtime.code_cache import CodeCache, Entry
 from kernelfold.runtime.operands import Operand, views
 from kernelfold.runtime.policy import FoldingPolicy, ForeignPolicy, GenericPolicy, Version, policy_for
@@ -22,6 +22,7 @@ from kernelfold.runtime.session import Session
 
 #: What a program takes: packed slots, or for a stock kernel the arguments.
 Passed = bytes | Arguments
+_BLOCK = (32, 1, 1)
 
 
 class Hook:
@@ -46,18 +47,19 @@ class Overload:
         signature: Signature,
         state: Session,
         hooks: Iterable[Callable[["Overload"], Hook]],
+        bound_attribute: str = "_bound",
     ) -> None:
-        """Each of the `hooks` wraps those before it."""
+        """Each of the `hooks` wraps those before it. Arrays have their `geometry.Bound` in that attribute."""
         self.frontend, self.signature, self.state = frontend, signature, state
         self.policy = policy_for(frontend, signature, state)
         self.binder, self.code = self.policy.binder, CodeCache()
-        self._watched = self.policy.watched_slots
-        self._pack_watched = self.binder.packer_of(self._watched)
         #: A stock kernel takes the arguments themselves, where our programs take their packed slots.
-        self._passes_objects = isinstance(self.policy, ForeignPolicy)
-        #: Whether what `bind` gives keeps no array alive, and stays right for the very same arguments.
-        self.can_repeat = not self._passes_objects and all(
-            kind in ("scalar", "array") for kind, *_ in signature
+        self.passes_objects = isinstance(self.policy, ForeignPolicy)
+        self.bind = self.binder.bind(
+            frozenset(self.policy.watched_slots),
+            state.device.compiler.classify(_BLOCK, disjoint=True).disjoint,
+            bound_attribute,
+            functools.partial(type_of, of_other=frontend.type_of),
         )
         self._accounts: list[tuple[LaunchClass, BinaryStats]] = []
         self._hooks = [hook(self) for hook in hooks]
@@ -82,18 +84,17 @@ class Overload:
         own = (stats for each, stats in self._accounts if each == launch_class)
         return sum(stats.nanoseconds + stats.unreported_nanoseconds for stats in own)
 
-    def bind(self, launch: Launch, arguments: Arguments) -> tuple[Entry, Passed]:
-        """Return the entry that holds this launch's program, and what to pass to that program."""
-        values = self.binder.flatten(arguments)
-        # Packed values compare by their bits, which tells 0.0 from -0.0 and matches a NaN with itself.
-        watched = self._pack_watched(*[values[slot] for slot in self._watched])
-        shortcut = (watched, launch.grid, launch.block, disjoint(arguments))
+    def program_for(self, launch: Launch, arguments: Arguments) -> tuple[Program, Passed]:
+        """Return the program of a launch whose arguments are on the device, and what to pass to it."""
+        shortcut, packed = self.bind(launch, arguments)
+        assert shortcut, "the arguments have another overload's types"
         entry = self.code.shortcuts.get(shortcut)
-        if entry is None or entry.program is None:
+        # Another thread may drop the entry as soon as it is filled.
+        while not (program := entry and entry.program):
             with self.state.lock:
                 entry = self._find_or_load(launch, arguments)
                 self.code.add_shortcut(shortcut, entry)
-        return entry, arguments if self._passes_objects else self.binder.pack(*values)
+        return program, arguments if self.passes_objects else packed
 
     def _find_or_load(self, launch: Launch, arguments: Arguments) -> Entry:
         for hook in self._hooks:

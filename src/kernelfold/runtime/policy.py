@@ -22,7 +22,8 @@ from kernelfold.compiler.unit import Unit
 from kernelfold.files import digest
 from kernelfold.protocol.modes import AOT, AUTO, JIT, NUMBA, STOCK, Mode, require_stock_numba
 from kernelfold.runtime import checks
-from kernelfold.runtime.binder import Arguments, Binder, disjoint
+from kernelfold.runtime.argument_types import Arguments, disjoint
+from kernelfold.runtime.binder import Binder
 from kernelfold.runtime.folding import Switches, slot_bits, spell_tiling
 from kernelfold.runtime.session import Session
 
@@ -46,7 +47,7 @@ class Policy(ABC):
         self._frontend, self._signature, self._compiler, self._state = frontend, signature, compiler, state
         self.switches = Switches.of(state.settings, compiler)
         self._specializations: set[Version] = set()
-        self.binder = Binder(frontend.spec, self._start())
+        self.binder = Binder(frontend.spec, signature, self._start())
 
     @abstractmethod
     def _start(self) -> tuple[Parameter, ...]:

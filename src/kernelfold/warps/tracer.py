@@ -19,6 +19,7 @@ from kernelfold.backends.cpu.fold import compile_folded
 from kernelfold.backends.cpu.prepare import prepare
 from kernelfold.backends.cpu.run import loader, memory
 from kernelfold.backends.cpu.run.device import CpuDevice, launch_error
+from kernelfold.backends.cpu.run.pool import word
 from kernelfold.compiler import abi, markers, versions
 from kernelfold.compiler.markers import Site
 from kernelfold.compiler.roles import ANY_LAUNCH, NOTHING_FOLDED, Frontend, Signature
@@ -152,7 +153,7 @@ class TracedKernel:
         tracer.choice["most_rank"], tracer.choice["warps"] = most_rank, warps
         state["is_last"] = False
         if self.unit.cooperative:
-            failed = self._run_grid(self._packed, len(blocks))
+            failed = self._run_grid(self._packed, word(len(blocks)))
         else:
             failed = self._run_part(self._packed, blocks.start, blocks.stop)
         state["is_last"] = True

@@ -5,6 +5,7 @@ import functools
 import struct
 import threading
 from collections.abc import Callable
+from typing import Any
 
 from kernelfold.backends.base import Device, Launch, Recorder
 from kernelfold.backends.gpu import ir
@@ -86,12 +87,17 @@ class LoadedKernel(LaunchWrapper):
             *(ctypes.addressof(self._values) + at for at in abi.slot_offsets(slots))
         )
         self._address = ctypes.addressof(self._pointers) if slots else 0
+        #: The last launch, its stream's handle, and what makes it again.
+        self._last: tuple[Launch | None, int, Any] = None, 0, None
 
     def __call__(self, launch: Launch, values: bytes) -> None:
-        stream = stream_handle(launch.stream)
         with self._lock, self._driver:
+            known, stream, call = self._last
+            if launch is not known:
+                stream = stream_handle(launch.stream)
+                self._last = launch, stream, (call := functools.partial(self._launch, launch, stream))
             self._values.raw = values
-            self.queue(launch, stream, functools.partial(self._launch, launch, stream))
+            self.queue(launch, stream, call)
             if self._fault:
                 self._raise_fault(self._fault, stream)
 

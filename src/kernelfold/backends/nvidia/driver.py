@@ -113,7 +113,11 @@ class CudaDriver(Driver):
         return int(call(cu.cuDevicePrimaryCtxRetain, self._device))
 
     def __enter__(self) -> None:
-        current, ours = int(call(cu.cuCtxGetCurrent)), self._context
+        # Every launch comes here, and `call` would double the time.
+        status, handle = cu.cuCtxGetCurrent()
+        if status:
+            raise _error(cu.cuCtxGetCurrent, status)
+        current, ours = int(handle), self._context
         if not current:
             # It stays current, as Numba and the CUDA runtime leave it.
             call(cu.cuCtxSetCurrent, ours)
@@ -211,11 +215,13 @@ class CudaDriver(Driver):
     def launch(
         self, function: DeviceFunction, launch: Launch, stream: int, pointers: int, cooperative: bool
     ) -> None:
-        given = (function.handle, *launch.grid, *launch.block, launch.shared_bytes, stream, pointers)
+        (x, y, z), (tx, ty, tz), _, shared = launch
         if cooperative:
-            call(cu.cuLaunchCooperativeKernel, *given)
-        else:
-            call(cu.cuLaunchKernel, *given, 0)
+            call(cu.cuLaunchCooperativeKernel, function.handle, x, y, z, tx, ty, tz, shared, stream, pointers)
+        elif status := cu.cuLaunchKernel(function.handle, x, y, z, tx, ty, tz, shared, stream, pointers, 0)[
+            0
+        ]:
+            raise _error(cu.cuLaunchKernel, status)
 
     def new_stream(self) -> int:
         return int(call(cu.cuStreamCreate, int(cu.CUstream_flags.CU_STREAM_DEFAULT)))

@@ -15,6 +15,7 @@ from kernelfold.compiler.roles import (
     KernelSpec,
     Signature,
     Target,
+    Transfer,
 )
 from kernelfold.compiler.unit import Unit
 from kernelfold.files import digest
@@ -85,8 +86,8 @@ class NumbaFrontend(JitFunction):
 
         return "numba", signatures.typeof(value)
 
-    def unwrap(self, value: Any) -> tuple[object, bool]:
-        return (value.value, type(value).__name__ != "In") if _is_hinted(value) else (value, True)
+    def unwrap(self, value: Any) -> tuple[object, Transfer]:
+        return (value.value, cast(Transfer, type(value).__name__)) if _is_hinted(value) else (value, "InOut")
 
     def dispatcher(self) -> Any:
         """Return Numba's dispatcher, through which it compiles a call of this function."""

@@ -18,7 +18,7 @@ from kernelfold.compiler.store import Artifact
 from kernelfold.errors import KernelfoldError
 from kernelfold.protocol.script import Script
 from kernelfold.runtime import session
-from kernelfold.runtime.binder import Arguments
+from kernelfold.runtime.argument_types import Arguments
 from kernelfold.runtime.hooks.observing import observing
 from kernelfold.runtime.policy import FoldingPolicy, Version
 from kernelfold.runtime.run_script import run_script

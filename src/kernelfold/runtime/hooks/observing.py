@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from kernelfold.backends.base import Launch
 from kernelfold.compiler.roles import Frontend, Signature
-from kernelfold.runtime.binder import Arguments
+from kernelfold.runtime.argument_types import Arguments
 from kernelfold.runtime.overload import Hook, Overload
 
 Observer = Callable[[Frontend, Signature, Launch, Arguments], None]

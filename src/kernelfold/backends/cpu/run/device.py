@@ -22,7 +22,7 @@ from kernelfold.backends.cpu.compiler import CpuCompiler
 from kernelfold.backends.cpu.run import loader, memory, native
 from kernelfold.backends.cpu.run.contention import Contention, Sharing
 from kernelfold.backends.cpu.run.guards import GuardedHeap
-from kernelfold.backends.cpu.run.pool import Pool
+from kernelfold.backends.cpu.run.pool import Pool, Word, word
 from kernelfold.compiler import abi, versions
 from kernelfold.compiler.pipeline import Binary
 from kernelfold.compiler.store import Store
@@ -122,24 +122,30 @@ class CpuDevice(Device):
         sharing = Sharing(self._contention, threads, adapts=threads > 1 and not self._settings.threads_named)
         room = abi.MOST_SHARED - metadata["shared"]
         prepare = self.preparation(unit, metadata)
-        header, clock, counters = worker.HEADER.pack, time.perf_counter_ns, self._counters
+        clock, counters = time.perf_counter_ns, self._counters
+        #: The last launch, its packed header and its number of blocks.
+        last: tuple[Launch | None, bytes, Word] = None, b"", word(0)
 
         def program(launch: Launch, slots: bytes) -> None:
-            grid, block, _, shared_bytes = launch
-            if shared_bytes > room:
-                raise LaunchError(
-                    f"{unit.name}: {shared_bytes} bytes of dynamic shared memory is over {room}"
-                )
-            packed = header(*grid, *block, shared_bytes) + slots
+            nonlocal last
+            known, header, blocks = last
+            if launch is not known:
+                if launch.shared_bytes > room:
+                    raise LaunchError(
+                        f"{unit.name}: {launch.shared_bytes} bytes of dynamic shared memory is over {room}"
+                    )
+                header = worker.HEADER.pack(*launch.grid, *launch.block, launch.shared_bytes)
+                last = launch, header, (blocks := word(math.prod(launch.grid)))
+            packed = header + slots
             with _launching:
                 if prepare:
                     prepare(launch)
                 run = run_alone if sharing.alone else run_shared
-                if (now := clock()) >= pool.next_catch:
-                    pool.catch_interrupts(now)
-                before = counters.read() if counters else {}
-                start = clock()
-                failed = run(packed, grid[0] * grid[1] * grid[2])
+                if (start := clock()) >= pool.next_catch or counters:
+                    pool.catch_interrupts(start)
+                    before = counters.read() if counters else {}
+                    start = clock()
+                failed = run(packed, blocks)
                 duration = clock() - start
                 record(launch, start, duration, counters.since(before) if counters else None)
                 if start >= sharing.next_review:

@@ -8,6 +8,7 @@ import ctypes
 import itertools
 import mmap
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -113,7 +114,10 @@ class Allocation:
     def __init__(self, address: int, heap: Heap, piece: int, size: int) -> None:
         self.address, self._heap, self._piece = address, heap, (piece, size)
 
-    def __del__(self) -> None:
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if is_finalizing():
+            # This module's globals may be gone.
+            return
         if self.before_freeing:
             self.before_freeing(self.address)
         self._heap.give_back(*self._piece)

@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable
+from typing import Any, NewType, cast
 
 from kernelfold.backends.cpu.run import loader, memory
 from kernelfold.backends.cpu.worker import OWN_STACK_OFFSET, STACKS_OFFSET, WORKER_BYTES
@@ -23,8 +24,11 @@ _ABOVE_STACK = 64 << 10
 #: each cell.
 _BETWEEN_CATCHES = 2_000_000
 
+Word = NewType("Word", object)
+#: Makes a 64-bit argument of a native call.
+word = cast(Callable[[int], Word], _POINTER.from_param)
 #: Takes the packed launch and the number of blocks, and says whether a thread failed.
-Run = Callable[[bytes, int], int]
+Run = Callable[[bytes, Word], int]
 
 
 class Worker:
@@ -85,8 +89,10 @@ class Pool:
         if is_cooperative:
             given[:0] = function, ctypes.addressof(self._table)
             function = self.functions["kf_launch_together"]
-        prototype = ctypes.CFUNCTYPE(ctypes.c_int, *[_POINTER] * len(given), ctypes.c_char_p, ctypes.c_int64)
-        return functools.partial(prototype(function), *given)
+        # ctypes takes twice as long if it has to convert the arguments by a prototype.
+        unchecked: Any = ctypes.CFUNCTYPE(ctypes.c_int)(function)
+        unchecked.argtypes = None
+        return functools.partial(unchecked, *map(word, given))
 
     def runner_of_part(self, entry: int) -> Callable[[bytes, int, int], int]:
         """Return what runs the blocks from one number up to another, on the calling thread."""

@@ -53,15 +53,17 @@ class Chooser:
 
     def launch(self, launch: Launch, packed: bytes) -> None:
         self._remember((launch, packed))
-        best, challenger = self._best_fits(launch, packed) if self._versions.offered else (None, None)
+        versions = self._versions
+        best, challenger = self._best_fits(launch, packed) if versions.offered else (None, None)
         if challenger and self._is_turn(challenger, launch):
             self._take_turn(best, challenger, launch, packed)
-        elif self._device.times_every_launch:
-            self._versions.run(best, launch, packed)
         else:
-            sample = self._sampler.sample(launch)
-            self._versions.run(best, sample or launch, packed)
-            if sample is None:
+            timed = launch if self._device.times_every_launch else self._sampler.sample(launch)
+            if best:
+                versions.run(best, timed or launch, packed)
+            else:
+                versions.generic(timed or launch, packed)
+            if not timed:
                 return
         if perf_counter() >= self._next_review and not self._device.is_capturing(launch.stream):
             with self._lock:

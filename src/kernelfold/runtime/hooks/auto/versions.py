@@ -31,7 +31,7 @@ _DECIDED = {"kept": "kept", "rejected": "dropped"}
 
 class Versions:
     def __init__(self, overload: Overload, launch_class: LaunchClass, generic: Program) -> None:
-        self._overload, self._launch_class, self._generic = overload, launch_class, generic
+        self._overload, self._launch_class, self.generic = overload, launch_class, generic
         self._state, self._pipeline = state, pipeline = overload.state, overload.pipeline
         spec = overload.frontend.spec
         self.foldables = Foldables(spec, overload.binder.parameters, overload.policy.switches)
@@ -147,13 +147,13 @@ class Versions:
     def run(self, candidate: Candidate | None, launch: Launch, packed: bytes) -> None:
         """Launch its code, or generic code for None. Folded code may need more registers than a block has."""
         if candidate is None or candidate.program is None:
-            self._generic(launch, packed)
+            self.generic(launch, packed)
             return
         try:
             candidate.program(launch, packed)
         except LaunchRefused as error:
             # If generic code is refused too, that error stands, and the candidate is not to blame.
-            self._generic(Launch(*launch), packed)
+            self.generic(Launch(*launch), packed)
             with self._state.lock:
                 self.decide(candidate, "failed", str(error))
 
@@ -200,7 +200,7 @@ class Versions:
         try:
             with self._state.device.beside_captures():
                 replayer = Replayer.of(self._overload, self._accesses, launch, packed)
-                agreement = replayer.compare(self._generic, candidate.program)
+                agreement = replayer.compare(self.generic, candidate.program)
                 # Its memory is freed while that cannot spoil a capture.
                 del replayer
         except Exception as reason:

@@ -1,0 +1,154 @@
+"""Numba's device arrays as ours, and quicker ways to make the common ones.
+
+A slice or an upload made here is a `DeviceNDArray` that has our array from the start. It gets Numba's
+descriptions of its memory, which are slow to make, only when something asks for them.
+"""
+
+import functools
+import operator
+import sys
+from typing import Any
+
+import numpy as np
+from numba import cuda
+from numba.cuda import api
+from numba.cuda.cudadrv import devicearray, devices, dummyarray
+from numba.cuda.cudadrv import driver as numba_driver
+from numba.cuda.cudadrv.devicearray import DeviceNDArray, DeviceRecord
+from numba.cuda.cudadrv.driver import MemoryPointer, OwnedPointer
+
+from kernelfold.compat import driver
+from kernelfold.extents import view_at
+from kernelfold.runtime import arrays, session
+from kernelfold.runtime.borrowing import Borrowed
+
+#: Where Numba's kernels find an array's `geometry.Bound`. `kf.jit`'s borrow Numba's arrays, as any library's.
+BOUND = "_kernelfold_bound"
+
+_stock_getitem, _stock_array_core = DeviceNDArray.__getitem__, devicearray.array_core
+_stock_to_device = api.to_device
+
+
+def install() -> None:
+    setattr(arrays.DeviceArray, BOUND, property(operator.attrgetter("_bound")))
+    for name, make in {"gpu_data": _gpu_data, "_dummy": _dummy, "alloc_size": _alloc_size}.items():
+        lazy = functools.cached_property(make)
+        lazy.__set_name__(DeviceNDArray, name)
+        setattr(DeviceNDArray, name, lazy)
+    DeviceNDArray.__getitem__ = _getitem
+    devicearray.array_core = _array_core
+    cuda.to_device = api.to_device = to_device
+
+
+def as_ours(array: Any) -> tuple[arrays.DeviceArray, Borrowed | None]:
+    """Return our array over one of Numba's, and the terms of its use if it is another library's."""
+    if found := vars(array).get("_kernelfold_view"):
+        return found
+    kind = arrays.DeviceRecord if isinstance(array, DeviceRecord) else arrays.DeviceArray
+    address, data = array.device_ctypes_pointer.value or 0, array.gpu_data
+    memory = view_at(address, array.shape, array.dtype, array.strides, data)
+    owner, borrowed = getattr(data, "owner", None), None
+    if isinstance(owner, Borrowed):
+        borrowed = owner._replace(view=memory)
+    elif not isinstance(owner, MemoryPointer | OwnedPointer | None):
+        borrowed = Borrowed(memory, is_on_host=False)
+    array._kernelfold_view = found = kind(memory, data), borrowed
+    return found
+
+
+def admit(array: Any, ours: arrays.DeviceArray) -> None:
+    """Let later launches take one of Numba's own arrays as it is."""
+    device = session.current().device
+    # Numba knows where it allocated, which saves asking the driver.
+    if array.size and not driver.installed and ours._owner.context.device.id != device.ordinal:
+        device.require_reachable(ours._address)
+    setattr(array, BOUND, ours._bound)
+
+
+def _as_numbas(ours: arrays.DeviceArray, stream: Any, is_admitted: bool) -> Any:
+    array, view = DeviceNDArray.__new__(DeviceNDArray), ours._view
+    array.__dict__ = {
+        "shape": view.shape,
+        "strides": view.strides,
+        "dtype": view.dtype,
+        "ndim": view.ndim,
+        "size": view.size,
+        "stream": stream,
+        "_kernelfold_view": (ours, None),
+    }
+    if is_admitted:
+        array._kernelfold_bound = ours._bound
+    return array
+
+
+def _getitem(array: Any, key: Any) -> Any:
+    """Elements, empty parts, backward steps and errors are left to Numba, whose ways are not NumPy's."""
+    if type(array) is DeviceNDArray and _is_forward(key):
+        ours, borrowed = as_ours(array)
+        view = ours._view
+        if not borrowed and view.ndim > _count_of_integers(key) and 0 not in view.strides:
+            try:
+                part = view[key]
+            except IndexError:
+                return _stock_getitem(array, key)
+            if part.size:
+                is_admitted = driver.installed or BOUND in vars(array)
+                return _as_numbas(arrays.DeviceArray(part, ours._owner), array.stream, is_admitted)
+    return _stock_getitem(array, key)
+
+
+def _array_core(array: Any) -> Any:
+    """Numba slices both sides of a copy several times, to drop the broadcast axes that few arrays have."""
+    return _stock_array_core(array) if 0 in (array.strides or ()) else array
+
+
+def _is_forward(key: Any) -> bool:
+    if type(key) is slice:
+        return key.step is None or key.step > 0
+    return (
+        all(map(_is_forward, key)) if type(key) is tuple else type(key) is int or isinstance(key, np.integer)
+    )
+
+
+def _count_of_integers(key: Any) -> int:
+    return sum(map(_count_of_integers, key)) if type(key) is tuple else type(key) is not slice
+
+
+@functools.wraps(_stock_to_device)
+def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Any = None) -> Any:
+    is_plain = type(obj) is np.ndarray and obj.flags.forc and not obj.dtype.hasobject
+    if is_plain and driver.installed and copy and to is None and 0 < obj.nbytes <= driver.SURE_TO_FIT:
+        context = devices.get_context()
+        if type(context.memory_manager) is numba_driver.NumbaCUDAMemoryManager:
+            memory = _Allocation(context, obj.nbytes)
+            ours = arrays.DeviceArray(view_at(memory.address, obj.shape, obj.dtype, obj.strides), memory)
+            ours._fill(obj, obj, stream and driver.stream_for(stream))
+            return _as_numbas(ours, stream, is_admitted=True)
+    return _stock_to_device(obj, stream, copy, to)
+
+
+class _Allocation(MemoryPointer):
+    """It waits with Numba's own to be freed, so that `cuda.defer_cleanup` holds for it."""
+
+    def __init__(self, context: Any, size: int) -> None:
+        self._memory = session.current().device.allocate(size)
+        self.address = self._memory.address
+        super().__init__(context, numba_driver.binding.CUdeviceptr(self.address), size)
+
+    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
+        if "context" in vars(self) and not is_finalizing():
+            self.context.memory_manager.deallocations.add_item(id, self._memory, self.size)
+
+
+def _gpu_data(array: Any) -> Any:
+    ours, _ = array._kernelfold_view
+    start = int(ours._owner.device_pointer)
+    return ours._owner.view(*(end - start for end in ours._extent))
+
+
+def _dummy(array: Any) -> Any:
+    return dummyarray.Array.from_desc(0, array.shape, array.strides, array.dtype.itemsize)
+
+
+def _alloc_size(array: Any) -> int:
+    return numba_driver.memory_size_from_info(array.shape, array.strides, array.dtype.itemsize)
