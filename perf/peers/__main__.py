@@ -31,7 +31,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 import verdicts
 import worker
-from problems import HELD_OUT, PROBLEMS, Problem
+from problems import BUNDLED, HELD_OUT, ORDINARY, PROBLEMS, Problem
 
 from kernelfold import variables
 from kernelfold.backends.detect import device_name
@@ -173,16 +173,22 @@ def compare(problems: dict[str, Problem], threads: int, given: argparse.Namespac
             versions = right_versions(kernel, problem, pools, gaps)
             print(f"{kernel} ({problem.size}): right on {', '.join(versions) or 'no peer'}", flush=True)
             times[kernel] = time_kernel(versions, pools, given)
-    held_out = {kernel: times.pop(kernel) for kernel in HELD_OUT if kernel in times}
-    for part in filter(None, (times, held_out)):
+    bundled, ordinary, held_out = (
+        {kernel: times[kernel] for kernel in group if kernel in times}
+        for group in (BUNDLED, ORDINARY, HELD_OUT)
+    )
+    for part in filter(None, (bundled, ordinary, held_out)):
         print("", *verdicts.table(part, list(pools), gaps), sep="\n")
     print()
     if given.quick:
         print("With --quick these times are mostly overhead, and no target is judged.")
         return not gaps
     for ours in ("generic", "folded"):
-        tuned = [kernel for kernel in PROBLEMS if kernel not in HELD_OUT]
-        for line in (*verdicts.targets(times, tuned, ours), *verdicts.apart(held_out, ours)):
+        for line in (
+            *verdicts.targets(bundled, list(BUNDLED), ours),
+            *verdicts.ordinary_targets(ordinary, list(ORDINARY), ours),
+            *verdicts.apart(held_out, ours),
+        ):
             print(line)
     if (busy := max(busy, busy_cores())) > 0.5:
         print(

@@ -149,6 +149,97 @@ kernel void matmul_private(global double *restrict c, global const double *restr
     }
 }
 
+kernel void sparse_product(global double *restrict y, global const int *restrict starts,
+                           global const int *restrict columns, global const double *restrict values,
+                           global const double *restrict x) {
+    size_t row = get_global_id(0);
+    double total = 0;
+    for (int at = starts[row]; at < starts[row + 1]; at++)
+        total += values[at] * x[columns[at]];
+    y[row] = total;
+}
+
+kernel void lennard_jones(global double *restrict forces, global const double *restrict places,
+                          global const int *restrict neighbours, global const int *restrict counts, double cutoff,
+                          long most) {
+    size_t i = get_global_id(0);
+    double fx = 0, fy = 0, fz = 0;
+    for (int k = 0; k < counts[i]; k++) {
+        long j = neighbours[i * most + k];
+        double dx = places[3 * i] - places[3 * j], dy = places[3 * i + 1] - places[3 * j + 1];
+        double dz = places[3 * i + 2] - places[3 * j + 2], squared = dx * dx + dy * dy + dz * dz;
+        if (squared < cutoff * cutoff) {
+            double inverse = 1 / squared, sixth = inverse * inverse * inverse;
+            double strength = 24 * inverse * sixth * (2 * sixth - 1);
+            fx += strength * dx, fy += strength * dy, fz += strength * dz;
+        }
+    }
+    forces[3 * i] = fx, forces[3 * i + 1] = fy, forces[3 * i + 2] = fz;
+}
+
+kernel void nearest_centre(global int *restrict labels, global const float *restrict points,
+                           global const float *restrict centres, long count, long width) {
+    size_t i = get_global_id(0);
+    int best = 0;
+    float least = INFINITY;
+    for (int c = 0; c < count; c++) {
+        float distance = 0;
+        for (int d = 0; d < width; d++) {
+            float gap = points[i * width + d] - centres[c * width + d];
+            distance += gap * gap;
+        }
+        if (distance < least)
+            best = c, least = distance;
+    }
+    labels[i] = best;
+}
+
+void flux(double *out, global const double *cell, int axis, double gravity) {
+    double depth = cell[0], along = cell[1 + axis], speed = along / depth;
+    out[0] = along, out[1 + axis] = along * speed + 0.5 * gravity * depth * depth;
+    out[2 - axis] = cell[2 - axis] * speed;
+}
+
+kernel void shallow_water(global double *restrict new, global const double *restrict q, double ratio,
+                          double gravity, long n) {
+    size_t at = 3 * ((get_global_id(1) + 1) * n + get_global_id(0) + 1);
+    double west[3], east[3], south[3], north[3];
+    flux(west, q + at - 3 * n, 0, gravity), flux(east, q + at + 3 * n, 0, gravity);
+    flux(south, q + at - 3, 1, gravity), flux(north, q + at + 3, 1, gravity);
+#pragma unroll
+    for (int c = 0; c < 3; c++) {
+        double mean = 0.25 * (q[at - 3 * n + c] + q[at + 3 * n + c] + q[at - 3 + c] + q[at + 3 + c]);
+        new[at + c] = mean - 0.5 * ratio * (east[c] - west[c] + north[c] - south[c]);
+    }
+}
+
+kernel void standardise(global double *restrict out, global const double *restrict x, long n) {
+    x += get_global_id(0) * n, out += get_global_id(0) * n;
+    double mean = 0, variance = 0;
+    for (int k = 0; k < n; k++)
+        mean += x[k];
+    mean /= n;
+    for (int k = 0; k < n; k++)
+        variance += (x[k] - mean) * (x[k] - mean);
+    double scale = 1 / sqrt(variance / n + 1e-5);
+    for (int k = 0; k < n; k++)
+        out[k] = (x[k] - mean) * scale;
+}
+
+kernel void push_particles(global double *restrict new, global const double *restrict particles,
+                           global const double *restrict field, double dt, long width) {
+    size_t p = 4 * get_global_id(0);
+    long i = particles[p], j = particles[p + 1];
+    double u = particles[p] - i, v = particles[p + 1] - j;
+    for (int c = 0; c < 2; c++) {
+        long low = 2 * (i * width + j) + c, high = low + 2 * width;
+        double force = (1 - u) * ((1 - v) * field[low] + v * field[low + 2]);
+        force += u * ((1 - v) * field[high] + v * field[high + 2]);
+        double velocity = particles[p + 2 + c] + dt * force;
+        new[p + 2 + c] = velocity, new[p + c] = particles[p + c] + dt * velocity;
+    }
+}
+
 float normal(float x) { return 0.5f * erfc(-x * M_SQRT1_2_F); }
 
 kernel void black_scholes(global float *restrict calls, global const float *restrict spots,

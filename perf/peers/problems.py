@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import ndimage, sparse, spatial, special
 
 BENCHMARKS = Path(__file__).resolve().parents[2] / "benchmarks"
 
@@ -100,8 +100,80 @@ def row_scan(quick: bool) -> Problem:
     return Problem(f"{rows} rows of {n}, float32", {"x": x}, x.cumsum(axis=1, dtype=np.float64), 2e-5)
 
 
+def sparse_product(quick: bool) -> Problem:
+    n, random = 500 if quick else 100_000, np.random.default_rng(9)
+    lengths = random.integers(5, 28, n)
+    rows = np.repeat(np.arange(n), lengths)
+    columns = (rows + random.integers(-2000, 2000, rows.size)) % n
+    matrix, x = sparse.csr_array((random.random(rows.size), (rows, columns)), (n, n)), random.random(n)
+    starts, columns = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
+    inputs = {"starts": starts, "columns": columns, "values": matrix.data, "x": x}
+    return Problem(f"{n} rows of 5 to 27, float64", inputs, matrix @ x, 1e-12)
+
+
+def lennard_jones(quick: bool) -> Problem:
+    side, cutoff = 6 if quick else 28, 2.5
+    lattice = 1.1 * np.indices((side,) * 3).reshape(3, -1).T
+    places = np.ascontiguousarray(lattice + np.random.default_rng(10).uniform(-0.12, 0.12, lattice.shape))
+    near = spatial.KDTree(places).query_ball_point(places, cutoff + 0.3, return_sorted=True)
+    counts = np.array([len(each) - 1 for each in near], np.int32)
+    neighbours, expected = np.zeros((len(places), counts.max()), np.int32), np.zeros_like(places)
+    for i, each in enumerate(near):
+        each.remove(i)
+        neighbours[i, : len(each)] = each
+        gaps = places[i] - places[each]
+        squared = (gaps**2).sum(axis=1)
+        expected[i] = (squared < cutoff**2) * (48 / squared**7 - 24 / squared**4) @ gaps
+    inputs = {"places": places, "neighbours": neighbours, "counts": counts, "cutoff": cutoff}
+    return Problem(
+        f"{len(places)} atoms, {counts.mean():.0f} neighbours, float64", inputs, expected, 1e-9, 1e-9
+    )
+
+
+def nearest_centre(quick: bool) -> Problem:
+    n, random = 500 if quick else 100_000, np.random.default_rng(11)
+    centres, labels = random.normal(0, 4, (24, 10)).astype(np.float32), random.integers(0, 24, n)
+    points = centres[labels] + random.normal(0, 0.5, (n, 10)).astype(np.float32)
+    expected = spatial.distance.cdist(points, centres).argmin(axis=1)
+    return Problem(
+        f"{n} points of 10, 24 centres, float32", {"points": points, "centres": centres}, expected, 0
+    )
+
+
+def shallow_water(quick: bool) -> Problem:
+    n, ratio, gravity = 50 if quick else 500, 0.05, 9.81
+    q = np.random.default_rng(12).uniform([1, -1, -1], [2, 1, 1], (n, n, 3))
+    depth, x, y = np.moveaxis(q, 2, 0)
+    pressure = gravity * depth**2 / 2
+    along_x = np.dstack([x, x * x / depth + pressure, x * y / depth])
+    along_y = np.dstack([y, x * y / depth, y * y / depth + pressure])
+    change = along_x[2:, 1:-1] - along_x[:-2, 1:-1] + along_y[1:-1, 2:] - along_y[1:-1, :-2]
+    expected = np.zeros_like(q)
+    expected[1:-1, 1:-1] = (q[2:, 1:-1] + q[:-2, 1:-1] + q[1:-1, 2:] + q[1:-1, :-2]) / 4 - ratio / 2 * change
+    return Problem(f"{n}² × 3, float64", {"q": q, "ratio": ratio, "gravity": gravity}, expected, 1e-11, 1e-13)
+
+
+def standardise(quick: bool) -> Problem:
+    x = np.random.default_rng(13).random((100 if quick else 20_000, 50))
+    expected = (x - x.mean(axis=1, keepdims=True)) / np.sqrt(x.var(axis=1, keepdims=True) + 1e-5)
+    return Problem(f"{len(x)} rows of 50, float64", {"x": x}, expected, 1e-10, 1e-12)
+
+
+def push_particles(quick: bool) -> Problem:
+    n, cells, dt, random = 500 if quick else 200_000, 100, 0.01, np.random.default_rng(14)
+    particles = random.uniform([0, 0, -1, -1], [cells, cells, 1, 1], (n, 4))
+    field = random.standard_normal((cells + 1, cells + 1, 2))
+    force = np.column_stack(
+        [ndimage.map_coordinates(field[..., c], particles.T[:2], order=1) for c in (0, 1)]
+    )
+    velocity = particles[:, 2:] + dt * force
+    expected = np.hstack([particles[:, :2] + dt * velocity, velocity])
+    inputs = {"particles": particles, "field": field, "dt": dt}
+    return Problem(f"{n} particles in {cells}² cells, float64", inputs, expected, 1e-11, 1e-13)
+
+
 #: By the name in the table. A peer has a function of the same Python name for each that it can express.
-PROBLEMS = {
+BUNDLED = {
     "adam": adam,
     "FIR": fir,
     "feynman-kac": feynman_kac,
@@ -110,6 +182,14 @@ PROBLEMS = {
     "reduction": reduction,
     "matmul": matmul,
 }
+ORDINARY = {
+    "sparse product": sparse_product,
+    "Lennard-Jones": lennard_jones,
+    "nearest centre": nearest_centre,
+    "shallow water": shallow_water,
+    "standardise": standardise,
+    "push particles": push_particles,
+}
 #: The back end is never tuned on these, and they count in no mean with the others.
 HELD_OUT = {"Black-Scholes": black_scholes, "row scan": row_scan}
-PROBLEMS |= HELD_OUT
+PROBLEMS = BUNDLED | ORDINARY | HELD_OUT

@@ -1,5 +1,6 @@
 """The table and the targets, from seconds by kernel and peer."""
 
+import functools
 import statistics
 from collections.abc import Iterator, Sequence
 
@@ -30,7 +31,9 @@ def in_words(slowdown: float) -> str:
 
 
 def apart(held_out: Times, ours: str) -> Iterator[str]:
-    for kernel, slowdown in slowdowns(held_out, ours, rivals_of(ours)).items():
+    ratios = slowdowns(held_out, ours, rivals_of(ours))
+    mean = {"geometric mean": statistics.geometric_mean(ratios.values())} if len(ratios) > 1 else {}
+    for kernel, slowdown in (ratios | mean).items():
         yield f"{'':8}{ours}: held out, {kernel}: {in_words(slowdown)} as the fastest rival"
 
 
@@ -48,24 +51,25 @@ def table(times: Times, peers: Sequence[str], gaps: dict[tuple[str, str], str]) 
     yield line("geometric mean", means)
 
 
+def _judge(
+    times: Times, ours: str, text: str, over: Sequence[str], others: Sequence[str], most: float, mean: bool
+) -> Iterator[str]:
+    """No target is met on a part of its measurements."""
+    ratios = {kernel: r for kernel, r in slowdowns(times, ours, others).items() if kernel in over}
+    if not ratios:
+        return
+    worst = max(ratios, key=ratios.__getitem__)
+    ratio = statistics.geometric_mean(ratios.values()) if mean else ratios[worst]
+    whole = all(peer in times.get(kernel, ()) for kernel in over for peer in (ours, *others))
+    # One kernel over a limit for all is a miss, whatever the missing ones would show.
+    verdict = "MISSED" if ratio > most and (whole or not mean) else "met" if whole else "partial"
+    where = f" on {worst}" if len(over) > 1 and not mean else ""
+    yield f"{verdict:8}{ours}: {text}: {in_words(ratio)}{where}"
+
+
 def targets(times: Times, kernels: Sequence[str], ours: str) -> Iterator[str]:
-    """`kernels` are all that the targets speak of. No target is met on a part of its measurements."""
-
-    def judge(
-        text: str, over: Sequence[str], others: Sequence[str], most: float, mean: bool
-    ) -> Iterator[str]:
-        ratios = {kernel: r for kernel, r in slowdowns(times, ours, others).items() if kernel in over}
-        if not ratios:
-            return
-        worst = max(ratios, key=ratios.__getitem__)
-        ratio = statistics.geometric_mean(ratios.values()) if mean else ratios[worst]
-        whole = all(peer in times.get(kernel, ()) for kernel in over for peer in (ours, *others))
-        # One kernel over a limit for all is a miss, whatever the missing ones would show.
-        verdict = "MISSED" if ratio > most and (whole or not mean) else "met" if whole else "partial"
-        where = f" on {worst}" if len(over) > 1 and not mean else ""
-        yield f"{verdict:8}{ours}: {text}: {in_words(ratio)}{where}"
-
-    rivals = rivals_of(ours)
+    """`kernels` are all the bundled ones."""
+    judge, rivals = functools.partial(_judge, times, ours), rivals_of(ours)
     yield from judge("1.3× the speed of the fastest rival, geometric mean", kernels, rivals, 1 / 1.3, True)
     yield from judge("nowhere over 1.25× as slow as the fastest rival", kernels, rivals, 1.25, False)
     yield from judge("within 2× of C, geometric mean", kernels, ["c"], 2, True)
@@ -73,3 +77,16 @@ def targets(times: Times, kernels: Sequence[str], ours: str) -> Iterator[str]:
     yield from judge("softmax as fast as PyTorch", ["softmax"], ["torch"], 1, False)
     if ours == "folded":
         yield from judge("nowhere over 1.03× as slow as generic", kernels, ["generic"], 1.03, False)
+
+
+def ordinary_targets(times: Times, kernels: Sequence[str], ours: str) -> Iterator[str]:
+    judge, rivals = (
+        functools.partial(_judge, times, ours),
+        [each for each in rivals_of(ours) if each != "warp"],
+    )
+    yield from judge(
+        "ordinary, 1.5× the fastest rival's speed, geometric mean", kernels, rivals, 1 / 1.5, True
+    )
+    yield from judge(
+        "ordinary, nowhere over 1.15× as slow as the fastest rival", kernels, rivals, 1.15, False
+    )

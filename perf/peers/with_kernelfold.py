@@ -1,6 +1,6 @@
 """The bundled benchmarks' own kernels, launched as they are there; two of them in other shapes too.
 
-The held-out kernels come last.
+The ordinary kernels follow, and then the held-out ones.
 """
 
 import importlib.metadata
@@ -8,6 +8,7 @@ import os
 
 import held_out
 import numpy as np
+import ordinary
 from problems import bundled
 from worker import Version
 
@@ -88,6 +89,41 @@ def matmul(a, b):
     tiles = len(a) // suite.TILE
     launch = suite.mat_mat_shared[(tiles, tiles), (suite.TILE, suite.TILE)]
     yield version(launch, (c, kf.to_device(a), kf.to_device(b), len(a)), c)
+
+
+def thread_for_each_row(kernel, out, *inputs):
+    out = kf.to_device(out)
+    arguments = [kf.to_device(each) if isinstance(each, np.ndarray) else each for each in inputs]
+    return version(kernel[-(-len(out) // 128), 128], (out, *arguments), out)
+
+
+def sparse_product(starts, columns, values, x):
+    yield thread_for_each_row(ordinary.sparse_product, np.zeros_like(x), starts, columns, values, x)
+
+
+def lennard_jones(places, neighbours, counts, cutoff):
+    yield thread_for_each_row(
+        ordinary.lennard_jones, np.zeros_like(places), places, neighbours, counts, cutoff
+    )
+
+
+def nearest_centre(points, centres):
+    yield thread_for_each_row(ordinary.nearest_centre, np.zeros(len(points), np.int32), points, centres)
+
+
+def shallow_water(q, ratio, gravity):
+    new, blocks = kf.to_device(np.zeros_like(q)), -(-len(q) // 16)
+    yield version(
+        ordinary.shallow_water[(blocks, blocks), (16, 16)], (new, kf.to_device(q), ratio, gravity), new
+    )
+
+
+def standardise(x):
+    yield thread_for_each_row(ordinary.standardise, np.zeros_like(x), x)
+
+
+def push_particles(particles, field, dt):
+    yield thread_for_each_row(ordinary.push_particles, np.zeros_like(particles), particles, field, dt)
 
 
 def black_scholes(options, market):

@@ -136,6 +136,44 @@ def matmul(a, b):
         yield version(name, [("", kernel, size, group, (c, upload(a), upload(b), np.int64(n)))], c.get)
 
 
+def item_for_each_row(kernel_name, out, *inputs, size=None):
+    """Python's integers are passed as longs."""
+    arguments = [upload(each) if isinstance(each, np.ndarray) else np.array(each)[()] for each in inputs]
+    for name, options in (("strict", ""), ("reordered", REORDER)):
+        own = upload(out)
+        yield version(name, [(options, kernel_name, size or out.shape[:1], None, (own, *arguments))], own.get)
+
+
+def sparse_product(starts, columns, values, x):
+    yield from item_for_each_row("sparse_product", np.zeros_like(x), starts, columns, values, x)
+
+
+def lennard_jones(places, neighbours, counts, cutoff):
+    inputs = places, neighbours, counts, cutoff, neighbours.shape[1]
+    yield from item_for_each_row("lennard_jones", np.zeros_like(places), *inputs)
+
+
+def nearest_centre(points, centres):
+    yield from item_for_each_row(
+        "nearest_centre", np.zeros(len(points), np.int32), points, centres, *centres.shape
+    )
+
+
+def shallow_water(q, ratio, gravity):
+    n = len(q)
+    yield from item_for_each_row("shallow_water", np.zeros_like(q), q, ratio, gravity, n, size=(n - 2, n - 2))
+
+
+def standardise(x):
+    yield from item_for_each_row("standardise", np.zeros_like(x), x, x.shape[1])
+
+
+def push_particles(particles, field, dt):
+    yield from item_for_each_row(
+        "push_particles", np.zeros_like(particles), particles, field, dt, field.shape[1]
+    )
+
+
 def black_scholes(options, market):
     for name, flags in (("strict", ""), ("reordered", REORDER)):
         calls = upload(np.zeros_like(options[0]))

@@ -227,6 +227,125 @@ def matmul(a, b):
         yield Version(f"tiles of {tile}", bind(multiply, c, a, b, tile, len(a)), lambda c=c: c)
 
 
+def one_loop(function, out, *inputs):
+    out, inputs = aligned(out), [aligned(each) if isinstance(each, np.ndarray) else each for each in inputs]
+    return Version("one loop", bind(function, out, *inputs), lambda: out)
+
+
+@parallel
+def multiply_sparse(y, starts, columns, values, x):
+    for row in prange(y.size):
+        total = 0.0
+        for at in range(starts[row], starts[row + 1]):
+            total += values[at] * x[columns[at]]
+        y[row] = total
+
+
+def sparse_product(starts, columns, values, x):
+    yield one_loop(multiply_sparse, np.zeros_like(x), starts, columns, values, x)
+
+
+@parallel
+def add_forces(forces, places, neighbours, counts, cutoff):
+    for i in prange(len(places)):
+        fx = fy = fz = 0.0
+        for k in range(counts[i]):
+            j = neighbours[i, k]
+            dx, dy, dz = places[i, 0] - places[j, 0], places[i, 1] - places[j, 1], places[i, 2] - places[j, 2]
+            squared = dx * dx + dy * dy + dz * dz
+            if squared < cutoff * cutoff:
+                inverse = 1.0 / squared
+                sixth = inverse * inverse * inverse
+                strength = 24.0 * inverse * sixth * (2.0 * sixth - 1.0)
+                fx, fy, fz = fx + strength * dx, fy + strength * dy, fz + strength * dz
+        forces[i, 0], forces[i, 1], forces[i, 2] = fx, fy, fz
+
+
+def lennard_jones(places, neighbours, counts, cutoff):
+    yield one_loop(add_forces, np.zeros_like(places), places, neighbours, counts, cutoff)
+
+
+@parallel
+def label(labels, points, centres, count, width):
+    for i in prange(len(points)):
+        best, least = 0, np.float32(np.inf)
+        for c in range(count):
+            distance = np.float32(0)
+            for d in range(width):
+                gap = points[i, d] - centres[c, d]
+                distance += gap * gap
+            if distance < least:
+                best, least = c, distance
+        labels[i] = best
+
+
+def nearest_centre(points, centres):
+    yield one_loop(label, np.zeros(len(points), np.int32), points, centres, *centres.shape)
+
+
+@njit(fastmath={"contract", "reassoc"}, error_model="numpy", inline="always")
+def flux(q, i, j, axis, gravity):
+    depth, along, across = q[i, j, 0], q[i, j, 1 + axis], q[i, j, 2 - axis]
+    speed = along / depth
+    return along, along * speed + 0.5 * gravity * depth * depth, across * speed
+
+
+@parallel
+def advance(new, q, ratio, gravity, n):
+    for i in prange(1, n - 1):
+        for j in range(1, n - 1):
+            west, east = flux(q, i - 1, j, 0, gravity), flux(q, i + 1, j, 0, gravity)
+            south, north = flux(q, i, j - 1, 1, gravity), flux(q, i, j + 1, 1, gravity)
+            change = (
+                east[0] - west[0] + north[0] - south[0],
+                east[1] - west[1] + north[2] - south[2],
+                east[2] - west[2] + north[1] - south[1],
+            )
+            for c in range(3):
+                mean = 0.25 * (q[i - 1, j, c] + q[i + 1, j, c] + q[i, j - 1, c] + q[i, j + 1, c])
+                new[i, j, c] = mean - 0.5 * ratio * change[c]
+
+
+def shallow_water(q, ratio, gravity):
+    yield one_loop(advance, np.zeros_like(q), q, ratio, gravity, len(q))
+
+
+@parallel
+def standardise_rows(out, x, n):
+    for row in prange(len(x)):
+        mean = variance = 0.0
+        for k in range(n):
+            mean += x[row, k]
+        centre = mean / n
+        for k in range(n):
+            variance += (x[row, k] - centre) ** 2
+        scale = 1.0 / math.sqrt(variance / n + 1e-5)
+        for k in range(n):
+            out[row, k] = (x[row, k] - centre) * scale
+
+
+def standardise(x):
+    yield one_loop(standardise_rows, np.zeros_like(x), x, x.shape[1])
+
+
+@parallel
+def push(new, particles, field, dt):
+    for p in prange(len(particles)):
+        x, y = particles[p, 0], particles[p, 1]
+        i, j = int(x), int(y)
+        u, v = x - i, y - j
+        for c in range(2):
+            force = (1 - u) * ((1 - v) * field[i, j, c] + v * field[i, j + 1, c])
+            force += u * ((1 - v) * field[i + 1, j, c] + v * field[i + 1, j + 1, c])
+            velocity = particles[p, 2 + c] + dt * force
+            new[p, 2 + c] = velocity
+            new[p, c] = particles[p, c] + dt * velocity
+
+
+def push_particles(particles, field, dt):
+    yield one_loop(push, np.zeros_like(particles), particles, field, dt)
+
+
 @serial
 def normal(x):
     return np.float32(0.5) * math.erfc(-x * np.float32(math.sqrt(0.5)))
