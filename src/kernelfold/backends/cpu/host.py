@@ -46,6 +46,11 @@ def supported() -> list[Isa]:
     return [isa for isa, needs in _NEEDS.items() if needs <= cpuinfo.features()]
 
 
+def has_slow_gathers() -> bool:
+    """AMD's are microcode, and take half as long again as the loads and inserts that they stand for."""
+    return cpuinfo.cpu_fields().get("vendor_id") == "AuthenticAMD"
+
+
 def chosen(name: str | None = None) -> Isa:
     """Return the instruction set of this name, or else the best."""
     sets = {isa.name: isa for isa in supported()}

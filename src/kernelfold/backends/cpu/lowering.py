@@ -9,7 +9,7 @@ from kernelfold.backends.cpu.host import Isa
 from kernelfold.backends.cpu.passes import effects, floor_division, link, placement
 from kernelfold.backends.cpu.vector.analysis.cost_model import Choice, Launches
 from kernelfold.compiler.abi import data_slots
-from kernelfold.compiler.ir import ALLOCA_ALIGNMENT, Function
+from kernelfold.compiler.ir import ALLOCA_ALIGNMENT, Function, Value
 from kernelfold.compiler.ir.parse import parse_function
 from kernelfold.compiler.roles import LaunchClass
 from kernelfold.compiler.unit import Unit
@@ -57,19 +57,18 @@ def to_vectors(
     """Raise Unvectorisable if the kernel has to take the scalar path."""
     shared = _place(kernel)
     inputs = grid.launch_inputs(unit.slots)
-    # All threads of a block run within one call, so that only other blocks can break `noalias`.
-    disjoint = disjoint and not effects.communicates(kernel.function)
-    blocks, choice, frames, why = vector.vectorise(kernel.function, inputs, isa, launches, generic)
+    unaliased = _unaliased(unit, kernel, disjoint)
+    blocks, choice, frames, why = vector.vectorise(kernel.function, inputs, unaliased, isa, launches, generic)
     metadata = {"path": "vector", "why": why, "shared": shared, "frames": frames}
-    return Lowered(_module(unit, kernel, blocks, disjoint), metadata | choice._asdict())
+    return Lowered(_module(unit, kernel, blocks, unaliased), metadata | choice._asdict())
 
 
 def to_scalars(unit: Unit, kernel: ScalarKernel, launch_class: LaunchClass, why: str) -> Lowered:
     shared = _place(kernel)
-    disjoint = launch_class.disjoint and not effects.communicates(kernel.function)
+    unaliased = _unaliased(unit, kernel, launch_class.disjoint)
     blocks, stack = scalar.write_blocks(kernel.function, grid.launch_inputs(unit.slots), {})
     metadata = {"path": "scalar", "why": why, "shared": shared, "stack": stack}
-    return Lowered(scalar.lower_powers(_module(unit, kernel, blocks, disjoint)), metadata)
+    return Lowered(scalar.lower_powers(_module(unit, kernel, blocks, unaliased)), metadata)
 
 
 def _place(kernel: ScalarKernel) -> int:
@@ -79,8 +78,14 @@ def _place(kernel: ScalarKernel) -> int:
     return placement.place_shared_arrays(kernel.function, kernel.rest)[1]
 
 
-def _module(unit: Unit, kernel: ScalarKernel, blocks: Builder, disjoint: bool) -> str:
-    inputs = grid.launch_inputs(unit.slots)
-    arrays = {f"%slot.{at}" for at in data_slots(unit.parameters)} if disjoint else set()
-    functions = grid.with_entry(blocks, inputs, [value for value in inputs if value.text in arrays])
+def _unaliased(unit: Unit, kernel: ScalarKernel, disjoint: bool) -> list[Value]:
+    """All threads of a block run within one call, so that only other blocks can break `noalias`."""
+    if not disjoint or effects.communicates(kernel.function):
+        return []
+    arrays = {f"%slot.{at}" for at in data_slots(unit.parameters)}
+    return [value for value in kernel.function.inputs() if value.text in arrays]
+
+
+def _module(unit: Unit, kernel: ScalarKernel, blocks: Builder, unaliased: list[Value]) -> str:
+    functions = grid.with_entry(blocks, grid.launch_inputs(unit.slots), unaliased)
     return floor_division.define(re.sub(r"(?m)^declare .*@kf\..*", "", kernel.rest)) + functions

@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from kernelfold.backends.cpu import fold, host, lowering
 from kernelfold.backends.cpu.lowering import Lowered, ScalarKernel
-from kernelfold.backends.cpu.passes import flattening, library, link, placement, rounding, waits
-from kernelfold.backends.cpu.vector.analysis.flow import Unvectorisable
+from kernelfold.backends.cpu.passes import flattening, library, link, placement, rounding, waits, wraparound
+from kernelfold.backends.cpu.vector.analysis.flow import Unprofitable, Unvectorisable
 from kernelfold.compiler import abi
 from kernelfold.compiler.nvvm_library.primitives import PURE
 from kernelfold.compiler.roles import NOTHING_FOLDED, LaunchClass
@@ -47,6 +47,8 @@ def prepare(
     except Unvectorisable as reason:
         if isa.fma:
             rounding.fuse_multiplications(kernel.function)
+        if isinstance(reason, Unprofitable):
+            wraparound.make_branches(kernel.function)
         source, generic = "", lowering.to_scalars(unit, kernel, launch_class, str(reason))
     metadata = generic.metadata | {
         "launch_class": launch_class,

@@ -31,7 +31,12 @@ class Vectorised(NamedTuple):
 
 
 def vectorise(
-    function: Function, inputs: list[Value], isa: Isa, launches: Launches, generic: Choice | None
+    function: Function,
+    inputs: list[Value],
+    unaliased: list[Value],
+    isa: Isa,
+    launches: Launches,
+    generic: Choice | None,
 ) -> Vectorised:
     """`generic` is the generic code's choice, if this is folded code."""
     flow = Flow(function)
@@ -45,7 +50,7 @@ def vectorise(
 
     out = Builder({}, "b")
     row_axes = "xyz".replace(choice.axis, "") if launches.filled else ""
-    plan = Plan(isa, choice, inputs, row_axes, prefetches=bool(function.calls("kf_barrier", "kf.warp.")))
+    plan = Plan(isa, choice, inputs, row_axes, bool(function.calls("kf_barrier", "kf.warp.")), unaliased)
     why = f"{choice.lanes} neighbours along {choice.axis} run as the lanes of {isa.name} vectors"
     if compactable:
         frames = compaction.run_blocks(out, function, compactable, plan)

@@ -9,8 +9,9 @@ from kernelfold.backends.cpu.host import AVX512, Isa
 from kernelfold.backends.cpu.passes.effects import is_private, shows_order
 from kernelfold.backends.cpu.passes.placement import PARAMETERS
 from kernelfold.backends.cpu.vector.analysis.divergent_loops import compactable_loop, iterations_between_polls
-from kernelfold.backends.cpu.vector.analysis.flow import Flow, Unvectorisable
-from kernelfold.backends.cpu.vector.analysis.locality import cost_along, has_scattered_access
+from kernelfold.backends.cpu.vector.analysis.flow import Flow, Unprofitable, Unvectorisable
+from kernelfold.backends.cpu.vector.analysis.locality import cost_along, crosses_rows
+from kernelfold.backends.cpu.vector.analysis.profitability import is_mostly_scattered, prefers_plain_loop
 from kernelfold.backends.cpu.vector.analysis.uniformity import Uniformity
 from kernelfold.compiler import ir
 from kernelfold.compiler.abi import Dim3
@@ -68,6 +69,10 @@ def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic
     uniformity = Uniformity(flow, WARP, axis)
     native = isa.vector_bits // usual_bits(function, uniformity)
     lanes = WARP if has_warps else _preferred_lanes(function, uniformity, isa, native)
+    if not (generic or has_warps or function.calls("kf_barrier")) and prefers_plain_loop(uniformity, native):
+        raise Unprofitable(
+            "its threads mostly gather, in loops of different lengths: vectors would be slower"
+        )
     if filled:
         lanes = min(lanes, filled[axis])
     elif not (has_warps or crosses_blocks):
@@ -84,7 +89,7 @@ def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic
     # Frames and local arrays are laid out for one number of lanes.
     has_one_width = has_warps or is_ordered or local or function.calls("kf_barrier")
     edge_lanes = lanes if has_one_width else min(lanes, max(native, 4, lanes // 2 if flow.loops else 0))
-    keeps_tiles = not crosses_blocks or bool(flow.loops) or has_scattered_access(flow, axis)
+    keeps_tiles = not crosses_blocks or bool(flow.loops) or crosses_rows(flow, axis)
     compactable = compactable_loop(function, uniformity)
     refill_period = iterations_between_polls(compactable, uniformity, lanes, isa) if compactable else 0
     return Choice(lanes, edge_lanes, axis, crosses_blocks, keeps_tiles, refill_period)
@@ -123,6 +128,9 @@ def _preferred_lanes(function: Function, uniformity: Uniformity, isa: Isa, nativ
     elif loops and registers == 4 and all(_is_one_sum(loop) for loop in loops):
         # Each addition waits for the last, and it takes this many of them at once to keep the units busy.
         registers = 8
+    if is_mostly_scattered(uniformity):
+        # Each lane then has its own address, and its own stream through the caches.
+        return min(max(native * registers, 8), 16)
     # Beyond a warp, lanes idle in the smallest blocks. Only a loop's long chains make up for that.
     return min(max(native * registers, 8), 2 * WARP if flow.loops and not diverges else WARP)
 

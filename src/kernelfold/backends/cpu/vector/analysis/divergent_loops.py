@@ -27,14 +27,14 @@ def compactable_loop(function: Function, uniformity: Uniformity) -> Block | None
     )
     if shares or communicates(function) or any(inst.op == "alloca" for inst in function):
         return None
-    accesses = scattered_accesses(flow, uniformity.axis)
+    scattered = scattered_accesses(flow, uniformity.axis)
     for header in sorted(flow.loops, key=flow.depth, reverse=True):
         body = flow.loops[header]
         inside = {inst for block in body for inst in block.instructions}
         exits = [block for block in body & uniformity.divergent if not body.issuperset(block.successors)]
         is_nested = all(other in body or header in blocks for other, blocks in flow.loops.items())
         steps_evenly = any(
-            not accesses[inst][1] and inst.operands[-1] in inside for inst in inside & accesses.keys()
+            inst.op in ("load", "store") and inst.operands[-1] in inside for inst in inside - scattered
         )
         if (
             is_nested

@@ -17,6 +17,10 @@ class Unvectorisable(Exception):
     """Its message says why a kernel takes the scalar path."""
 
 
+class Unprofitable(Unvectorisable):
+    """A plain loop over the threads would be quicker."""
+
+
 @dataclass
 class Divergence:
     #: For each block, the later ones at which other lanes may be waiting when it starts.

@@ -1,34 +1,61 @@
 """A rough view of a function's memory accesses, which is enough to choose an axis and an order."""
 
+import math
+
 from kernelfold.backends.cpu.passes.placement import PARAMETERS
 from kernelfold.backends.cpu.vector.analysis.flow import Flow
 from kernelfold.compiler.ir import Instruction, Value
 
+#: Lanes up to this many bytes apart share vectors, and up to that many, as small structures are, a stream.
+_CLOSE, _NEAR = 16, 256
+#: The guess for an extent that is not known.
+_EXTENT = 32
 
-def scattered_accesses(flow: Flow, axis: str) -> dict[Instruction, tuple[int, bool]]:
-    """Return each access's depth in loops, and whether it is likely to be scattered along this axis."""
-    steps: dict[Value, int] = {PARAMETERS[f"tid.{axis}"]: 1, PARAMETERS[f"gid.{axis}"]: 1}
+
+def distances(flow: Flow, axis: str) -> dict[Instruction, tuple[int, float]]:
+    """Return each access's depth in loops, and a guess at the bytes between neighbours along this axis."""
+    steps: dict[Value, float] = {PARAMETERS[f"tid.{axis}"]: 1, PARAMETERS[f"gid.{axis}"]: 1}
+    sizes: dict[Value, float] = {}
+
+    def size(value: Value) -> float:
+        return sizes.get(value, _EXTENT) if value.integer is None else abs(value.integer)
+
     accesses = {}
     for block in flow.order:
         for inst in block.instructions:
-            # Roughly, 0 is a uniform value, 1 a contiguous one and 2 any other.
             given = [steps.get(operand, 0) for operand in inst.operands if operand.type != "i1"]
-            moving = max(given, default=0)
-            scales = inst.op in ("mul", "shl", "load") or (inst.op == "gep" and inst.detail > 16 and given[1])
-            steps[inst] = 2 if moving and scales else moving
+            step = max(given, default=0)
+            if inst.op in ("mul", "shl") and given:
+                factor = inst.operands[given[0] >= given[1]]
+                scale = size(factor) if inst.op == "mul" else 2 ** min(size(factor), 32)
+                step, sizes[inst] = step and step * scale, size(inst.operands[0]) * scale
+            elif inst.op == "gep":
+                step = max(given[0], given[1] * inst.detail)
+            elif inst.op == "load" and step:
+                step = math.inf
+            steps[inst] = step
             if inst.op in ("load", "store"):
-                accesses[inst] = flow.depth(block), steps.get(inst.operands[-1]) == 2
+                accesses[inst] = flow.depth(block), steps.get(inst.operands[-1], 0)
     return accesses
+
+
+def scattered_accesses(flow: Flow, axis: str) -> set[Instruction]:
+    return {inst for inst, (_, distance) in distances(flow, axis).items() if distance > _CLOSE}
 
 
 def cost_along(flow: Flow, axis: str) -> float:
     """Estimate the cost of the memory accesses, if lanes are neighbours along this axis. Ties go to x."""
     cost = sum(
-        8**depth * (8 if is_scattered else 1)
-        for depth, is_scattered in scattered_accesses(flow, axis).values()
+        8**depth * (1 if distance <= _CLOSE else 8 if distance <= _NEAR else 16)
+        for depth, distance in distances(flow, axis).values()
     )
     return (cost + 1) * (1.5 if axis == "y" else 1)
 
 
-def has_scattered_access(flow: Flow, axis: str) -> bool:
-    return any(is_scattered for _, is_scattered in scattered_accesses(flow, axis).values())
+def crosses_rows(flow: Flow, axis: str) -> bool:
+    """Whether some access of a vector's is spread over rows, whose cache lines other vectors will want."""
+    across = distances(flow, "xy".replace(axis, ""))
+    return any(
+        distance > _NEAR or distance > max(across[inst][1], _CLOSE)
+        for inst, (_, distance) in distances(flow, axis).items()
+    )

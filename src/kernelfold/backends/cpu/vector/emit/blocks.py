@@ -71,6 +71,10 @@ class _Emitter:
         self._phi_variables = {
             phi: out.variable(self._type(phi)) for block in self._flow.order for phi in block.phis
         }
+        innermost = (self._flow.loops[header] for header in self._flow.innermost())
+        self._in_short_loops = {
+            block for body in innermost if accesses(body) <= _MOST_POINTERS for block in body
+        }
         self._masks: dict[Block, Value] = {}
         self._synchroniser = Synchroniser(out)
         self._threads = masks.held(out, out.threads, self._mask_element)
@@ -90,6 +94,7 @@ class _Emitter:
     def _block(self, block: Block) -> None:
         out, flow = self._out, self._flow
         out.start(block.name)
+        out.avoids_gathers = block in self._in_short_loops and host.has_slow_gathers()
         if not self._divergence.waiting[block]:
             self._masks[block] = self._threads
         elif flow.reconverges(block):

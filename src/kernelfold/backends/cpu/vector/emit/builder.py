@@ -35,6 +35,10 @@ class VectorBuilder(Builder):
         self.prefetches = False
         self.speculations: dict[Value, Speculation] = {}
         self.runtime_strides: dict[Value, RuntimeStride] = {}
+        #: For each array whose rows are prefetched, the terms of the addresses that do so.
+        self.prefetched: dict[Value, object] = {}
+        #: Whether the current block is worth the longer code that takes each lane's element by itself.
+        self.avoids_gathers = False
         #: The lanes that run the current block: never none, where anything has an effect.
         self.mask = self.all_lanes()
         #: The lanes that entered the function.
@@ -77,6 +81,16 @@ class VectorBuilder(Builder):
             pieces = [self.shuffle(pieces[at], pieces[at + 1], both) for at in range(0, len(pieces), 2)]
         return pieces[0]
 
+    def structure(self, members: list[Value]) -> Value:
+        whole = Value(f"{{ {', '.join(member.type for member in members)} }}", "poison")
+        for at, member in enumerate(members):
+            whole = self.emit(whole.type, f"insertvalue {whole}, {member}, {at}")
+        return whole
+
+    def members(self, structure: Value) -> list[Value]:
+        kinds = ir.members(structure.type)
+        return [self.emit(kind, f"extractvalue {structure}, {at}") for at, kind in enumerate(kinds)]
+
     def by_pieces(self, size: int, function: Callable[..., Value], *vectors: Value) -> Value:
         """Apply a function that takes and gives vectors of this many lanes."""
         pieces = zip(*(self.pieces(vector, size) for vector in vectors), strict=True)
@@ -114,7 +128,7 @@ class VectorBuilder(Builder):
         if scalar.text in ("poison", "undef", "zeroinitializer"):
             return Value(type, scalar.text)
         if type[0] == "{":
-            raise Unvectorisable("a structure is the same in some lanes and not in others")
+            return self.structure([self.splat(member) for member in self.members(scalar)])
         return self.broadcast(scalar, self.lanes)
 
     def spread(self, first: Value, stride: int) -> Value:

@@ -88,7 +88,11 @@ def _input(out: VectorBuilder, value: Value) -> Value:
 
 def _loop(out: VectorBuilder, steps: list[Instruction], inputs: dict[Value, Value], mask: Value) -> Value:
     """Vectors pass through memory, where a lane is quick to reach."""
-    buffers = {leaf: _spill(out, vector) for leaf, vector in inputs.items() if out.uniformity[leaf] is None}
+    buffers = {
+        leaf: [_spill(out, each) for each in (out.members(vector) if leaf.type[0] == "{" else [vector])]
+        for leaf, vector in inputs.items()
+        if out.uniformity[leaf] is None
+    }
     type = steps[-1].type
     kinds = [] if type == "void" else ir.members(type) if type[0] == "{" else [type]
     results = [_spill(out, Value(out.wide(kind), "zeroinitializer")) for kind in kinds]
@@ -116,18 +120,20 @@ def _loop(out: VectorBuilder, steps: list[Instruction], inputs: dict[Value, Valu
         out.cast("trunc", out.read(out.wide(ir.in_memory(kind)), buffer), kind)
         for kind, buffer in zip(kinds, results, strict=True)
     ]
-    if type[0] != "{":
-        return vectors[0] if vectors else Value("void", "")
-    result = Value(out.wide(type), "poison")
-    for at, vector in enumerate(vectors):
-        result = out.emit(result.type, f"insertvalue {result}, {vector}, {at}")
-    return result
+    return out.structure(vectors) if type[0] == "{" else vectors[0] if vectors else Value("void", "")
 
 
-def _in_lane(out: VectorBuilder, leaf: Value, given: Value, buffer: str | None, lane: Value) -> Value:
-    if buffer:
-        stored = out.read(ir.in_memory(leaf.type), _slot(out, buffer, leaf.type, lane))
-        return out.cast("trunc", stored, leaf.type)
+def _in_lane(out: VectorBuilder, leaf: Value, given: Value, buffers: list[str] | None, lane: Value) -> Value:
+    """A structure has a buffer for each member."""
+    if buffers:
+        is_structure = leaf.type[0] == "{"
+        values = [
+            out.cast("trunc", out.read(ir.in_memory(kind), _slot(out, buffer, kind, lane)), kind)
+            for kind, buffer in zip(
+                ir.members(leaf.type) if is_structure else [leaf.type], buffers, strict=True
+            )
+        ]
+        return out.structure(values) if is_structure else values[0]
     stride = out.uniformity[leaf]
     if not stride:
         return given

@@ -6,10 +6,10 @@ from kernelfold.backends.cpu.builder import long
 from kernelfold.backends.cpu.host import AVX512
 from kernelfold.backends.cpu.passes.effects import is_private, root
 from kernelfold.backends.cpu.passes.placement import PARAMETERS
-from kernelfold.backends.cpu.vector.emit import strides
+from kernelfold.backends.cpu.vector.analysis.addresses import JOINABLE, accessed_type
+from kernelfold.backends.cpu.vector.emit import prefetch, strides, transposes
 from kernelfold.backends.cpu.vector.emit.builder import VectorBuilder, ramp
 from kernelfold.backends.cpu.vector.emit.lanewise import each_lane_apart
-from kernelfold.backends.cpu.vector.emit.prefetch import prefetch
 from kernelfold.compiler import ir
 from kernelfold.compiler.ir import Instruction, Value
 
@@ -21,17 +21,15 @@ _MARGIN = 16 << 10
 
 def access(out: VectorBuilder, inst: Instruction) -> Value:
     """Widen a load or a store whose address or value is not the same in all lanes."""
-    address = inst.operands[-1]
-    type = inst.type if inst.op == "load" else inst.operands[0].type
+    address, type = inst.operands[-1], accessed_type(inst)
     out.wide(type)
+    if type[0] == "{":
+        return _joined(out, inst)
     size, speculated, strided = ir.size_of(type), out.speculation_of(address), strides.stride_of(out, address)
-    effects = f"memory(argmem: {'read' if inst.op == 'load' else 'write'})"
-    if "volatile" in inst.flags:
-        effects = ""
     has_gather = size in (out.isa.gather_sizes if inst.op == "load" else out.isa.scatter_sizes)
 
     def lane_by_lane(is_rare: bool = True) -> Value:
-        return each_lane_apart(out, inst, f"{effects} cold" if is_rare else effects, address)
+        return _lane_by_lane(out, inst, is_rare)
 
     def contiguous(first: Value, step: int) -> Value:
         if out.is_full and step in (1, -1) or size in out.isa.masked_sizes or _needs_no_mask(inst, step):
@@ -43,13 +41,17 @@ def access(out: VectorBuilder, inst: Instruction) -> Value:
         )
 
     def evenly_apart(first: Value, step: Value) -> Value:
+        if not is_private(address):
+            prefetch.rows_ahead(out, address, size, first, step)
         is_near = root(address) is PARAMETERS["worker"] and abs(step.integer or _MARGIN) * out.lanes < _MARGIN
         if out.is_full or (is_near and inst.op == "load"):
             return _one_by_one(out, inst, lambda lane: out.offset(first, out.op("mul", step, lane)))
-        if not has_gather:
-            return lane_by_lane(is_rare=False)
-        offsets = out.op("mul", out.splat(step), ramp("i64", out.lanes))
-        return _scattered(out, inst, out.emit(out.wide("ptr"), f"getelementptr i8, {first}, {offsets}"))
+        return scattered(_spread(out, first, step))
+
+    def scattered(addresses: Value) -> Value:
+        if (out.is_full and not has_gather) or (out.avoids_gathers and size <= 8):
+            return _one_by_one(out, inst, _listed(out, addresses))
+        return _scattered(out, inst, addresses) if has_gather else lane_by_lane(is_rare=False)
 
     def by_stride() -> Value:
         assert strided
@@ -67,12 +69,7 @@ def access(out: VectorBuilder, inst: Instruction) -> Value:
         return evenly_apart(strided.first, strided.step)
 
     def anywhere() -> Value:
-        if out.is_full and not has_gather:
-            addresses = out.vector(address)
-            return _one_by_one(
-                out, inst, lambda lane: out.emit("ptr", f"extractelement {addresses}, i32 {lane}")
-            )
-        return _scattered(out, inst, out.vector(address)) if has_gather else lane_by_lane(is_rare=False)
+        return scattered(out.vector(address))
 
     if type[0] == "i" and ir.bits(type) != 8 * size:
         return lane_by_lane(is_rare=False)
@@ -81,6 +78,80 @@ def access(out: VectorBuilder, inst: Instruction) -> Value:
     if speculated and speculated.stride == size:
         return out.either(speculated.guard, lambda: contiguous(speculated.first, 1), anywhere, likely=False)
     return anywhere()
+
+
+def _lane_by_lane(out: VectorBuilder, inst: Instruction, is_rare: bool) -> Value:
+    effects = f"memory(argmem: {'read' if inst.op == 'load' else 'write'})" * ("volatile" not in inst.flags)
+    return each_lane_apart(out, inst, f"{effects} cold" if is_rare else effects, inst.operands[-1])
+
+
+def _joined(out: VectorBuilder, inst: Instruction) -> Value:
+    """Widen an access to a structure, such as `interleaving` makes."""
+    address, type = inst.operands[-1], accessed_type(inst)
+    kinds, strided = ir.members(type), strides.stride_of(out, address)
+    if len(set(kinds)) > 1 or kinds[0] not in JOINABLE or inst.flags:
+        return _lane_by_lane(out, inst, is_rare=False)
+    kind, count, size = kinds[0], len(kinds), ir.size_of(kinds[0])
+
+    def by_lanes(address_of: Callable[[int], Value]) -> Value:
+        if inst.op == "load":
+            return out.structure(transposes.load(out, kind, count, address_of, inst.detail))
+        transposes.store(out, out.members(out.vector(inst.operands[0])), address_of, inst.detail)
+        return Value("void", "")
+
+    def packed(first: Value) -> Value:
+        """The lanes' structures follow each other."""
+        span = f"<{count * out.lanes} x {kind}>"
+        prefetch.stream_ahead(out, first, count * size * out.lanes)
+        if inst.op == "load":
+            whole = out.emit(span, f"load {span}, {first}, align {inst.detail}")
+            return out.structure(
+                [out.shuffle(whole, None, range(at, count * out.lanes, count)) for at in range(count)]
+            )
+        vectors = out.members(out.vector(inst.operands[0]))
+        order = (at * out.lanes + lane for lane in range(out.lanes) for at in range(count))
+        whole = out.shuffle(out.join([*vectors, *vectors][: 1 << (count - 1).bit_length()]), None, order)
+        return out.emit("void", f"store {whole}, {first}, align {inst.detail}")
+
+    def overlapping(first: Value) -> Value:
+        """Each member is contiguous by itself."""
+        part = ir.make("load", kind, address, detail=inst.detail)
+        starts = (out.offset(first, long(at * size)) for at in range(count))
+        return out.structure([_contiguous(out, part, kind, start, 1, masked=True) for start in starts])
+
+    def by_stride() -> Value:
+        assert strided
+        step, first, _ = strided
+        if step.integer == size and inst.op == "load" and (out.is_full or size in out.isa.masked_sizes):
+            return overlapping(first)
+        if not out.is_full:
+            return by_lanes(_listed(out, _spread(out, first, step)))
+
+        def apart() -> Value:
+            prefetch.rows_ahead(out, address, count * size, first, step)
+            return by_lanes(lambda lane: out.offset(first, out.op("mul", step, lane)))
+
+        if step.integer is None:
+            return out.either(
+                out.op("icmp eq", step, count * size), lambda: packed(first), apart, likely=False
+            )
+        return packed(first) if step.integer == count * size else apart()
+
+    if strided:
+        return out.either(strided.guard, by_stride, lambda: _lane_by_lane(out, inst, is_rare=True))
+    return by_lanes(_listed(out, out.vector(address)))
+
+
+def _spread(out: VectorBuilder, first: Value, step: Value) -> Value:
+    offsets = out.op("mul", out.splat(step), ramp("i64", out.lanes))
+    return out.emit(out.wide("ptr"), f"getelementptr i8, {first}, {offsets}")
+
+
+def _listed(out: VectorBuilder, addresses: Value) -> Callable[[int], Value]:
+    """Return what gives each lane's address. A lane that is switched off gets that of a scratch variable."""
+    if not out.is_full:
+        addresses = out.select(out.mask, addresses, out.splat(Value("ptr", out.variable("[8 x i64]"))))
+    return lambda lane: out.emit("ptr", f"extractelement {addresses}, i32 {lane}")
 
 
 def _one_by_one(out: VectorBuilder, inst: Instruction, address_of: Callable[[int], Value]) -> Value:
@@ -130,7 +201,7 @@ def _contiguous(
         return vector if step == 1 else out.shuffle(vector, None, owners)
 
     if out.prefetches and not is_private(inst.operands[-1]):
-        prefetch(out, inst.operands[-1], start, lanes * abs(stride))
+        prefetch.next_block(out, inst.operands[-1], start, lanes * abs(stride))
     span, align = f"<{lanes * abs(step)} x {type}>", f"align {inst.detail}"
     value = in_memory_order(out.vector(inst.operands[0])) if inst.op == "store" else None
 

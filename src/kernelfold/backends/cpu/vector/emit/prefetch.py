@@ -1,14 +1,12 @@
-"""Asking for the memory that the next block will touch.
-
-A block with barriers loads in bursts and then computes, so that the hardware's prefetcher falls behind. A GPU
-covers that with other blocks. Here each access also prefetches where it will be in the next block along x.
-"""
+"""Asking early for memory, where the hardware's own prefetcher falls behind."""
 
 import functools
 from collections.abc import Callable
 
 from kernelfold.backends.cpu.builder import long
+from kernelfold.backends.cpu.passes.effects import root
 from kernelfold.backends.cpu.passes.placement import PARAMETERS
+from kernelfold.backends.cpu.vector.analysis.addresses import as_sum
 from kernelfold.backends.cpu.vector.emit.builder import VectorBuilder
 from kernelfold.compiler import ir
 from kernelfold.compiler.ir import Instruction, Value
@@ -16,10 +14,46 @@ from kernelfold.compiler.ir.cfg import Counter, as_counter
 
 #: LLVM's degrees of locality.
 _FIRST_CACHE, _SECOND_CACHE = "i32 3", "i32 2"
+_VECTORS_AHEAD = 3
+#: In bytes. The hardware has time to pick up the stream of a longer row.
+_SHORT_ROW = 1024
 
 
-def prefetch(out: VectorBuilder, address: Value, start: Value, size: int) -> None:
+def rows_ahead(out: VectorBuilder, address: Value, size: int, first: Value, step: Value) -> None:
+    """Each lane takes `size` bytes of a short row of its own: too many streams for the hardware to follow.
+
+    A later vector's rows lie one after another, and are fetched in that order as these are gone through. Only the
+    first pass over an array does so.
+    """
+    terms, constant = as_sum(address)
+    walking = [(value, factor) for value, factor in terms if _counter(out, value) and out.uniformity[value] == 0]
+    is_walk = [factor for _, factor in walking] in ([4], [8]) if walking else size > 8
+    if not is_walk or abs(step.integer or 0) > _SHORT_ROW or out.prefetched.setdefault(root(address), terms) != terms:
+        return
+    along = long(constant)
+    for counter, factor in walking:
+        along = out.op("add", out.op("mul", counter, factor), constant)
+    ahead = out.op("add", out.op("mul", step, _VECTORS_AHEAD * out.lanes), out.op("mul", along, out.lanes - 1))
+    start = out.offset(first, out.select(out.op("icmp ule", step, _SHORT_ROW), ahead, long(0)))
+    for offset in range(0, size * out.lanes, ir.CACHE_LINE):
+        _fetch(out, out.offset(start, long(offset)), _FIRST_CACHE)
+
+
+def stream_ahead(out: VectorBuilder, start: Value, size: int) -> None:
+    """LLVM visits the lines of a long vector in any order, which the hardware does not take for a stream."""
+    for offset in range(0, size, ir.CACHE_LINE):
+        _fetch(out, out.offset(start, long(_VECTORS_AHEAD * size + offset)), _FIRST_CACHE)
+
+
+def _fetch(out: VectorBuilder, address: Value, cache: str) -> None:
+    out.call("void", "llvm.prefetch", address, "i32 0", cache, "i32 1")
+
+
+def next_block(out: VectorBuilder, address: Value, start: Value, size: int) -> None:
     """`start` is the lowest of the `size` bytes that `address` covers in this vector.
+
+    A block with barriers loads in bursts and then computes. A GPU covers that with other blocks. Here each
+    access also prefetches where it will be in the next block along x.
 
     A loop that strides over the next block's data, as over the whole grid, prefetches only for the next
     vector. The places that it visits compete for a few sets of the cache, so nothing stays there for long.
@@ -37,8 +71,7 @@ def prefetch(out: VectorBuilder, address: Value, start: Value, size: int) -> Non
 
     def fetch(distance: Value, cache: str) -> None:
         for offset in range(0, size, ir.CACHE_LINE):
-            ahead = out.offset(start, out.op("add", distance, offset))
-            out.call("void", "llvm.prefetch", ahead, "i32 0", cache, "i32 1")
+            _fetch(out, out.offset(start, out.op("add", distance, offset)), cache)
 
     if step := _growth(out, address, by_block):
         iteration = _growth(out, address, by_iteration) or long(0)

@@ -17,7 +17,7 @@ from kernelfold.backends.cpu.vector.analysis.region_heuristics import is_short_s
 from kernelfold.backends.cpu.vector.analysis.uniformity import Uniformity
 from kernelfold.backends.cpu.vector.emit.blocks import emit, mask_parameter
 from kernelfold.backends.cpu.vector.emit.builder import ramp
-from kernelfold.backends.cpu.vector.transform import rewrites, versioning
+from kernelfold.backends.cpu.vector.transform import interleaving, rewrites, unrolling, versioning
 from kernelfold.compiler.ir import Function, Value
 
 #: A tile reaches from `START` up to `END` along the lanes' axis.
@@ -34,6 +34,8 @@ class Plan(NamedTuple):
     #: The axes besides the lanes' along which a block may have more than one thread.
     row_axes: str
     prefetches: bool
+    #: These inputs point to memory that nothing else reaches.
+    unaliased: list[Value]
 
     @property
     def position(self) -> Value:
@@ -106,7 +108,9 @@ class _TileWriter:
         self, quick: Function, row: Bindings, start: Value, length: Value, is_busy: Value
     ) -> Value:
         out, plan = self._out, self._plan
+        unrolling.unroll_walks(quick, plan.uniformity(quick))
         versioning.in_loops(quick, self._lanes, plan.choice.axis)
+        interleaving.join_neighbours(quick, plan.uniformity(quick), plan.unaliased)
         routine = emit(out.helpers, quick, plan.isa, self._lanes, plan.choice.axis, True, plan.prefetches)
         stop = out.op("add", start, out.select(is_busy, length, long(self._lanes)))
         with self._each_vector(row, start, stop, self._lanes) as (bindings, _):
@@ -115,6 +119,7 @@ class _TileWriter:
 
     def _edge(self, row: Bindings, start: Value) -> Value:
         out, plan, lanes = self._out, self._plan, self._plan.choice.edge_lanes
+        interleaving.join_neighbours(self._function, plan.uniformity(self._function), plan.unaliased)
         routine = emit(out.helpers, self._function, plan.isa, lanes, plan.choice.axis, False, plan.prefetches)
         stop = out.least(out.op("add", start, self._lanes), END)
         with self._each_vector(row, start, stop, lanes) as (bindings, thread):

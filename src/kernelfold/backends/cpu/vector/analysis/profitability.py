@@ -1,0 +1,75 @@
+"""Whether vectors would beat a plain loop over the threads.
+
+They lose where nearly all the work is to fetch elements from scattered places, since a vector has to take those
+one at a time too, and then pays to assemble them, and for its idle lanes. The costs are cycles for one thread.
+"""
+
+from kernelfold.backends.cpu.passes.library import is_c_math
+from kernelfold.backends.cpu.vector.analysis.addresses import is_scattered
+from kernelfold.backends.cpu.vector.analysis.locality import scattered_accesses
+from kernelfold.backends.cpu.vector.analysis.uniformity import Uniformity
+from kernelfold.backends.cpu.vector.transform import interleaving, unrolling
+from kernelfold.compiler.ir import Block, Instruction
+
+_PLAIN_ACCESS, _PLAIN_OPERATION, _DIVISION, _MATH_CALL, _MISPREDICTION = 0.4, 0.3, 3, 20, 4
+_GATHERED, _JOINED = 1.5, 0.7
+#: This share of the lanes is taken to be busy in a loop that they leave at different times.
+_BUSY_LANES = 0.6
+#: The estimates are rough, and so vectors get the benefit of the doubt.
+_MARGIN = 1.3
+
+
+def is_mostly_scattered(uniformity: Uniformity) -> bool:
+    """Whether that holds for the accesses in the deepest loops that have any."""
+    flow, scattered = uniformity.flow, _scattered(uniformity)
+    accesses = [
+        (flow.depth(block), inst in scattered)
+        for block in flow.order
+        for inst in block.instructions
+        if inst.op in ("load", "store") and uniformity[inst.operands[-1]] != 0
+    ]
+    deepest = [is_apart for depth, is_apart in accesses if depth == max(accesses)[0]]
+    return 2 * sum(deepest) > len(deepest)
+
+
+def prefers_plain_loop(uniformity: Uniformity, lanes_in_register: int) -> bool:
+    flow, scattered = uniformity.flow, _scattered(uniformity)
+    ragged = [
+        body
+        for body in flow.loops.values()
+        if any(not body.issuperset(block.successors) for block in body & uniformity.divergent)
+    ]
+    plain = vector = 0.0
+    for block in flow.blocks():
+        frequency, is_ragged = 8 ** flow.depth(block), any(block in body for body in ragged)
+        work = sum(map(_plain_cost, block.instructions))
+        is_unpredictable = block in uniformity.divergent and not any(
+            flow.leaves_loop(block, after) for after in block.successors
+        )
+        plain += frequency * (work + _MISPREDICTION * (is_unpredictable and frequency > 1))
+        own = scattered.intersection(block.instructions)
+        joined = own & _joined(block, uniformity)
+        moving = _JOINED * len(joined) + _GATHERED * len(own - joined)
+        vector += frequency * (moving + 2 * work / lanes_in_register) / (_BUSY_LANES if is_ragged else 1)
+    return bool(ragged) and vector > _MARGIN * plain
+
+
+def _scattered(uniformity: Uniformity) -> set[Instruction]:
+    likely = scattered_accesses(uniformity.flow, uniformity.axis)
+    return {inst for inst in likely if is_scattered(inst, uniformity)}
+
+
+def _joined(block: Block, uniformity: Uniformity) -> set[Instruction]:
+    walk = unrolling.as_walk(block, uniformity) if block in uniformity.flow.loops else None
+    runs = interleaving.runs(block, uniformity, ())
+    return {access.inst for run in runs for access in run}.union(walk.accesses if walk else ())
+
+
+def _plain_cost(inst: Instruction) -> float:
+    if inst.op in ("load", "store"):
+        return _PLAIN_ACCESS
+    if inst.op == "call" and is_c_math(inst.detail):
+        return _MATH_CALL
+    if inst.op == "fdiv" or inst.calls("llvm.sqrt", "kf."):
+        return _DIVISION
+    return 0 if inst.op in ("phi", "gep", "br", "sext", "zext", "trunc") else _PLAIN_OPERATION
