@@ -8,7 +8,7 @@ import pytest
 from cpu_code import both_versions, compiled, every_isa
 
 from kernelfold import cuda
-from kernelfold.backends.cpu import fold
+from kernelfold.backends.cpu import refold
 from kernelfold.backends.cpu.vector.analysis.flow import Unvectorisable
 from kernelfold.compiler.roles import Folding
 
@@ -108,14 +108,14 @@ def test_refilled_lanes_finish_in_the_same_order(tmp_path):
 
 
 def test_constants_that_defeat_the_vectoriser_go_into_the_generic_vector_code(tmp_path, monkeypatch):
-    vectorised = fold.vectorised
+    vectorised = refold.vectorised
 
     def only_generic(unit, source, folding, *others):
         if folding.constants:
             raise Unvectorisable("a test says so")
         return vectorised(unit, source, folding, *others)
 
-    monkeypatch.setattr(fold, "vectorised", only_generic)
+    monkeypatch.setattr(refold, "vectorised", only_generic)
     generic, folded = both_versions(
         tmp_path, ring, (1, 64), lambda: (np.zeros(64), np.arange(64) / 7, 3, 50), ("count", "period")
     )

@@ -35,6 +35,7 @@ FAULT_RECORD = struct.Struct("7i")
 SLOT_TYPES = {"P": "ptr", "f": "float", "d": "double"} | {
     letter: f"i{8 * struct.calcsize(letter)}" for letter in "bBhHiIqQ"
 }
+_INTEGER_OF_SIZE = {"float": "i32", "double": "i64"}
 #: An array's slots are two unused pointers, its size, its item size, its data, its shape and its strides.
 _ARRAY_SIZE, _ARRAY_DATA = 2, 4
 _SCALAR_SLOTS = {
@@ -131,6 +132,11 @@ def resident_blocks(threads: int, shared_bytes: int, registers: int = 1) -> int:
 
 def slots_of(parameters: Iterable[Parameter]) -> str:
     return "".join(parameter.slots for parameter in parameters)
+
+
+def constant(type: str, bits: int) -> str:
+    """Return an instruction that gives these bits. No decimal text could say which NaN it is."""
+    return f"bitcast {_INTEGER_OF_SIZE.get(type, type)} {bits} to {type}"
 
 
 def slot_ranges(parameters: Iterable[Parameter]) -> list[range]:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kernelfold.backends.cpu import codegen, host
-from kernelfold.backends.cpu.passes import library, link
+from kernelfold.backends.cpu.passes import library, link, simplify
 from kernelfold.compiler import ir, llvm
 from kernelfold.compiler.abi import data_slots
 from kernelfold.compiler.ir import reader
@@ -65,7 +65,7 @@ class _Function:
         instructions = [line for line in self._lines if isinstance(line, Line)]
         self._uses = {name for line in instructions for name in line.names}
         calls = [(line, call) for line in instructions if (call := line.call)]
-        self._is_kernel = f"@{link.KERNEL}(" in text.partition("\n")[0]
+        self._is_kernel = f"@{simplify.KERNEL}(" in text.partition("\n")[0]
         self._has_sync_points = any(call.callee.startswith(_SYNC_POINTS) for _, call in calls)
         self._root = Roots(instructions)
         self._numbers = itertools.count()
@@ -150,7 +150,7 @@ class _Function:
     def _is_private(self, pointer: str) -> bool:
         """Whether it is known to point into one of the compiler's variables, or into a constant."""
         root = self._root(pointer)
-        return root in self._root.temporaries or (root.startswith("@") and link.SHARED not in root)
+        return root in self._root.temporaries or (root.startswith("@") and simplify.SHARED not in root)
 
 
 class Roots:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from kernelfold.backends.cpu.passes import link
+from kernelfold.backends.cpu.passes import simplify
 from kernelfold.compiler import ir, markers
 from kernelfold.compiler.ir import cfg, reader
 from kernelfold.compiler.ir.reader import BARE_NAME, Line
@@ -14,7 +14,7 @@ class Body:
     def __init__(self, text: str, first_site: Site) -> None:
         """Its switches have been lowered. Blocks that cannot be reached keep their lines, and get no site."""
         self.head, *rest = text.removesuffix("}").splitlines()
-        self.is_kernel = f"@{link.KERNEL}(" in self.head
+        self.is_kernel = f"@{simplify.KERNEL}(" in self.head
         self.lines: dict[ir.Block, list[Line]] = {}
         for written in filter(str.strip, rest):
             if not written.startswith(" "):

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kernelfold.backends.cpu import codegen, host
-from kernelfold.backends.cpu.passes import library, link
+from kernelfold.backends.cpu.passes import library, link, simplify
 from kernelfold.compiler import ir, llvm
 from kernelfold.compiler.abi import data_slots
 from kernelfold.compiler.ir import Block, cfg, reader
@@ -44,7 +44,7 @@ def link_with_counters(layout: Layout, first_site: Site, unit: Unit, isa: host.I
     """This stands for `link.link`, and fills in the layout. `first_site` takes what no statement does."""
     machine, context = codegen.machine(isa), llvm.new_context()
     module = link.without_library(unit, isa, False, context)
-    llvm.mark_for_inlining(llvm.internalise(module, [link.KERNEL]))
+    llvm.mark_for_inlining(llvm.internalise(module, [simplify.KERNEL]))
     try:
         text = reader.FUNCTION.sub(
             lambda found: float64.mark(Body(found[0], first_site), unit, layout.webs),
@@ -185,7 +185,7 @@ class _Function:
         if root in self._root.temporaries:
             return []
         is_local = root in self._body.made and self._body.made[root].opcode == "alloca"
-        if event != Event.READ and not (is_local or root in self._arrays or link.SHARED in root):
+        if event != Event.READ and not (is_local or root in self._arrays or simplify.SHARED in root):
             self._layout.has_stray_store = True
         if event in (Event.ATOMIC, Event.ATOMIC_STORE):
             self._layout.draws_work |= event == Event.ATOMIC and flag and self._may_end_loop(block)
@@ -306,7 +306,7 @@ class _Function:
 
     def _for_chosen_warps(self, kernel: str) -> str:
         parameters = ", ".join(re.findall(r"\w+ %slot\.\d+", self._body.head))
-        inner = kernel.replace(f"@{link.KERNEL}(", "@kf_chosen_thread(", 1)
+        inner = kernel.replace(f"@{simplify.KERNEL}(", "@kf_chosen_thread(", 1)
         return f"""{inner}
 {self._body.head}
 start:

@@ -4,7 +4,6 @@ from kernelfold.backends.amd.support import SPECIAL_REGISTERS
 from kernelfold.backends.gpu import ir
 from kernelfold.compiler import abi
 from kernelfold.compiler.abi import Dim3
-from kernelfold.compiler.ir import edits
 from kernelfold.compiler.roles import Folding
 from kernelfold.compiler.unit import Unit
 
@@ -23,7 +22,7 @@ def kernel_module(unit: Unit, folding: Folding, symbol: str) -> str:
         if kind == "ptr":
             lines.append(f"%slot{slot} = addrspacecast {parameters[-1]} to ptr")
         elif slot in constants:
-            lines.append(f"%slot{slot} = {edits.constant(kind, constants[slot])}")
+            lines.append(f"%slot{slot} = {abi.constant(kind, constants[slot])}")
         else:
             lines.append(f"%slot{slot} = bitcast {parameters[-1]} to {kind}")
         arguments.append(f"{kind} %slot{slot}")

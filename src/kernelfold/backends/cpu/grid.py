@@ -3,13 +3,12 @@
 import contextlib
 from collections.abc import Iterator
 
+from kernelfold.backends.cpu import readers
 from kernelfold.backends.cpu.builder import ALIGNED_FRAME, METADATA, Bindings, Builder, long
-from kernelfold.backends.cpu.passes import library
 from kernelfold.backends.cpu.passes.placement import PARAMETERS
-from kernelfold.backends.cpu.worker import ENTRY, HEADER, HEADER_FIELDS, STACKS_OFFSET
-from kernelfold.compiler.abi import SLOT_TYPES, slot_offsets
-from kernelfold.compiler.ir import Value, edits
-from kernelfold.compiler.roles import Folding
+from kernelfold.backends.cpu.worker import ENTRY, HEADER_FIELDS, STACKS_OFFSET
+from kernelfold.compiler.abi import SLOT_TYPES
+from kernelfold.compiler.ir import Value
 
 #: The entry's parameters besides the worker, and the worker's memory for frames.
 LAUNCH, FIRST, END = Value("ptr", "%launch"), Value("i64", "%first"), Value("i64", "%end")
@@ -35,36 +34,7 @@ def launch_inputs(slots: str) -> list[Value]:
 def read_launch(out: Builder, inputs: list[Value]) -> None:
     """Each value comes from a function of `readers`."""
     for value in inputs:
-        out.emit(value.type, f"call {value.type} @kf.read.{value.text[1:]}({LAUNCH})", value.text)
-
-
-def folded_bits(folding: Folding) -> dict[str, int]:
-    """Return the bits of what is folded, by the name of the register or the slot."""
-    bits = {f"slot.{at}": value for at, value in folding.constants}
-    for register, sizes in (("nctaid", folding.grid), ("ntid", folding.block)):
-        bits |= {f"{register}.{axis}": size for axis, size in zip("xyz", sizes or (), strict=False)}
-    return bits
-
-
-def readers(slots: str, folding: Folding) -> str:
-    """Define the functions that give a launch's values: as constants if folded, and else as loads."""
-    offsets = [
-        *range(0, 4 * len(HEADER_FIELDS), 4),
-        *(HEADER.size + offset for offset in slot_offsets(slots)),
-    ]
-    folded, definitions = folded_bits(folding), []
-    for value, offset in zip(launch_inputs(slots), offsets, strict=True):
-        kind, name = value.type, value.text[1:]
-        if name in folded:
-            body = f"%value = {edits.constant(kind, folded[name])}"
-        else:
-            body = f"%at = getelementptr i8, {LAUNCH}, i64 {offset}\n%value = load {kind}, ptr %at"
-            if name in HEADER_FIELDS:
-                least, beyond = library.register_range(name)
-                body += f", !range !{{i32 {least}, i32 {beyond}}}"
-        head = f"define internal {kind} @kf.read.{name}({LAUNCH}) alwaysinline"
-        definitions.append(f"{head} {{\n{body}\nret {kind} %value\n}}")
-    return "\n".join(definitions)
+        out.emit(value.type, f"call {value.type} @{readers.PREFIX}{value.text[1:]}({LAUNCH})", value.text)
 
 
 def with_entry(blocks: Builder, inputs: list[Value], unaliased: list[Value]) -> str:
@@ -75,7 +45,8 @@ def with_entry(blocks: Builder, inputs: list[Value], unaliased: list[Value]) -> 
     worker = PARAMETERS["worker"]
     routine = blocks.define([worker, LAUNCH, FIRST, END, FRAMES, *inputs], unaliased=[FRAMES, *unaliased])
     out = Builder(blocks.helpers)
-    read_launch(out, inputs)
+    used = {value.text for value in routine.parameters}
+    read_launch(out, [value for value in inputs if value.text in used])
     out.read("ptr", out.offset(worker, long(STACKS_OFFSET)).text, FRAMES.text)
     out.invoke(routine, {})
     parameters = f"ptr noalias readonly {LAUNCH.text}, {worker}, {FIRST}, {END}"

@@ -3,10 +3,10 @@
 import re
 from typing import Any, NamedTuple
 
-from kernelfold.backends.cpu import grid, scalar, vector
+from kernelfold.backends.cpu import grid, vector
 from kernelfold.backends.cpu.builder import Builder
 from kernelfold.backends.cpu.host import Isa
-from kernelfold.backends.cpu.passes import effects, floor_division, link, placement
+from kernelfold.backends.cpu.passes import effects, floor_division, placement, simplify
 from kernelfold.backends.cpu.vector.analysis.cost_model import Choice, Launches
 from kernelfold.compiler.abi import data_slots
 from kernelfold.compiler.ir import ALLOCA_ALIGNMENT, Function, Value
@@ -25,7 +25,7 @@ class ScalarKernel(NamedTuple):
 
     @classmethod
     def parse(cls, unit: Unit, module: str) -> "ScalarKernel":
-        found = re.search(rf"(?ms)^(define [^\n]*@{link.KERNEL}\(.*?\{{\n)(.*?)^}}", module)
+        found = re.search(rf"(?ms)^(define [^\n]*@{simplify.KERNEL}\(.*?\{{\n)(.*?)^}}", module)
         assert found
         rest = re.sub(
             r"(?m)^(target |source_filename).*", "", module[: found.start()] + module[found.end() :]
@@ -49,6 +49,8 @@ class Lowered(NamedTuple):
     module: str
     #: What a launch must know of the code, and what `inspect` says of it.
     metadata: dict[str, Any]
+    #: Whether vectorising the kernel anew, with constants in it, could give other code.
+    gains_from_constants: bool = False
 
 
 def to_vectors(
@@ -58,12 +60,18 @@ def to_vectors(
     shared = _place(kernel)
     inputs = grid.launch_inputs(unit.slots)
     unaliased = _unaliased(unit, kernel, disjoint)
-    blocks, choice, frames, why = vector.vectorise(kernel.function, inputs, unaliased, isa, launches, generic)
+    blocks, choice, frames, why, gains_from_constants = vector.vectorise(
+        kernel.function, inputs, unaliased, isa, launches, generic
+    )
     metadata = {"path": "vector", "why": why, "shared": shared, "frames": frames}
-    return Lowered(_module(unit, kernel, blocks, unaliased), metadata | choice._asdict())
+    return Lowered(
+        _module(unit, kernel, blocks, unaliased), metadata | choice._asdict(), gains_from_constants
+    )
 
 
 def to_scalars(unit: Unit, kernel: ScalarKernel, launch_class: LaunchClass, why: str) -> Lowered:
+    from kernelfold.backends.cpu import scalar
+
     shared = _place(kernel)
     unaliased = _unaliased(unit, kernel, launch_class.disjoint)
     blocks, stack = scalar.write_blocks(kernel.function, grid.launch_inputs(unit.slots), {})
@@ -88,4 +96,4 @@ def _unaliased(unit: Unit, kernel: ScalarKernel, disjoint: bool) -> list[Value]:
 
 def _module(unit: Unit, kernel: ScalarKernel, blocks: Builder, unaliased: list[Value]) -> str:
     functions = grid.with_entry(blocks, grid.launch_inputs(unit.slots), unaliased)
-    return floor_division.define(re.sub(r"(?m)^declare .*@kf\..*", "", kernel.rest)) + functions
+    return floor_division.define(re.sub(r"(?m)^declare .*@kf\..*", "", kernel.rest) + functions)

@@ -5,9 +5,9 @@ import re
 import zlib
 from collections.abc import Callable
 
-from kernelfold.backends.cpu import fold, host, lowering
+from kernelfold.backends.cpu import fold, host, lowering, refold
 from kernelfold.backends.cpu.lowering import Lowered, ScalarKernel
-from kernelfold.backends.cpu.passes import flattening, library, link, placement, rounding, waits, wraparound
+from kernelfold.backends.cpu.passes import effects, flattening, link, placement, rounding, waits, wraparound
 from kernelfold.backends.cpu.vector.analysis.flow import Unprofitable, Unvectorisable
 from kernelfold.compiler import abi
 from kernelfold.compiler.nvvm_library.primitives import PURE
@@ -24,9 +24,9 @@ def prepare(
     vectorise: bool,
     linker: Callable[[Unit, host.Isa, bool], str] = link.link,
 ) -> Artifact:
-    """The result holds the scalar module into which values are folded, and the generic code as IR.
+    """The result holds the generic code as IR, and the scalar module if that is to be vectorised anew.
 
-    Making the latter settles the path, and with it how every version of the kernel rounds.
+    Making the generic code settles the path, and with it how every version of the kernel rounds.
     """
     launch_class = launch_class._replace(disjoint=launch_class.disjoint and not unit.may_alias)
     kernel = ScalarKernel.parse(unit, linker(unit, isa, launch_class.disjoint))
@@ -43,24 +43,28 @@ def prepare(
         if not vectorise:
             raise Unvectorisable("it was asked for")
         source = _for_vectors(unit, kernel, isa)
-        generic: Lowered = fold.vectorised(unit, source, NOTHING_FOLDED, isa, launch_class)
+        generic: Lowered = refold.vectorised(unit, source, NOTHING_FOLDED, isa, launch_class)
     except Unvectorisable as reason:
         if isa.fma:
             rounding.fuse_multiplications(kernel.function)
         if isinstance(reason, Unprofitable):
             wraparound.make_branches(kernel.function)
         source, generic = "", lowering.to_scalars(unit, kernel, launch_class, str(reason))
+    module, is_optimised = generic.module, bool(source) and not generic.gains_from_constants
+    if is_optimised:
+        source, module = "", fold.optimised_ahead(module, unit, isa)
     metadata = generic.metadata | {
+        "is_optimised": is_optimised,
         "launch_class": launch_class,
         "declared_shared": declared,
         "has_breakpoint": any("brkpt" in module for module in unit.modules),
         "prints": "@kf_print" in kernel.rest,
     }
-    return Artifact(zlib.compress(json.dumps([source, generic.module]).encode(), 1), metadata)
+    return Artifact(zlib.compress(json.dumps([source, module]).encode(), 1), metadata)
 
 
 def _for_vectors(unit: Unit, kernel: ScalarKernel, isa: host.Isa) -> str:
-    if any(map(library.is_c_math, re.findall(r"(?m)^  .*call .*@(\w+)\(", kernel.rest))):
+    if any(map(effects.is_c_math, re.findall(r"(?m)^  .*call .*@(\w+)\(", kernel.rest))):
         raise Unvectorisable("a recursive function would get other bits from a math function than the rest")
     if any(waits.waiting_loops(kernel.function)):
         raise Unvectorisable("it may spin on a lock or a flag, which another thread must release")

@@ -13,7 +13,7 @@ import re
 from typing import NamedTuple
 
 from kernelfold.backends.gpu import ir
-from kernelfold.compiler.ir import edits
+from kernelfold.compiler import abi
 from kernelfold.compiler.roles import Folding
 from kernelfold.compiler.unit import Unit
 
@@ -61,7 +61,7 @@ def fold_dimensions(module: str, folding: Folding) -> str:
             return read[0]
         size = sizes["xyz".index(read[3])]
         if read[1] or size == 1:
-            return edits.constant("i32", size if read[1] else 0)
+            return abi.constant("i32", size if read[1] else 0)
         return f"{read[0]}, !range !{{i32 0, i32 {size}}}"
 
     return _SPECIAL_REGISTER.sub(fold, module) if folding.grid or folding.block else module
@@ -74,7 +74,7 @@ def as_kernel(module: str, unit: Unit, folding: Folding, symbol: str) -> str:
     for slot, bits in folding.constants:
         kind, name = parameters[slot]
         parameters[slot] = IrParameter(kind, f'%"folded slot {slot}"')
-        constants.append(f"  {name} = {edits.constant(kind, bits)}")
+        constants.append(f"  {name} = {abi.constant(kind, bits)}")
 
     debug = unit.options["debug"]
     recorded = r"  call void @kernelfold_record(\1)\2\n" if debug else ""

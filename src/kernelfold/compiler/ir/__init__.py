@@ -6,7 +6,6 @@ need not understand is kept as text, with the operation "other".
 `reader` takes text apart, `parse` makes these objects of it, `cfg` analyses them, and `edits` works on text.
 """
 
-import dataclasses
 import itertools
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
@@ -105,9 +104,12 @@ def backward_slice(
 def clone(instruction: Instruction, replacements: Mapping[Value, Value]) -> Instruction:
     """Return a copy under a new name, with these operands replaced."""
     operands = [replacements.get(operand, operand) for operand in instruction.operands]
-    return dataclasses.replace(
-        instruction, text=f"%v{next(_numbers)}", operands=operands, blocks=list(instruction.blocks)
-    )
+    own: dict[str, Any] = {
+        "text": f"%v{next(_numbers)}",
+        "operands": operands,
+        "blocks": list(instruction.blocks),
+    }
+    return Instruction(**vars(instruction) | own)
 
 
 def phi(type: str, incoming: Mapping["Block", Value]) -> Instruction:

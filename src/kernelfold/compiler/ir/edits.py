@@ -24,7 +24,6 @@ _CLEARING = (
     r"call void @llvm.memset.p0.i64(ptr \2, i8 0, "
     r"i64 ptrtoint (ptr getelementptr (\1, ptr null, i32 1) to i64), i1 false)"
 )
-_INTEGER_OF_SIZE = {"float": "i32", "double": "i64"}
 
 
 def normalise(module: str) -> str:
@@ -65,8 +64,3 @@ def allocas_first(module: str) -> str:
 def inline_ptx(function: str) -> str:
     """Return the assembly that a function of `normalise` stands for."""
     return function.removeprefix(PTX).rpartition("|")[0]
-
-
-def constant(type: str, bits: int) -> str:
-    """Return an instruction that gives these bits. No decimal text could say which NaN it is."""
-    return f"bitcast {_INTEGER_OF_SIZE.get(type, type)} {bits} to {type}"

@@ -34,3 +34,9 @@ C_MATH = {
     "acosh", "asinh", "atanh", "cbrt", "erf", "erfc", "expm1", "log1p", "hypot", "lgamma", "tgamma", "fmod",
     "remainder", "nextafter", "logb", "ilogb", "fdim", "scalbn", "j0", "j1", "jn", "y0", "y1", "yn",
 }  # fmt: skip
+
+
+def register_range(name: str) -> tuple[int, int]:
+    """Return a register's least value and one more than its greatest. LLVM spells 2³¹ as a negative i32."""
+    least, beyond = REGISTERS[name]
+    return least, beyond - (beyond >> 31 << 32)

@@ -1,10 +1,15 @@
 """What instructions do to memory, and whether other threads can see it."""
 
-from kernelfold.backends.cpu.passes.library import is_c_math
+from kernelfold.backends.cpu import host
 from kernelfold.backends.cpu.passes.placement import PARAMETERS
 from kernelfold.backends.cpu.passes.rounding import ESTIMATES
 from kernelfold.compiler import ir
 from kernelfold.compiler.ir import Function, Instruction, Value
+from kernelfold.compiler.nvvm_library.primitives import C_MATH
+
+
+def is_c_math(name: str) -> bool:
+    return (name in C_MATH or name[:-1] in C_MATH) and bool(host.address_of(name))
 
 
 def is_pure(instruction: Instruction) -> bool:

@@ -82,4 +82,9 @@ def expand_by_constants(module: str) -> str:
 
 def define(module: str) -> str:
     """Give the remaining calls their scalar code."""
-    return _DECLARATION.sub("", module) + _DEFINITIONS
+    module = _DECLARATION.sub("", module)
+    return (
+        module + _DEFINITIONS
+        if any(f"@{name}(" in module for name in (_QUOTIENT, _REMAINDER, "kf_divmod"))
+        else module
+    )

@@ -3,10 +3,10 @@
 import re
 import string
 
-from kernelfold.backends.cpu import host
+from kernelfold.backends.cpu.passes.effects import is_c_math
 from kernelfold.compiler.ir.edits import PTX, inline_ptx
 from kernelfold.compiler.nvvm_library import arrays, atomics, libdevice, nvvm, ptx, shims
-from kernelfold.compiler.nvvm_library.primitives import C_MATH, INEXACT, PURE, REGISTERS
+from kernelfold.compiler.nvvm_library.primitives import INEXACT, PURE, REGISTERS, register_range
 from kernelfold.compiler.nvvm_library.terms import c_name
 from kernelfold.compiler.unit import Unit
 
@@ -63,16 +63,6 @@ def describe(name: str, unit: Unit) -> str:
         )
     files = ", ".join(link.name for link in unit.links if not link.is_shim)
     return f"linked CUDA C++ or PTX (the function {name}{f' of {files}' if files else ''})"
-
-
-def is_c_math(name: str) -> bool:
-    return (name in C_MATH or name[:-1] in C_MATH) and bool(host.address_of(name))
-
-
-def register_range(name: str) -> tuple[int, int]:
-    """Return a register's least value and one more than its greatest. LLVM spells 2³¹ as a negative i32."""
-    least, beyond = REGISTERS[name]
-    return least, beyond - (beyond >> 31 << 32)
 
 
 def declaration(name: str, result: str, parameters: list[str]) -> str:

@@ -8,7 +8,8 @@ define i32 @entry(i8** %result, ...)                     define void @kf.kernel(
 import re
 
 from kernelfold.backends.cpu import codegen, host
-from kernelfold.backends.cpu.passes import floor_division, library
+from kernelfold.backends.cpu.passes import library, simplify
+from kernelfold.backends.cpu.passes.simplify import KERNEL, SHARED
 from kernelfold.compiler import idioms, llvm
 from kernelfold.compiler.abi import SLOT_TYPES, data_slots
 from kernelfold.compiler.arithmetic import define_edges
@@ -16,10 +17,6 @@ from kernelfold.compiler.ir import ALLOCA_ALIGNMENT, edits, reader
 from kernelfold.compiler.ir.reader import Line
 from kernelfold.compiler.unit import Unit
 from kernelfold.errors import UnsupportedError
-
-KERNEL = "kf.kernel"
-#: The names of shared arrays start with this.
-SHARED = "kf.shared."
 
 _SHARED_ARRAY = re.compile(
     r'^@"([^"]*)" = [a-z_ ]*addrspace\(3\) [a-z_ ]*global (\[.*\]).*?align (\d+).*', re.M
@@ -59,36 +56,13 @@ def complete(module: llvm.Module, unit: Unit, isa: host.Isa, context: llvm.Conte
 
 def optimised(module: llvm.Module, unit: Unit, isa: host.Isa) -> str:
     llvm.optimise(module, codegen.machine(isa, tuned=False), level=2, unroll=True, vectorise=False)
-    module = optimise_scalar(module, isa)
+    module = simplify.optimise(module, isa)
     for symbol in module.functions:
         if symbol.is_declaration and not library.is_provided(symbol.name):
             raise UnsupportedError(
                 f"{unit.name}: the cpu back end cannot run {library.describe(symbol.name, unit)}"
             )
     return str(module)
-
-
-def optimise_scalar(module: llvm.Module, isa: host.Isa) -> llvm.Module:
-    """Run LLVM's whole pipeline but its vectorisers, and leave the module in the form that `parse` reads.
-
-    Short loops unroll wholly, so that small local arrays become registers and `x ** 2` a product.
-    """
-    machine = codegen.machine(isa, tuned=False)
-    is_optimised = False
-    while True:
-        llvm.run_passes(module, machine, "instruction_namer")
-        text = str(module)
-        expanded = floor_division.expand_by_constants(text)
-        if expanded != text:
-            module = llvm.parse(expanded, machine)
-        elif is_optimised:
-            break
-        llvm.optimise(module, machine, level=3, unroll=True, vectorise=False)
-        is_optimised = True
-    llvm.run_passes(
-        module, machine, "lower_switch", "loop_simplify", "lcssa", "instruction_namer", "strip_dead_prototype"
-    )
-    return module
 
 
 def _definition(function: llvm.ValueRef, unit: Unit) -> str | None:

@@ -6,7 +6,7 @@
 
 import re
 
-from kernelfold.backends.cpu.passes.link import SHARED
+from kernelfold.backends.cpu.passes.simplify import SHARED
 from kernelfold.backends.cpu.worker import SHARED_OFFSET
 from kernelfold.compiler import ir
 from kernelfold.compiler.ir import Function, Instruction, Value

@@ -15,7 +15,7 @@ from kernelfold.backends.cpu.vector.analysis.cost_model import Choice, Launches
 from kernelfold.backends.cpu.vector.analysis.divergent_loops import compactable_loop
 from kernelfold.backends.cpu.vector.analysis.flow import Flow
 from kernelfold.backends.cpu.vector.analysis.uniformity import Uniformity
-from kernelfold.backends.cpu.vector.loops import compaction, schedule
+from kernelfold.backends.cpu.vector.loops import schedule
 from kernelfold.backends.cpu.vector.loops.tiles import Plan
 from kernelfold.backends.cpu.vector.transform import merges, rewrites
 from kernelfold.compiler.ir import Function, Value
@@ -28,6 +28,7 @@ class Vectorised(NamedTuple):
     #: It needs this many bytes for frames.
     frames: int
     why: str
+    gains_from_constants: bool
 
 
 def vectorise(
@@ -45,14 +46,22 @@ def vectorise(
     uniformity = Uniformity(flow, choice.lanes, choice.axis)
     progress.check(function, uniformity)
     compactable = compactable_loop(function, uniformity) if choice.refill_period else None
+    gains = cost_model.gains_from_constants(function, uniformity, choice)
     rewrites.limit_alignments(function)
     rewrites.spread_local_arrays(function, choice.lanes)
 
     out = Builder({}, "b")
     row_axes = "xyz".replace(choice.axis, "") if launches.filled else ""
-    plan = Plan(isa, choice, inputs, row_axes, bool(function.calls("kf_barrier", "kf.warp.")), unaliased)
+    width = launches.block["xy".index(choice.axis)] if launches.block and not choice.crosses_blocks else None
+    plan = Plan(
+        isa, choice, inputs, row_axes, bool(function.calls("kf_barrier", "kf.warp.")), unaliased, width
+    )
     why = f"{choice.lanes} neighbours along {choice.axis} run as the lanes of {isa.name} vectors"
     if compactable:
+        from kernelfold.backends.cpu.vector.loops import compaction
+
         frames = compaction.run_blocks(out, function, compactable, plan)
-        return Vectorised(out, choice, frames, f"{why}, and are refilled if they leave a loop far apart")
-    return Vectorised(out, choice, schedule.run_blocks(out, function, plan), why)
+        return Vectorised(
+            out, choice, frames, f"{why}, and are refilled if they leave a loop far apart", True
+        )
+    return Vectorised(out, choice, schedule.run_blocks(out, function, plan), why, gains)

@@ -49,7 +49,7 @@ def accessed_type(access: Instruction) -> str:
 
 
 def is_scattered(access: Instruction, uniformity: Uniformity) -> bool:
-    """Whether it is a plain access to a number in global memory, and not known to be contiguous or uniform."""
+    """Whether it is a plain access to a number in global memory, not known to be contiguous or uniform."""
     if access.op not in ("load", "store") or access.flags or is_private(access.operands[-1]):
         return False
     kind = accessed_type(access)

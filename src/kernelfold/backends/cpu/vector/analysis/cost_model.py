@@ -95,6 +95,17 @@ def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic
     return Choice(lanes, edge_lanes, axis, crosses_blocks, keeps_tiles, refill_period)
 
 
+def gains_from_constants(function: Function, uniformity: Uniformity, choice: Choice) -> bool:
+    """Whether they could unroll a loop, settle a stride or a division, or let the lanes fit the block."""
+
+    def scales_lanes(inst: Instruction) -> bool:
+        is_scaling = inst.op in ("mul", "shl", *ir.DIVISIONS) and uniformity[inst] != 0
+        return is_scaling and any(uniformity[each] == 0 and each.integer is None for each in inst.operands)
+
+    has_structure = uniformity.flow.loops or function.calls("kf_barrier") or not choice.crosses_blocks
+    return bool(has_structure) or any(inst.op == "alloca" or scales_lanes(inst) for inst in function)
+
+
 def usual_bits(function: Function, uniformity: Uniformity) -> int:
     """Return the width of the values that the kernel mostly works on."""
     varying = [inst for inst in function if uniformity[inst] is None]

@@ -1,10 +1,11 @@
 """Whether vectors would beat a plain loop over the threads.
 
-They lose where nearly all the work is to fetch elements from scattered places, since a vector has to take those
-one at a time too, and then pays to assemble them, and for its idle lanes. The costs are cycles for one thread.
+They lose where nearly all the work is to fetch elements from scattered places, since a vector has to take
+those one at a time too, and then pays to assemble them, and for its idle lanes. The costs are cycles for one
+thread.
 """
 
-from kernelfold.backends.cpu.passes.library import is_c_math
+from kernelfold.backends.cpu.passes.effects import is_c_math
 from kernelfold.backends.cpu.vector.analysis.addresses import is_scattered
 from kernelfold.backends.cpu.vector.analysis.locality import scattered_accesses
 from kernelfold.backends.cpu.vector.analysis.uniformity import Uniformity

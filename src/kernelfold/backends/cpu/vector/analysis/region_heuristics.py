@@ -2,8 +2,7 @@
 
 import itertools
 
-from kernelfold.backends.cpu.passes.effects import shows_order
-from kernelfold.backends.cpu.passes.library import is_c_math
+from kernelfold.backends.cpu.passes.effects import is_c_math, shows_order
 from kernelfold.backends.cpu.passes.placement import PARAMETERS
 from kernelfold.backends.cpu.vector.analysis.flow import Flow
 from kernelfold.backends.cpu.vector.analysis.uniformity import Uniformity

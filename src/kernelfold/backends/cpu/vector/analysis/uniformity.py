@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable
+from typing import cast
 
 from kernelfold.backends.cpu.passes.effects import is_pure
 from kernelfold.backends.cpu.passes.placement import PARAMETERS
@@ -28,9 +29,8 @@ def keeps_bits(instruction: Instruction) -> bool:
 
 def linear_stride(instruction: Instruction, stride_of: Callable[[Value], Stride]) -> Stride:
     """Return the stride of the result, if it is linear in the operands."""
-    op, strides = instruction.op, [stride_of(operand) for operand in instruction.operands]
-    known = [stride for stride in strides if stride is not None]
-    if len(known) < len(strides) or not is_pure(instruction):
+    op, known = instruction.op, cast(list[int], list(map(stride_of, instruction.operands)))
+    if None in known or not is_pure(instruction):
         return None
     if not any(known):
         return 0
@@ -85,15 +85,19 @@ class Uniformity:
 
         A phi is first judged by the operands seen so far, and only gets worse.
         """
-        changed = False
+        strides = self._strides
+        changed: set[Value] = set()
         for block in self.flow.order:
             for inst in block.instructions:
-                stride = self._phi(inst, block) if inst.op == "phi" else self._stride(inst)
-                if inst in self._strides and self._strides[inst] != stride:
-                    stride = None
-                if self._strides.get(inst, "new") != stride:
-                    self._strides[inst], changed = stride, True
-        return changed
+                is_new, is_phi = inst not in strides, inst.op == "phi"
+                if is_new or (
+                    strides[inst] is not None and (is_phi or not changed.isdisjoint(inst.operands))
+                ):
+                    stride = self._phi(inst, block) if is_phi else self._stride(inst)
+                    if is_new or stride != strides[inst]:
+                        strides[inst] = stride if is_new else None
+                        changed.add(inst)
+        return bool(changed)
 
     def _phi(self, phi: Instruction, block: Block) -> Stride:
         seen = (
@@ -114,11 +118,12 @@ class Uniformity:
         return len({value.text for value in itertools.compress(phi.operands, in_part)}) > 1
 
     def _stride(self, inst: Instruction) -> Stride:
-        if inst.op in ("alloca", "br", "ret") or inst.calls("kf_barrier", "kf.warp.active", RUNNING):
+        callee = inst.detail if inst.op == "call" else ""
+        if inst.op in ("alloca", "br", "ret") or callee.startswith(("kf_barrier", "kf.warp.active", RUNNING)):
             return 0
-        if inst.op == "load" or inst.calls("kf.warp.ballot"):
+        if inst.op == "load" or callee.startswith("kf.warp.ballot"):
             return 0 if self[inst.operands[0]] == 0 else None
-        if inst.calls("kf.warp.shuffle"):
+        if callee.startswith("kf.warp.shuffle"):
             return 0 if self[inst.operands[1]] == 0 or self[inst.operands[2]] == 0 else None
         if inst.operands and inst.operands[0] in self._aligned:
             stride = self._of_aligned(inst)

@@ -11,7 +11,7 @@ from kernelfold.backends.cpu.host import Isa
 from kernelfold.backends.cpu.passes.effects import is_pure
 from kernelfold.backends.cpu.passes.placement import PARAMETERS
 from kernelfold.backends.cpu.vector.analysis import cost_model
-from kernelfold.backends.cpu.vector.analysis.flow import Flow, Unvectorisable, accesses
+from kernelfold.backends.cpu.vector.analysis.flow import Unvectorisable, accesses
 from kernelfold.backends.cpu.vector.analysis.ranges import is_below
 from kernelfold.backends.cpu.vector.analysis.uniformity import RUNNING, Uniformity
 from kernelfold.backends.cpu.vector.emit import (
@@ -44,12 +44,12 @@ def mask_parameter(lanes: int) -> Value:
 
 
 def emit(
-    helpers: Helpers, function: Function, isa: Isa, lanes: int, axis: str, is_full: bool, prefetches: bool
+    helpers: Helpers, function: Function, isa: Isa, uniformity: Uniformity, is_full: bool, prefetches: bool
 ) -> Routine:
     """Write the routine that runs one vector. Unless that `is_full`, it takes the `mask_parameter`."""
-    out = VectorBuilder(helpers, Uniformity(Flow(function), lanes, axis), isa)
+    out = VectorBuilder(helpers, uniformity, isa)
     out.prefetches = prefetches
-    mask = mask_parameter(lanes)
+    mask = mask_parameter(uniformity.lanes)
     if not is_full:
         out.threads = mask
     _Emitter(function, out).write()

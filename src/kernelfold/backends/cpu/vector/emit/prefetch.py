@@ -22,18 +22,26 @@ _SHORT_ROW = 1024
 def rows_ahead(out: VectorBuilder, address: Value, size: int, first: Value, step: Value) -> None:
     """Each lane takes `size` bytes of a short row of its own: too many streams for the hardware to follow.
 
-    A later vector's rows lie one after another, and are fetched in that order as these are gone through. Only the
-    first pass over an array does so.
+    A later vector's rows lie one after another, and are fetched in that order as these are gone through. Only
+    the first pass over an array does so.
     """
     terms, constant = as_sum(address)
-    walking = [(value, factor) for value, factor in terms if _counter(out, value) and out.uniformity[value] == 0]
+    walking = [
+        (value, factor) for value, factor in terms if _counter(out, value) and out.uniformity[value] == 0
+    ]
     is_walk = [factor for _, factor in walking] in ([4], [8]) if walking else size > 8
-    if not is_walk or abs(step.integer or 0) > _SHORT_ROW or out.prefetched.setdefault(root(address), terms) != terms:
+    if (
+        not is_walk
+        or abs(step.integer or 0) > _SHORT_ROW
+        or out.prefetched.setdefault(root(address), terms) != terms
+    ):
         return
     along = long(constant)
     for counter, factor in walking:
         along = out.op("add", out.op("mul", counter, factor), constant)
-    ahead = out.op("add", out.op("mul", step, _VECTORS_AHEAD * out.lanes), out.op("mul", along, out.lanes - 1))
+    ahead = out.op(
+        "add", out.op("mul", step, _VECTORS_AHEAD * out.lanes), out.op("mul", along, out.lanes - 1)
+    )
     start = out.offset(first, out.select(out.op("icmp ule", step, _SHORT_ROW), ahead, long(0)))
     for offset in range(0, size * out.lanes, ir.CACHE_LINE):
         _fetch(out, out.offset(start, long(offset)), _FIRST_CACHE)

@@ -1,7 +1,7 @@
 """Moving each lane's own few elements, and sorting them into one vector for each member.
 
-They move 16 bytes at a time, since every instruction set can put those into a register's part as it loads, and
-has quick shuffles within such parts.
+They move 16 bytes at a time, since every instruction set can put those into a register's part as it loads,
+and has quick shuffles within such parts.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,8 @@ def load(
     out: VectorBuilder, kind: str, count: int, address_of: Callable[[int], Value], align: int
 ) -> list[Value]:
     """Return the vectors of the `count` elements that start at each lane's address."""
-    addresses, vectors = list(map(address_of, range(out.lanes))), {}
+    addresses = list(map(address_of, range(out.lanes)))
+    vectors: dict[int, Value] = {}
     for members, width in _parts(out, kind, count):
         type, offset, parts = f"<{len(members)} x {kind}>", long(members.start * ir.size_of(kind)), []
         for address in addresses:

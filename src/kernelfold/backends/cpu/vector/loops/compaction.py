@@ -50,9 +50,8 @@ def run_blocks(out: Builder, function: Function, header: Block, plan: Plan) -> i
     blocks, _ = ir.clone_blocks(function.blocks)
     running = ir.make("call", "i64", detail=RUNNING)
     blocks[poll].instructions[:0] = [running, *_add_to(_FOUND, running), *_add_to(_POLLS, long(1))]
-    plain = emit(
-        out.helpers, Function(list(blocks.values())), plan.isa, lanes, plan.choice.axis, False, False
-    )
+    polled = Function(list(blocks.values()))
+    plain = emit(out.helpers, polled, plan.isa, plan.uniformity(polled), False, False)
 
     compactor = _Compactor(out, function, header, poll, plan)
     out.allocas += [f"{place.text} = alloca i64" for place in (_ITERATIONS, _POLLS, _FOUND)]
@@ -135,7 +134,9 @@ class _Compactor:
 
         def run(number: int, mask: Value) -> None:
             region = self.partition.regions[number]
-            routine = emit(out.helpers, region.function, plan.isa, lanes, plan.choice.axis, False, False)
+            routine = emit(
+                out.helpers, region.function, plan.isa, plan.uniformity(region.function), False, False
+            )
             with out.when(out.any(mask)):
                 count = out.call("i64", "llvm.ctpop", out.cast("zext", out.bits(mask), "i64"))
                 bindings = {

@@ -36,6 +36,8 @@ class Plan(NamedTuple):
     prefetches: bool
     #: These inputs point to memory that nothing else reaches.
     unaliased: list[Value]
+    #: The threads in a tile's row, if that is known.
+    width: int | None
 
     @property
     def position(self) -> Value:
@@ -61,7 +63,8 @@ def define_tile(helpers: Helpers, function: Function, plan: Plan, frames: Frames
 
     The vectors between the spans run the function as it is, under a mask.
     """
-    rewrites.split_inductions(function, plan.uniformity(function))
+    if Flow(function).loops:
+        rewrites.split_inductions(function, plan.uniformity(function))
     out = Builder(helpers, "r")
     _TileWriter(out, function, plan, frames).write()
     return out.define(
@@ -77,50 +80,62 @@ class _TileWriter:
         self._of_row += [PARAMETERS[f"gid.{axis}"] for axis in "xy" if axis != plan.choice.axis]
         #: Whether each vector is run in all rows before the next, so that they share the tests.
         self._rows_inside = bool(plan.row_axes) and plan.choice.keeps_tiles
-        self._rows_inside = self._rows_inside and not versioning.depends_on(
-            function, plan.uniformity(function), plan.position, self._of_row
-        )
+        #: Whether a row may be long enough for a whole vector.
+        self._has_spans = plan.width is None or plan.width >= self._lanes
+        if self._has_spans and self._rows_inside:
+            uniformity = plan.uniformity(function)
+            self._rows_inside = not versioning.depends_on(function, uniformity, plan.position, self._of_row)
 
     def write(self) -> None:
+        out = self._out
+        with self._each_row("" if self._rows_inside else self._plan.row_axes) as row:
+            next_thread = out.variable_of(START)
+            with out.until(next_thread, END) as start:
+                done = self._span(row, start) if self._has_spans else self._edge(row, start)
+                out.write(next_thread, out.op("add", start, done))
+
+    def _span(self, row: Bindings, start: Value) -> Value:
+        """Run the span that starts here, or else one vector. Return how many threads that was."""
         out, plan, quick = self._out, self._plan, self._function.copy()
         # In a short step of a block of one row, most threads may be idle, and an edge costs little.
         is_brief = not plan.row_axes and is_short_step(quick)
-        with self._each_row("" if self._rows_inside else plan.row_axes) as row:
-            next_thread = out.variable_of(START)
-            with out.until(next_thread, END) as start:
-                first = out.cast("trunc nuw nsw", start, plan.position.type)
-                rising = self._of_row if self._rows_inside else []
-                threads = versioning.Threads(plan.position, {**row, plan.position: first}, rising, is_brief)
-                span = versioning.over_span(out, quick, plan.uniformity(quick), threads, self._frames.common)
-                whole = out.op("and", out.least(span.length, out.op("sub", END, start)), -self._lanes)
-                is_quick = out.both(
-                    out.op("icmp ne", whole, 0), TRUE if self._frames.region is None else ALL_DUE
-                )
-                done = out.either(
-                    is_quick,
-                    lambda: self._whole_vectors(quick, row, start, whole, span.is_busy),
-                    lambda: self._edge(row, start),
-                    likely=False,
-                )
-                out.write(next_thread, out.op("add", start, done))
+        first = out.cast("trunc nuw nsw", start, plan.position.type)
+        rising = self._of_row if self._rows_inside else []
+        threads = versioning.Threads(plan.position, {**row, plan.position: first}, rising, is_brief)
+        span = versioning.over_span(out, quick, plan.uniformity(quick), threads, self._frames.common)
+        whole = out.op("and", out.least(span.length, out.op("sub", END, start)), -self._lanes)
+        is_quick = out.both(out.op("icmp ne", whole, 0), TRUE if self._frames.region is None else ALL_DUE)
+        fills_rows = plan.width is not None and plan.width % self._lanes == 0
+        return out.either(
+            TRUE if fills_rows and span.is_endless and self._frames.region is None else is_quick,
+            lambda: self._whole_vectors(quick, row, start, whole, span.is_busy),
+            lambda: self._edge(row, start),
+            likely=False,
+        )
+
+    def _emit(self, function: Function, lanes: int, is_full: bool) -> Routine:
+        plan = self._plan
+        uniformity = Uniformity(Flow(function), lanes, plan.choice.axis)
+        if interleaving.join_neighbours(function, uniformity, plan.unaliased):
+            uniformity = Uniformity(uniformity.flow, lanes, plan.choice.axis)
+        return emit(self._out.helpers, function, plan.isa, uniformity, is_full, plan.prefetches)
 
     def _whole_vectors(
         self, quick: Function, row: Bindings, start: Value, length: Value, is_busy: Value
     ) -> Value:
         out, plan = self._out, self._plan
-        unrolling.unroll_walks(quick, plan.uniformity(quick))
-        versioning.in_loops(quick, self._lanes, plan.choice.axis)
-        interleaving.join_neighbours(quick, plan.uniformity(quick), plan.unaliased)
-        routine = emit(out.helpers, quick, plan.isa, self._lanes, plan.choice.axis, True, plan.prefetches)
+        if Flow(quick).loops:
+            unrolling.unroll_walks(quick, plan.uniformity(quick))
+            versioning.in_loops(quick, self._lanes, plan.choice.axis)
+        routine = self._emit(quick, self._lanes, is_full=True)
         stop = out.op("add", start, out.select(is_busy, length, long(self._lanes)))
         with self._each_vector(row, start, stop, self._lanes) as (bindings, _):
             out.invoke(routine, bindings)
         return length
 
     def _edge(self, row: Bindings, start: Value) -> Value:
-        out, plan, lanes = self._out, self._plan, self._plan.choice.edge_lanes
-        interleaving.join_neighbours(self._function, plan.uniformity(self._function), plan.unaliased)
-        routine = emit(out.helpers, self._function, plan.isa, lanes, plan.choice.axis, False, plan.prefetches)
+        out, lanes = self._out, self._plan.choice.edge_lanes
+        routine = self._emit(self._function, lanes, is_full=False)
         stop = out.least(out.op("add", start, self._lanes), END)
         with self._each_vector(row, start, stop, lanes) as (bindings, thread):
             mask = first_lanes(out, out.op("sub", stop, thread), lanes)

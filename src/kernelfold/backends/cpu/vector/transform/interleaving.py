@@ -37,8 +37,9 @@ class _Access(NamedTuple):
         return ir.size_of(accessed_type(self.inst))
 
 
-def join_neighbours(function: Function, uniformity: Uniformity, unaliased: Container[Value]) -> None:
-    """Loads move up to the first of them, and stores down to the last."""
+def join_neighbours(function: Function, uniformity: Uniformity, unaliased: Container[Value]) -> bool:
+    """Return whether any were joined. Loads move up to the first of them, and stores down to the last."""
+    size = len(list(function))
     for block in function.blocks:
         code = {inst: [inst] for inst in block.instructions}
         for run in runs(block, uniformity, unaliased):
@@ -51,11 +52,14 @@ def join_neighbours(function: Function, uniformity: Uniformity, unaliased: Conta
             code |= {member: [] for member in members}
             code[anchor.inst] = [start, *(_load if is_load else _store)(members, kind, start)]
         block.instructions = [inst for written in code.values() for inst in written]
+    return len(list(function)) != size
 
 
 def runs(block: Block, uniformity: Uniformity, unaliased: Container[Value]) -> list[list[_Access]]:
     """Return the accesses that can be joined, in the order of their addresses."""
     found: list[list[_Access]] = []
+    if sum(is_scattered(inst, uniformity) for inst in block.instructions) < 2:
+        return found
     for group in _groups(block, uniformity, unaliased):
         found.append([])
         for access in sorted(group, key=lambda access: access.address.constant):

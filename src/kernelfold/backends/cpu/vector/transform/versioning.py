@@ -30,6 +30,8 @@ class Span(NamedTuple):
     length: Value
     #: Whether they may have any effect that one vector of them would not.
     is_busy: Value
+    #: Whether it is sure to hold for all threads.
+    is_endless: bool
 
 
 class Threads(NamedTuple):
@@ -98,7 +100,8 @@ def over_span(
     distance = ir.make("sub", "i64", wide, out.cast("zext", threads.first[position], "i64"))
     function.blocks[0].instructions[:0] = [wide, distance]
     analysis.rewrite(distance)
-    return Span(length, is_busy)
+    pieces_of_all = (piece for pieces in analysis.pieces.values() for piece in pieces.values())
+    return Span(length, is_busy, not any(piece.rooms or piece.conditions for piece in pieces_of_all))
 
 
 def _has_effect(inst: Instruction, common: Container[Value]) -> bool:
@@ -111,11 +114,11 @@ def in_loops(function: Function, lanes: int, axis: str) -> None:
     """Version the loops that have such tests left, from the outermost inwards."""
     copies: set[Block] = set()
     for depth in itertools.count(1):
-        uniformity = Uniformity(Flow(function), lanes, axis)
-        flow = uniformity.flow
+        flow = Flow(function)
         headers = [header for header in flow.loops if flow.depth(header) == depth and header not in copies]
         if not headers:
             return
+        uniformity = Uniformity(flow, lanes, axis)
         for header in headers:
             copies.update(_version_loop(function, uniformity, header))
 
