@@ -15,10 +15,11 @@ Slice = dict[Instruction, list[Value]]
 def may_spin(function: Function, is_fenced: bool) -> bool:
     """If the function `is_fenced`, any load may see another thread's store."""
     loops = cfg.cycles(ir.reverse_postorder(function.blocks[0]))
-    return any(_may_spin(loop, is_fenced) for loop in loops if not _is_retry(loop))
+    return any(loop_may_spin(loop, is_fenced) for loop in loops if not _is_retry(loop))
 
 
-def _may_spin(loop: list[Block], is_fenced: bool) -> bool:
+def loop_may_spin(loop: list[Block], is_fenced: bool) -> bool:
+    """Its header comes first."""
     needs = deciding(loop)
     reads = list(filter(_reads, needs))
     if not reads:
@@ -37,7 +38,7 @@ def _reads(inst: Instruction) -> bool:
     """An atomic operation, or a load in assembly, may be a call."""
     if inst.op == "call":
         return "atomic" in inst.detail or (inst.calls("asm.") and any(x.type == "ptr" for x in inst.operands))
-    return inst.op in READS
+    return inst.op in READS or (inst.op == "other" and "load atomic" in inst.detail)
 
 
 def _is_retry(loop: list[Block]) -> bool:

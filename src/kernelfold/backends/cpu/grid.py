@@ -14,10 +14,11 @@ from kernelfold.compiler.ir import Value
 LAUNCH, FIRST, END = Value("ptr", "%launch"), Value("i64", "%first"), Value("i64", "%end")
 FRAMES = Value("ptr", "%frames")
 
+#: A fiber that resumes at another copy of a barrier than the last one left from mispredicts its return.
 _SUPPORT = """
 declare void @kf_fail(ptr, i32, i32, i32, i32, i32, i32, i32) nounwind cold
-declare i32 @kf_barrier(ptr, i32, i32) nounwind
-declare i32 @kf_exchange(ptr, i32, i64, i64, i8) nounwind
+declare i32 @kf_barrier(ptr, i32, i32) nounwind noduplicate
+declare i32 @kf_exchange(ptr, i32, i64, i64, i8) nounwind noduplicate
 declare void @kf_wait_for_grid(ptr) nounwind
 declare void @kf_end_block(ptr) nounwind
 declare void @kf_about_fiber(ptr, ptr) nounwind

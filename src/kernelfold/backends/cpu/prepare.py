@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from kernelfold.backends.cpu import fold, host, lowering, refold
 from kernelfold.backends.cpu.lowering import Lowered, ScalarKernel
-from kernelfold.backends.cpu.passes import effects, flattening, link, placement, rounding, waits, wraparound
+from kernelfold.backends.cpu.passes import effects, flattening, link, placement, rounding, wraparound
 from kernelfold.backends.cpu.vector.analysis.flow import Unprofitable, Unvectorisable
 from kernelfold.compiler import abi
 from kernelfold.compiler.nvvm_library.primitives import PURE
@@ -66,8 +66,6 @@ def prepare(
 def _for_vectors(unit: Unit, kernel: ScalarKernel, isa: host.Isa) -> str:
     if any(map(effects.is_c_math, re.findall(r"(?m)^  .*call .*@(\w+)\(", kernel.rest))):
         raise Unvectorisable("a recursive function would get other bits from a math function than the rest")
-    if any(waits.waiting_loops(kernel.function)):
-        raise Unvectorisable("it may spin on a lock or a flag, which another thread must release")
     function = kernel.function.copy()
     if unit.options["fastmath"] and isa.has_estimates:
         rounding.use_estimates(function)

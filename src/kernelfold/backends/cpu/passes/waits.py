@@ -64,7 +64,7 @@ done:
 Loop = list[Block]
 
 
-def waiting_loops(function: Function) -> Iterator[tuple[Loop, list[Instruction]]]:
+def _waiting_loops(function: Function) -> Iterator[tuple[Loop, list[Instruction]]]:
     """Yield each such loop, and the reads that alone decide whether it ends."""
     order = ir.reverse_postorder(function.blocks[0])
     loops = cfg.cycles([block for block in order if all(map(_is_idle, block.instructions))])
@@ -74,8 +74,10 @@ def waiting_loops(function: Function) -> Iterator[tuple[Loop, list[Instruction]]
             yield loop, polls
 
 
-def watch(function: Function, helpers: Helpers) -> None:
-    for loop, polls in list(waiting_loops(function)):
+def watch(function: Function, helpers: Helpers) -> set[Block]:
+    """Return the headers of those loops."""
+    loops = list(_waiting_loops(function))
+    for loop, polls in loops:
         helpers[_HELPERS] = None
         state = ir.make("alloca", "ptr", detail=_STATE_BYTES)
         function.blocks[0].instructions.insert(0, state)
@@ -92,6 +94,7 @@ def watch(function: Function, helpers: Helpers) -> None:
                 for inst in block.instructions
                 for each in (inst, *(_hashing(inst, state) if inst in polls else ()))
             ]
+    return {loop[0] for loop, _ in loops}
 
 
 def _polls(loop: Loop) -> list[Instruction] | None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from kernelfold.backends.cpu.builder import Builder
 from kernelfold.backends.cpu.host import Isa
+from kernelfold.backends.cpu.passes import waits
 from kernelfold.backends.cpu.vector.analysis import cost_model, progress
 from kernelfold.backends.cpu.vector.analysis.cost_model import Choice, Launches
 from kernelfold.backends.cpu.vector.analysis.divergent_loops import compactable_loop
@@ -44,13 +45,14 @@ def vectorise(
     merges.recompute(function, flow)
     choice = cost_model.choose(function, flow, isa, launches, generic)
     uniformity = Uniformity(flow, choice.lanes, choice.axis)
-    progress.check(function, uniformity)
-    compactable = compactable_loop(function, uniformity) if choice.refill_period else None
+    progress.check(uniformity)
+    out = Builder({}, "b")
+    spinning = progress.spinning_loops(function, uniformity) | waits.watch(function, out.helpers)
+    compactable = compactable_loop(function, uniformity) if choice.refill_period and not spinning else None
     gains = cost_model.gains_from_constants(function, uniformity, choice)
     rewrites.limit_alignments(function)
     rewrites.spread_local_arrays(function, choice.lanes)
 
-    out = Builder({}, "b")
     row_axes = "xyz".replace(choice.axis, "") if launches.filled else ""
     width = launches.block["xy".index(choice.axis)] if launches.block and not choice.crosses_blocks else None
     plan = Plan(
@@ -64,4 +66,5 @@ def vectorise(
         return Vectorised(
             out, choice, frames, f"{why}, and are refilled if they leave a loop far apart", True
         )
-    return Vectorised(out, choice, schedule.run_blocks(out, function, plan), why, gains)
+    why += ", and take turns from where they may wait for each other" * bool(spinning)
+    return Vectorised(out, choice, schedule.run_blocks(out, function, plan, spinning), why, gains)

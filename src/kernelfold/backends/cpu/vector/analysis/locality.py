@@ -43,6 +43,11 @@ def scattered_accesses(flow: Flow, axis: str) -> set[Instruction]:
     return {inst for inst, (_, distance) in distances(flow, axis).items() if distance > _CLOSE}
 
 
+def indirect_accesses(flow: Flow, axis: str) -> set[Instruction]:
+    """Return those whose address comes from what each lane has loaded."""
+    return {inst for inst, (_, distance) in distances(flow, axis).items() if distance == math.inf}
+
+
 def cost_along(flow: Flow, axis: str) -> float:
     """Estimate the cost of the memory accesses, if lanes are neighbours along this axis. Ties go to x."""
     cost = sum(

@@ -5,9 +5,12 @@ those one at a time too, and then pays to assemble them, and for its idle lanes.
 thread.
 """
 
+from collections.abc import Iterable
+
 from kernelfold.backends.cpu.passes.effects import is_c_math
 from kernelfold.backends.cpu.vector.analysis.addresses import is_scattered
-from kernelfold.backends.cpu.vector.analysis.locality import scattered_accesses
+from kernelfold.backends.cpu.vector.analysis.flow import Flow
+from kernelfold.backends.cpu.vector.analysis.locality import indirect_accesses, scattered_accesses
 from kernelfold.backends.cpu.vector.analysis.uniformity import Uniformity
 from kernelfold.backends.cpu.vector.transform import interleaving, unrolling
 from kernelfold.compiler.ir import Block, Instruction
@@ -34,12 +37,15 @@ def is_mostly_scattered(uniformity: Uniformity) -> bool:
 
 
 def prefers_plain_loop(uniformity: Uniformity, lanes_in_register: int) -> bool:
-    flow, scattered = uniformity.flow, _scattered(uniformity)
+    flow = uniformity.flow
+    indirect = _scattered(uniformity) & indirect_accesses(flow, uniformity.axis)
     ragged = [
         body
         for body in flow.loops.values()
         if any(not body.issuperset(block.successors) for block in body & uniformity.divergent)
     ]
+    if not (ragged and indirect):
+        return False
     plain = vector = 0.0
     for block in flow.blocks():
         frequency, is_ragged = 8 ** flow.depth(block), any(block in body for body in ragged)
@@ -48,11 +54,18 @@ def prefers_plain_loop(uniformity: Uniformity, lanes_in_register: int) -> bool:
             flow.leaves_loop(block, after) for after in block.successors
         )
         plain += frequency * (work + _MISPREDICTION * (is_unpredictable and frequency > 1))
-        own = scattered.intersection(block.instructions)
+        own = indirect.intersection(block.instructions)
         joined = own & _joined(block, uniformity)
         moving = _JOINED * len(joined) + _GATHERED * len(own - joined)
         vector += frequency * (moving + 2 * work / lanes_in_register) / (_BUSY_LANES if is_ragged else 1)
-    return bool(ragged) and vector > _MARGIN * plain
+    return vector > _MARGIN * plain
+
+
+def plain_cost(flow: Flow, blocks: Iterable[Block], iterations: int = 8) -> float:
+    """Each loop is taken to have that many iterations."""
+    return sum(
+        iterations ** flow.depth(block) * sum(map(_plain_cost, block.instructions)) for block in blocks
+    )
 
 
 def _scattered(uniformity: Uniformity) -> set[Instruction]:

@@ -9,15 +9,20 @@ import operator
 from kernelfold.backends.cpu.passes.effects import is_pure, root
 from kernelfold.backends.cpu.vector.analysis.flow import Flow, Unvectorisable, orders_memory
 from kernelfold.backends.cpu.vector.analysis.uniformity import Uniformity
+from kernelfold.compiler import spins
 from kernelfold.compiler.ir import Block, Function, Instruction, Value
 
 Users = dict[Value, list[Instruction]]
 
 
-def check(function: Function, uniformity: Uniformity) -> None:
-    flow, users = uniformity.flow, function.users()
-    if any(_may_spin(header, uniformity, users) for header in flow.loops):
-        raise Unvectorisable("it may spin on a lock or a flag, which lanes in step would never release")
+def spinning_loops(function: Function, uniformity: Uniformity) -> set[Block]:
+    """Return the headers of the loops that lanes in step might never leave."""
+    users = function.users()
+    return {header for header in uniformity.flow.loops if _may_spin(header, uniformity, users)}
+
+
+def check(uniformity: Uniformity) -> None:
+    flow = uniformity.flow
     _check_sync_points(uniformity)
     busy = _busy_before_leaving(flow)
     for block in flow.order:
@@ -100,44 +105,10 @@ def _may_spin(header: Block, uniformity: Uniformity, users: Users) -> bool:
     every_iteration = flow.in_every_iteration(header)
     if any(inst.calls("kf_barrier") for block in every_iteration for inst in block.instructions):
         return False
-    polled = _depending_on({inst for inst in inside if _polls(inst, inside)}, inside, header, users)
-    exits = [block.instructions[-1] for block in every_iteration if not body.issuperset(block.successors)]
-    return bool(polled) and polled.issuperset(exits) and any(inst.op == "br" for inst in polled)
+    is_fenced = any(inst.op == "other" or "volatile" in inst.flags for inst in inside)
+    return spins.loop_may_spin(flow.blocks(body), is_fenced)
 
 
 def _after(flow: Flow, blocks: set[Block]) -> list[Instruction]:
     later = set().union(*(flow.reachable(flow.header_of.get(block, block)) for block in blocks))
     return [inst for block in later for inst in block.instructions]
-
-
-def _polls(inst: Instruction, loop: set[Instruction]) -> bool:
-    """Whether it reads one place in each iteration of the loop, or reads atomically."""
-    if inst.op == "load":
-        return _touches_common_memory(inst) and _is_invariant(inst.operands[0], loop)
-    return inst.op == "atomicrmw" or (inst.op == "other" and "load atomic" in inst.detail)
-
-
-def _is_invariant(value: Value, loop: set[Instruction]) -> bool:
-    seen, waiting = {value}, [value]
-    while waiting:
-        inst = waiting.pop()
-        if isinstance(inst, Instruction) and inst in loop:
-            if inst.op == "phi":
-                return False
-            waiting += set(inst.operands) - seen
-            seen.update(inst.operands)
-    return True
-
-
-def _depending_on(
-    sources: set[Instruction], loop: set[Instruction], header: Block, users: Users
-) -> set[Instruction]:
-    """Follow operands within the loop. Once a branch depends on a source, so does whatever is merged."""
-    found, waiting = set(sources), list(sources)
-    merges = {inst for inst in loop if inst.op == "phi"}.difference(header.phis)
-    while waiting:
-        inst = waiting.pop()
-        reached = (merges if inst.op == "br" else loop.intersection(users[inst])) - found
-        found |= reached
-        waiting += reached
-    return found

@@ -1,12 +1,12 @@
 """The order in which blocks, tiles and regions run."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from kernelfold.backends.cpu import grid
 from kernelfold.backends.cpu.builder import TRUE, Bindings, Builder, long
 from kernelfold.backends.cpu.passes.placement import PARAMETERS
-from kernelfold.backends.cpu.vector.analysis import progress, region_heuristics
+from kernelfold.backends.cpu.vector.analysis import progress, region_heuristics, turns
 from kernelfold.backends.cpu.vector.analysis.flow import Flow
 from kernelfold.backends.cpu.vector.analysis.uniformity import LANE, Uniformity
 from kernelfold.backends.cpu.vector.loops import tiles
@@ -24,12 +24,19 @@ _OF_THREAD = [LANE, *(PARAMETERS[name] for name in ("tid.x", "tid.y", "tid.z", "
 _TILE = 512
 
 
-def run_blocks(out: Builder, function: Function, plan: Plan) -> int:
-    """Write the code that runs a range of blocks, and return the bytes that it needs for frames."""
+def run_blocks(out: Builder, function: Function, plan: Plan, spinning: set[Block]) -> int:
+    """Write the code that runs a range of blocks, and return the bytes that it needs for frames.
+
+    In the `spinning` loops, threads may wait for each other.
+    """
     released = _cut_at_barriers(function)
     flow = Flow(function)
     uniformity, _ = _uniformity_in_tile(function, flow, plan, [])
-    starts = released | region_heuristics.loops_to_interchange(uniformity)
+    in_turn = turns.blocks_in_turn(function, spinning) if spinning else set()
+    if not in_turn:
+        starts = released | region_heuristics.loops_to_interchange(uniformity)
+    else:
+        starts = released or {turns.start_without_barriers(flow, in_turn)}
     if not starts:
         routine = tiles.define_tile(out.helpers, function, plan, Frames())
         with _each_tile(out, plan, longest=None) as tile:
@@ -50,7 +57,14 @@ def run_blocks(out: Builder, function: Function, plan: Plan) -> int:
     }
     ordered = regions.find_starts(flow, starts | exits)
     rewrites.split_inductions(function, uniformity)
-    uniformity, out_of_step = _uniformity_in_tile(function, flow, plan, ordered)
+    taking_turns = [
+        each for each in regions.blocks_of(flow, set(ordered)).values() if in_turn.intersection(each)
+    ]
+    for blocks in taking_turns:
+        turns.check(blocks, released)
+    uniformity, out_of_step = _uniformity_in_tile(
+        function, flow, plan, ordered, turns.own_values(function, taking_turns)
+    )
     progress.check_barriers(uniformity, released)
     in_vector = Uniformity(flow, plan.choice.lanes, plan.choice.axis, out_of_step)
     scatter = any(uniformity.divergence.waiting[start] for start in ordered)
@@ -62,7 +76,7 @@ def run_blocks(out: Builder, function: Function, plan: Plan) -> int:
     out.allocas += [f"{place.text} = alloca i32" for place in (_VOTES, _SUM)]
     with _each_tile(out, plan, longest=_TILE) as tile:
         out.write(_VOTES.text, Value("i32", "0"))
-        runner = _RegionRunner(out, plan, partition, tile, released)
+        runner = _RegionRunner(out, plan, partition, tile, released, in_turn)
         if scatter:
             runner.scattered()
         else:
@@ -112,13 +126,14 @@ def _cut_at_barriers(function: Function) -> set[Block]:
 
 
 def _uniformity_in_tile(
-    function: Function, flow: Flow, plan: Plan, starts: list[Block]
+    function: Function, flow: Flow, plan: Plan, starts: list[Block], apart: Iterable[Value] = ()
 ) -> tuple[Uniformity, set[Value]]:
     """Return which values all threads of a tile share, if its regions start at these blocks.
 
-    Return too those that vary only because threads may be in different iterations of a loop.
+    Return too those that vary only because threads may be in different iterations of a loop, or that are
+    given as `apart`.
     """
-    out_of_step: set[Value] = set()
+    out_of_step = set(apart)
     varying: set[Value] = {*_OF_THREAD, *function.calls("kf.warp.")}
     # The frame is another for each vector, and with it the address of each local array.
     varying |= {inst for inst in function if inst.op == "alloca"}
@@ -138,11 +153,18 @@ class _RegionRunner:
     """Writes the code that takes one tile through the regions."""
 
     def __init__(
-        self, out: Builder, plan: Plan, partition: Partition, tile: Bindings, released: set[Block]
+        self,
+        out: Builder,
+        plan: Plan,
+        partition: Partition,
+        tile: Bindings,
+        released: set[Block],
+        in_turn: set[Block],
     ) -> None:
         self._out, self._plan, self._partition, self._tile = out, plan, partition, tile
         self._labels = [out.new_label() for _ in partition.regions]
         self._follows_barrier = [region.start in released for region in partition.regions]
+        self._in_turn = [not in_turn.isdisjoint(region.blocks) for region in partition.regions]
         self._done = out.new_label()
 
     def together(self) -> None:
@@ -193,6 +215,7 @@ class _RegionRunner:
         if is_step and frames.region is None and not region_heuristics.needs_whole_vectors(region.function):
             lanes = min(plan.choice.lanes, plan.isa.vector_bits // 32)
             plan = plan._replace(choice=plan.choice._replace(lanes=lanes, edge_lanes=lanes))
+        plan = plan._replace(in_turn=self._in_turn[number])
         routine = tiles.define_tile(out.helpers, region.function, plan, frames)
         if self._follows_barrier[number]:
             out.write(_SUM.text, out.read("i32", _VOTES.text))

@@ -38,6 +38,8 @@ class Plan(NamedTuple):
     unaliased: list[Value]
     #: The threads in a tile's row, if that is known.
     width: int | None
+    #: Whether the threads that do anything run one after another.
+    in_turn: bool = False
 
     @property
     def position(self) -> Value:
@@ -79,7 +81,7 @@ class _TileWriter:
         self._of_row = [PARAMETERS[f"tid.{axis}"] for axis in "xyz" if axis != plan.choice.axis]
         self._of_row += [PARAMETERS[f"gid.{axis}"] for axis in "xy" if axis != plan.choice.axis]
         #: Whether each vector is run in all rows before the next, so that they share the tests.
-        self._rows_inside = bool(plan.row_axes) and plan.choice.keeps_tiles
+        self._rows_inside = bool(plan.row_axes) and plan.choice.keeps_tiles and not plan.in_turn
         #: Whether a row may be long enough for a whole vector.
         self._has_spans = plan.width is None or plan.width >= self._lanes
         if self._has_spans and self._rows_inside:
@@ -98,14 +100,16 @@ class _TileWriter:
         """Run the span that starts here, or else one vector. Return how many threads that was."""
         out, plan, quick = self._out, self._plan, self._function.copy()
         # In a short step of a block of one row, most threads may be idle, and an edge costs little.
-        is_brief = not plan.row_axes and is_short_step(quick)
+        is_brief = plan.in_turn or (not plan.row_axes and is_short_step(quick))
         first = out.cast("trunc nuw nsw", start, plan.position.type)
         rising = self._of_row if self._rows_inside else []
         threads = versioning.Threads(plan.position, {**row, plan.position: first}, rising, is_brief)
         span = versioning.over_span(out, quick, plan.uniformity(quick), threads, self._frames.common)
         whole = out.op("and", out.least(span.length, out.op("sub", END, start)), -self._lanes)
         is_quick = out.both(out.op("icmp ne", whole, 0), TRUE if self._frames.region is None else ALL_DUE)
-        fills_rows = plan.width is not None and plan.width % self._lanes == 0
+        if plan.in_turn:
+            is_quick = out.both(is_quick, out.op("xor", span.is_busy, "true"))
+        fills_rows = plan.width is not None and plan.width % self._lanes == 0 and not plan.in_turn
         return out.either(
             TRUE if fills_rows and span.is_endless and self._frames.region is None else is_quick,
             lambda: self._whole_vectors(quick, row, start, whole, span.is_busy),
@@ -139,14 +143,24 @@ class _TileWriter:
         stop = out.least(out.op("add", start, self._lanes), END)
         with self._each_vector(row, start, stop, lanes) as (bindings, thread):
             mask = first_lanes(out, out.op("sub", stop, thread), lanes)
-            if self._frames.region is None:
-                out.invoke(routine, {**bindings, mask_parameter(lanes): mask})
-            else:
+            if self._frames.region is not None:
                 due = lanes_in_region(out, bindings[PARAMETERS["frame"]], self._frames.region, lanes)
                 mask = out.select(ALL_DUE, mask, out.op("and", mask, due))
-                with out.when(out.any(mask)):
-                    out.invoke(routine, {**bindings, mask_parameter(lanes): mask})
+            with self._each_turn(mask) as running:
+                out.invoke(routine, {**bindings, mask_parameter(lanes): running})
         return long(self._lanes)
+
+    @contextlib.contextmanager
+    def _each_turn(self, mask: Value) -> Iterator[Value]:
+        """Give the lanes that run together, which are never none."""
+        out, lanes = self._out, self._plan.choice.edge_lanes
+        with contextlib.ExitStack() as stack:
+            if self._plan.in_turn:
+                lane = stack.enter_context(out.counting(Value("i32", "0"), Value("i32", str(lanes))))
+                mask = out.op("and", mask, out.op("icmp eq", ramp("i32", lanes), out.broadcast(lane, lanes)))
+            if self._plan.in_turn or self._frames.region is not None:
+                stack.enter_context(out.when(out.any(mask)))
+            yield mask
 
     @contextlib.contextmanager
     def _each_row(self, axes: str) -> Iterator[Bindings]:

@@ -10,7 +10,7 @@ live across regions, cheap integers are rematerialised and uniform values are ke
 place in each vector's frame.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
 from kernelfold.backends.cpu.builder import Bindings, Builder, long
@@ -33,7 +33,7 @@ _MOST_RECOMPUTED = 32
 @dataclass
 class Region:
     start: Block
-    blocks: list[Block] = field(default_factory=list)
+    blocks: list[Block]
     #: The numbers of the regions to which its threads may go.
     successors: list[int] = field(default_factory=list)
     function: Function = field(default_factory=lambda: Function([]))
@@ -55,6 +55,17 @@ def find_starts(flow: Flow, given: Iterable[Block]) -> list[Block]:
     return [block for block, start in start_of.items() if block is start and block.successors]
 
 
+def blocks_of(flow: Flow, starts: Container[Block]) -> dict[Block, list[Block]]:
+    """Return the blocks of the region that starts at each of these. The function's last block is in none."""
+    regions: dict[Block, list[Block]] = {}
+    start_of: dict[Block, Block] = {}
+    for block in flow.blocks()[:-1]:
+        earlier = (start_of[source] for source in flow.predecessors[block] if source in start_of)
+        start_of[block] = block if block in starts else next(earlier)
+        regions.setdefault(start_of[block], []).append(block)
+    return regions
+
+
 class Partition:
     """The regions of a function, numbered as their starts are given.
 
@@ -73,19 +84,14 @@ class Partition:
     ) -> None:
         self._in_vector = in_vector
         self._uniformity, self._scatter, self._exit = uniformity, scatter, function.blocks[-1]
-        self.regions = [Region(start) for start in starts]
+        blocks = blocks_of(uniformity.flow, set(starts))
+        self.regions = [Region(start, blocks[start]) for start in starts]
         #: The places of the shared values, with the type of each.
         self.common: dict[Value, str] = {}
         self.bytes_per_thread = 4 * scatter
         self._numbers = {start: number for number, start in enumerate(starts)}
-        self._region_of: dict[Block, Region] = {}
-        for block in uniformity.flow.blocks()[:-1]:
-            if block in self._numbers:
-                region = self.regions[self._numbers[block]]
-            else:
-                region = next(filter(None, map(self._region_of.get, uniformity.flow.predecessors[block])))
-            self._region_of[block] = region
-            region.blocks.append(block)
+        region_of = {block: region for region in self.regions for block in region.blocks}
+        self._region_of = {block: region_of[block] for block in uniformity.flow.blocks()[:-1]}
 
         self._move_local_arrays(function)
         self._entering = {phi for start in starts for phi in start.phis}
