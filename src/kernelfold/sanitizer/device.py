@@ -28,12 +28,6 @@ def open_device(settings: Settings) -> "SanitizingDevice":
     return SanitizingDevice(settings._replace(threads=1, counters=""), compiler)
 
 
-def _checker() -> Callable[[int], None]:
-    from kernelfold.sanitizer.checker import log
-
-    return log.check
-
-
 class _Compiler(CpuCompiler):
     def classify(self, block: tuple[int, int, int], disjoint: bool) -> LaunchClass:
         return ANY_LAUNCH._replace(disjoint=False)
@@ -45,7 +39,7 @@ class _Compiler(CpuCompiler):
 class SanitizingDevice(CpuDevice):
     def __init__(self, settings: Settings, compiler: CpuCompiler) -> None:
         super().__init__(settings, compiler)
-        check = native.load(compiler, Store(settings.build_dir, settings.store_limit), "sanitizer", _checker)
+        check = native.CHECKER.load(compiler, Store(settings.build_dir, settings.store_limit))
         self.shadow = Shadow(check)
         self.pool.functions |= {"kf_log": self.shadow.address, native.ENTRY: check}
         self.marks = Marks()

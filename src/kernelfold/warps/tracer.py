@@ -5,7 +5,6 @@ import functools
 import math
 import pickle
 import time
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -56,7 +55,7 @@ class Tracer(CpuDevice):
         self.state = view_at(address, (1,), STATE)[0]
         self.state["sink"] = memory.reserve(2 * _SINK_BYTES) + _SINK_BYTES
         self.choice = np.zeros(1, CHOICE)
-        reader = native.load(compiler, self._store, "warps", _reader)
+        reader = native.COUNTER.load(compiler, self._store)
         self.read_log = functools.partial(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(reader), address)
         self.symbols = self.pool.functions | {
             "kf_log": address,
@@ -92,12 +91,6 @@ class Tracer(CpuDevice):
         makes_addresses = any(markers.MAKES_ADDRESSES in module for module in unit.modules)
         found = Instrumented(compile_folded(unit, prepared, NOTHING_FOLDED, isa), layout, makes_addresses)
         return Artifact(pickle.dumps(found), {})
-
-
-def _reader() -> Callable[[int], None]:
-    from kernelfold.warps import reader
-
-    return reader.read
 
 
 class TracedKernel:

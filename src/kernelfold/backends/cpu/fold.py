@@ -16,6 +16,8 @@ from kernelfold.compiler.roles import Folding
 from kernelfold.compiler.store import Artifact
 from kernelfold.compiler.unit import Unit
 
+#: LLVM unrolls no loop wholly that has more iterations.
+_MOST_UNROLLED = 100
 _SPREADING = (
     "always_inliner", "global_dead_code_eliminate", "sccp", "instruction_combine", "simplify_cfg",
     "aggressive_dce",
@@ -45,22 +47,34 @@ def _optimised(
 ) -> tuple[llvm.Module, dict[str, object]]:
     source, text = json.loads(zlib.decompress(prepared.data))
     metadata, machine = prepared.metadata, codegen.machine(isa)
-    if source and readers.folded_bits(folding):
+    is_scalar, is_anew = metadata["path"] == "scalar", False
+    if not is_scalar and _is_worth_refolding(metadata["gains"], text, unit, folding):
         with _without_collector():
             from kernelfold.backends.cpu.refold import refolded
 
             # The scalar path rounds otherwise. So if constants bring LLVM to a form that cannot be
             # vectorised, they go into the generic vector code instead.
             if folded := refolded(unit, source, folding, isa, metadata):
-                text, metadata = folded.module, metadata | folded.metadata
+                text, metadata, is_anew = folded.module, metadata | folded.metadata, True
     module = llvm.parse(readers.defined(text, unit.slots, folding), machine)
-    if metadata["is_optimised"]:
-        llvm.run_passes(module, machine, *_SPREADING)
-    else:
+    if is_scalar or is_anew:
         module.verify()
-        is_scalar = metadata["path"] == "scalar"
         llvm.optimise(module, machine, level=3, unroll=is_scalar, vectorise=is_scalar)
+    else:
+        llvm.run_passes(module, machine, *_SPREADING)
     return module, metadata
+
+
+def _is_worth_refolding(gains: str, generic: str, unit: Unit, folding: Folding) -> bool:
+    """`gains` is a `cost_model.Gains`."""
+    if gains != "small":
+        return gains == "any" and bool(readers.folded_bits(folding))
+    return any(
+        bits <= _MOST_UNROLLED
+        and unit.slots[slot] not in "fd"
+        and f"@{readers.PREFIX}slot.{slot}(" in generic
+        for slot, bits in folding.constants
+    )
 
 
 @contextlib.contextmanager

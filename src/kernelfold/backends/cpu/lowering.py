@@ -49,8 +49,6 @@ class Lowered(NamedTuple):
     module: str
     #: What a launch must know of the code, and what `inspect` says of it.
     metadata: dict[str, Any]
-    #: Whether vectorising the kernel anew, with constants in it, could give other code.
-    gains_from_constants: bool = False
 
 
 def to_vectors(
@@ -60,13 +58,11 @@ def to_vectors(
     shared = _place(kernel)
     inputs = grid.launch_inputs(unit.slots)
     unaliased = _unaliased(unit, kernel, disjoint)
-    blocks, choice, frames, why, gains_from_constants = vector.vectorise(
+    blocks, choice, frames, why, gains = vector.vectorise(
         kernel.function, inputs, unaliased, isa, launches, generic
     )
-    metadata = {"path": "vector", "why": why, "shared": shared, "frames": frames}
-    return Lowered(
-        _module(unit, kernel, blocks, unaliased), metadata | choice._asdict(), gains_from_constants
-    )
+    metadata = {"path": "vector", "why": why, "shared": shared, "frames": frames, "gains": gains}
+    return Lowered(_module(unit, kernel, blocks, unaliased), metadata | choice._asdict())
 
 
 def to_scalars(unit: Unit, kernel: ScalarKernel, launch_class: LaunchClass, why: str) -> Lowered:

@@ -24,7 +24,7 @@ def prepare(
     vectorise: bool,
     linker: Callable[[Unit, host.Isa, bool], str] = link.link,
 ) -> Artifact:
-    """The result holds the generic code as IR, and the scalar module if that is to be vectorised anew.
+    """The result holds the generic code as IR, and the scalar module into which values may be folded.
 
     Making the generic code settles the path, and with it how every version of the kernel rounds.
     """
@@ -50,11 +50,8 @@ def prepare(
         if isinstance(reason, Unprofitable):
             wraparound.make_branches(kernel.function)
         source, generic = "", lowering.to_scalars(unit, kernel, launch_class, str(reason))
-    module, is_optimised = generic.module, bool(source) and not generic.gains_from_constants
-    if is_optimised:
-        source, module = "", fold.optimised_ahead(module, unit, isa)
+    module = fold.optimised_ahead(generic.module, unit, isa) if source else generic.module
     metadata = generic.metadata | {
-        "is_optimised": is_optimised,
         "launch_class": launch_class,
         "declared_shared": declared,
         "has_breakpoint": any("brkpt" in module for module in unit.modules),

@@ -73,7 +73,7 @@ def run(plan: Plan, args: argparse.Namespace, argv: list[str]) -> Ending:
                 else:
                     with Runner(sweep, display.notify) as runner:
                         local.prepare(runner, plan.comparisons(), build=False)
-                        local.make(runner, plan.comparisons(), _Narrator(sweep, display), args.seed)
+                        local.make_alone(runner, plan.comparisons(), _Narrator(sweep, display), args.seed)
         except (KeyboardInterrupt, KernelfoldError, OSError) as error:
             return Ending(_stopped(sweep, error))
     return Ending() if args.detach else _close(sweep, console)

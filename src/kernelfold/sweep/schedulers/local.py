@@ -10,8 +10,11 @@ from kernelfold.sweep.comparing.pairing import pair_with_baselines
 from kernelfold.sweep.plan.experiment import Comparison, Experiment, PlannedRun, interleave
 from kernelfold.sweep.plan.resume import path_of, saved_record
 from kernelfold.sweep.runner import Runner
+from kernelfold.sweep.schedulers import ahead
 
 _MOST_INTERLEAVED = 64
+#: With more, a long sweep would be slow to give its first results.
+_BATCHES_AHEAD = 16
 
 
 class Listener:
@@ -36,6 +39,14 @@ def make(runner: Runner, comparisons: Iterable[Comparison], listen: Listener, se
             saved = saved_record(runner.sweep, run)
             listen.ran(run.experiment, saved or runner.make(run), saved is None)
         runner.forget()
+
+
+def make_alone(runner: Runner, comparisons: Iterable[Comparison], listen: Listener, seed: int = 0) -> None:
+    """`make`, for a runner that has the whole host, and so can prepare several comparisons at once."""
+    batches = _batches(comparisons)
+    while some := list(itertools.chain.from_iterable(itertools.islice(batches, _BATCHES_AHEAD))):
+        ahead.check(runner.sweep, [each for each in some if not is_made(runner.sweep, each)], runner.notify)
+        make(runner, some, listen, seed)
 
 
 def prepare(runner: Runner, comparisons: Iterable[Comparison], build: bool = True) -> None:

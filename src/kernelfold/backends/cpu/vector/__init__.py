@@ -12,7 +12,7 @@ from kernelfold.backends.cpu.builder import Builder
 from kernelfold.backends.cpu.host import Isa
 from kernelfold.backends.cpu.passes import waits
 from kernelfold.backends.cpu.vector.analysis import cost_model, progress
-from kernelfold.backends.cpu.vector.analysis.cost_model import Choice, Launches
+from kernelfold.backends.cpu.vector.analysis.cost_model import Choice, Gains, Launches
 from kernelfold.backends.cpu.vector.analysis.divergent_loops import compactable_loop
 from kernelfold.backends.cpu.vector.analysis.flow import Flow
 from kernelfold.backends.cpu.vector.analysis.uniformity import Uniformity
@@ -29,7 +29,7 @@ class Vectorised(NamedTuple):
     #: It needs this many bytes for frames.
     frames: int
     why: str
-    gains_from_constants: bool
+    gains_from_constants: Gains
 
 
 def vectorise(
@@ -64,7 +64,7 @@ def vectorise(
 
         frames = compaction.run_blocks(out, function, compactable, plan)
         return Vectorised(
-            out, choice, frames, f"{why}, and are refilled if they leave a loop far apart", True
+            out, choice, frames, f"{why}, and are refilled if they leave a loop far apart", gains
         )
     why += ", and take turns from where they may wait for each other" * bool(spinning)
     return Vectorised(out, choice, schedule.run_blocks(out, function, plan, spinning), why, gains)

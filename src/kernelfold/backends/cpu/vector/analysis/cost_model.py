@@ -3,7 +3,7 @@
 A kernel whose atomics make the order of threads visible keeps generic code's lanes when it is folded.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from kernelfold.backends.cpu.host import AVX512, Isa
 from kernelfold.backends.cpu.passes.effects import is_private, shows_order
@@ -16,6 +16,9 @@ from kernelfold.backends.cpu.vector.analysis.uniformity import Uniformity
 from kernelfold.compiler import ir
 from kernelfold.compiler.abi import Dim3
 from kernelfold.compiler.ir import Function, Instruction, Value
+
+#: The constants with which vectorising a kernel anew could give other code.
+Gains = Literal["any", "small", "none"]
 
 WARP = 32
 _MOST_LOCAL_BYTES = 1 << 20
@@ -95,15 +98,21 @@ def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic
     return Choice(lanes, edge_lanes, axis, crosses_blocks, keeps_tiles, refill_period)
 
 
-def gains_from_constants(function: Function, uniformity: Uniformity, choice: Choice) -> bool:
-    """Whether they could unroll a loop, settle a stride or a division, or let the lanes fit the block."""
+def gains_from_constants(function: Function, uniformity: Uniformity, choice: Choice) -> Gains:
+    """Any could settle a stride or a division, or fit the lanes to the block. Small ones could unroll."""
 
     def scales_lanes(inst: Instruction) -> bool:
         is_scaling = inst.op in ("mul", "shl", *ir.DIVISIONS) and uniformity[inst] != 0
         return is_scaling and any(uniformity[each] == 0 and each.integer is None for each in inst.operands)
 
-    has_structure = uniformity.flow.loops or function.calls("kf_barrier") or not choice.crosses_blocks
-    return bool(has_structure) or any(inst.op == "alloca" or scales_lanes(inst) for inst in function)
+    has_blocks = function.calls("kf_barrier") or not choice.crosses_blocks
+    if (
+        has_blocks
+        or choice.refill_period
+        or any(inst.op == "alloca" or scales_lanes(inst) for inst in function)
+    ):
+        return "any"
+    return "small" if uniformity.flow.loops else "none"
 
 
 def usual_bits(function: Function, uniformity: Uniformity) -> int:
