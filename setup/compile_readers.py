@@ -7,7 +7,7 @@ import importlib
 import os
 import re
 
-os.environ.update(NUMBA_CPU_NAME="generic", NUMBA_OPT="0")
+os.environ.update(NUMBA_CPU_NAME="generic", NUMBA_LOOP_VECTORIZE="0")
 
 import numba
 
@@ -23,9 +23,8 @@ def compile_reader(reader: native.Reader) -> str:
     machine = llvm.any_machine()
     module = llvm.parse(text, machine)
     llvm.internalise(module, [native.ENTRY])
-    # Inlining would make the file several times as long, and so is left to the host that loads it.
-    tidying = "sroa", "ipsccp", "instruction_combine", "simplify_cfg", "global_dead_code_eliminate"
-    llvm.run_passes(module, machine, *tidying, *tidying, "strip_symbols", "strip_dead_prototype")
+    llvm.optimise(module, machine, unroll=False, vectorise=False)
+    llvm.run_passes(module, machine, "strip_symbols", "strip_dead_prototype")
     return re.sub(r"(?m)^(target |source_filename|;).*\n| *; preds.*", "", str(module))
 
 

@@ -29,7 +29,6 @@ class Reader(NamedTuple):
         def compile() -> Artifact:
             machine = codegen.machine(compiler.isa)
             module = llvm.parse((versions.PACKAGE / self.file).read_text(), machine)
-            llvm.optimise(module, machine)
             return Artifact(machine.emit_object(module), {})
 
         key = digest(compiler.identity, versions.own_code(self.file))

@@ -11,7 +11,7 @@ from kernelfold.backends.cpu.passes.placement import PARAMETERS
 from kernelfold.backends.cpu.vector.analysis.divergent_loops import compactable_loop, iterations_between_polls
 from kernelfold.backends.cpu.vector.analysis.flow import Flow, Unprofitable, Unvectorisable
 from kernelfold.backends.cpu.vector.analysis.locality import cost_along, crosses_rows
-from kernelfold.backends.cpu.vector.analysis.profitability import is_mostly_scattered, prefers_plain_loop
+from kernelfold.backends.cpu.vector.analysis.profitability import is_mostly_joined, prefers_plain_loop
 from kernelfold.backends.cpu.vector.analysis.uniformity import Uniformity
 from kernelfold.compiler import ir
 from kernelfold.compiler.abi import Dim3
@@ -76,6 +76,9 @@ def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic
         raise Unprofitable(
             "its threads mostly gather, in loops of different lengths: vectors would be slower"
         )
+    if generic and lanes == WARP and not (flow.loops or has_warps):
+        # A loop that has been unrolled still has its long chain.
+        lanes = max(lanes, generic.lanes)
     if filled:
         lanes = min(lanes, filled[axis])
     elif not (has_warps or crosses_blocks):
@@ -148,7 +151,7 @@ def _preferred_lanes(function: Function, uniformity: Uniformity, isa: Isa, nativ
     elif loops and registers == 4 and all(_is_one_sum(loop) for loop in loops):
         # Each addition waits for the last, and it takes this many of them at once to keep the units busy.
         registers = 8
-    if is_mostly_scattered(uniformity):
+    if is_mostly_joined(uniformity):
         # Each lane then has its own address, and its own stream through the caches.
         return min(max(native * registers, 8), 16)
     # Beyond a warp, lanes idle in the smallest blocks. Only a loop's long chains make up for that.

@@ -23,16 +23,18 @@ _BUSY_LANES = 0.6
 _MARGIN = 1.3
 
 
-def is_mostly_scattered(uniformity: Uniformity) -> bool:
-    """Whether that holds for the accesses in the deepest loops that have any."""
-    flow, scattered = uniformity.flow, _scattered(uniformity)
+def is_mostly_joined(uniformity: Uniformity) -> bool:
+    """Whether most accesses, in the deepest loops that have any, will be joined with their neighbours."""
+    flow = uniformity.flow
+    joined = _scattered(uniformity) & {inst for block in flow.blocks() for inst in _joined(block, uniformity)}
     accesses = [
-        (flow.depth(block), inst in scattered)
+        (flow.depth(block), inst in joined)
         for block in flow.order
         for inst in block.instructions
         if inst.op in ("load", "store") and uniformity[inst.operands[-1]] != 0
     ]
-    deepest = [is_apart for depth, is_apart in accesses if depth == max(accesses)[0]]
+    greatest = max((depth for depth, _ in accesses), default=0)
+    deepest = [is_joined for depth, is_joined in accesses if depth == greatest]
     return 2 * sum(deepest) > len(deepest)
 
 

@@ -1,5 +1,6 @@
 """Atomic operations."""
 
+from kernelfold.backends.cpu.builder import element
 from kernelfold.backends.cpu.passes.effects import is_private
 from kernelfold.backends.cpu.vector.emit.builder import VectorBuilder
 from kernelfold.backends.cpu.vector.emit.lanewise import each_lane
@@ -45,7 +46,18 @@ def atomic(out: VectorBuilder, inst: Instruction, is_used: bool) -> Value:
     addresses = out.vector(address)
     first = _of_first_lane(out, addresses)
     differ = out.any(out.active(out.op("icmp ne", addresses, out.splat(first))))
-    return out.either(differ, lambda: each_lane(out, update), lambda: at_once(first), likely=False)
+
+    def apart() -> Value:
+        if update is inst or not out.is_full:
+            return each_lane(out, update)
+        # With no lock to wait for, a loop over the lanes would take longer than their updates.
+        vectors = addresses, out.vector(inst.operands[1])
+        for lane in range(out.lanes):
+            own = [out.emit(element(each.type), f"extractelement {each}, i32 {lane}") for each in vectors]
+            out.emit(inst.type, ir.spell(update, own, inst.type))
+        return Value(out.wide(inst.type), "poison")
+
+    return out.either(differ, apart, lambda: at_once(first), likely=False)
 
 
 def _without_lock(out: VectorBuilder, inst: Instruction) -> Instruction:

@@ -28,6 +28,8 @@ def access(out: VectorBuilder, inst: Instruction) -> Value:
     size, speculated, strided = ir.size_of(type), out.speculation_of(address), strides.stride_of(out, address)
     has_gather = size in (out.isa.gather_sizes if inst.op == "load" else out.isa.scatter_sizes)
 
+    is_likely_contiguous = speculated and speculated.stride == size
+
     def lane_by_lane(is_rare: bool = True) -> Value:
         return _lane_by_lane(out, inst, is_rare)
 
@@ -41,7 +43,7 @@ def access(out: VectorBuilder, inst: Instruction) -> Value:
         )
 
     def evenly_apart(first: Value, step: Value) -> Value:
-        if not is_private(address):
+        if not (out.is_full or is_private(address)):
             prefetch.rows_ahead(out, address, size, first, step)
         is_near = root(address) is PARAMETERS["worker"] and abs(step.integer or _MARGIN) * out.lanes < _MARGIN
         if out.is_full or (is_near and inst.op == "load"):
@@ -49,7 +51,9 @@ def access(out: VectorBuilder, inst: Instruction) -> Value:
         return scattered(_spread(out, first, step))
 
     def scattered(addresses: Value) -> Value:
-        if (out.is_full and not has_gather) or (out.avoids_gathers and size <= 8):
+        if (out.is_full and not has_gather) or (
+            out.avoids_gathers and size <= 8 and not is_likely_contiguous
+        ):
             return _one_by_one(out, inst, _listed(out, addresses))
         return _scattered(out, inst, addresses) if has_gather else lane_by_lane(is_rare=False)
 
@@ -75,7 +79,7 @@ def access(out: VectorBuilder, inst: Instruction) -> Value:
         return lane_by_lane(is_rare=False)
     if strided:
         return out.either(strided.guard, by_stride, lane_by_lane)
-    if speculated and speculated.stride == size:
+    if speculated and is_likely_contiguous:
         return out.either(speculated.guard, lambda: contiguous(speculated.first, 1), anywhere, likely=False)
     return anywhere()
 

@@ -42,9 +42,9 @@ def rows_ahead(out: VectorBuilder, address: Value, size: int, first: Value, step
     ahead = out.op(
         "add", out.op("mul", step, _VECTORS_AHEAD * out.lanes), out.op("mul", along, out.lanes - 1)
     )
-    start = out.offset(first, out.select(out.op("icmp ule", step, _SHORT_ROW), ahead, long(0)))
-    for offset in range(0, size * out.lanes, ir.CACHE_LINE):
-        _fetch(out, out.offset(start, long(offset)), _FIRST_CACHE)
+    with out.when(out.op("icmp ule", step, _SHORT_ROW)):
+        for offset in range(0, size * out.lanes, ir.CACHE_LINE):
+            _fetch(out, out.offset(first, out.op("add", ahead, offset)), _FIRST_CACHE)
 
 
 def stream_ahead(out: VectorBuilder, start: Value, size: int) -> None:
