@@ -16,8 +16,8 @@ from kernelfold.compiler.roles import Folding
 from kernelfold.compiler.store import Artifact
 from kernelfold.compiler.unit import Unit
 
-#: LLVM unrolls no loop wholly that has more iterations.
-_MOST_UNROLLED = 100
+#: A loop with more iterations gains little from being unrolled wholly, and a longer stride from being known.
+_SMALL = 32
 _SPREADING = (
     "always_inliner", "global_dead_code_eliminate", "sccp", "instruction_combine", "simplify_cfg",
     "aggressive_dce",
@@ -70,9 +70,7 @@ def _is_worth_refolding(gains: str, generic: str, unit: Unit, folding: Folding) 
     if gains != "small":
         return gains == "any" and bool(readers.folded_bits(folding))
     return any(
-        bits <= _MOST_UNROLLED
-        and unit.slots[slot] not in "fd"
-        and f"@{readers.PREFIX}slot.{slot}(" in generic
+        bits <= _SMALL and unit.slots[slot] not in "fd" and f"@{readers.PREFIX}slot.{slot}(" in generic
         for slot, bits in folding.constants
     )
 

@@ -48,7 +48,7 @@ def prepare(
         if isa.fma:
             rounding.fuse_multiplications(kernel.function)
         if isinstance(reason, Unprofitable):
-            wraparound.make_branches(kernel.function)
+            wraparound.branch_out(kernel.function)
         source, generic = "", lowering.to_scalars(unit, kernel, launch_class, str(reason))
     module = fold.optimised_ahead(generic.module, unit, isa) if source else generic.module
     metadata = generic.metadata | {

@@ -1,41 +1,55 @@
-"""Python's negative indices as branches, for a plain loop that does little but index.
+"""Taking Python's negative indices out of a plain loop that does little but index.
 
-    %negative = icmp slt %i, 0                              br %negative, %wrap, %go.on
-    %shift = select %negative, %n, 0          =>    wrap:   br %go.on
-                                                    go.on:  %shift = phi [0], [%n, %wrap]
+    %negative = icmp slt %i, 0                          %negative = icmp slt %i, 0
+    %shift = select %negative, %n, 0          =>        br %negative, %copy.of.the.loop, %go.on
+    %at = add %shift, %i                            go.on:  (LLVM now knows that %negative is false)
 
 A branch that is never taken costs one fused instruction, and the select four that the load has to wait for.
+The copy starts the iteration again, so only the tests before its first effect can go.
 """
 
+import itertools
+
+from kernelfold.backends.cpu.passes.effects import is_pure
 from kernelfold.compiler import ir
 from kernelfold.compiler.ir import Block, Function, Instruction, Value, cfg
+from kernelfold.compiler.optimiser.cloning import clone_loop
 from kernelfold.compiler.optimiser.negative_indices import is_sign_test
 
-#: A side effect keeps LLVM from making a select of the branch again.
-_RARELY = 'call void asm sideeffect "", ""() nounwind cold memory(inaccessiblemem: readwrite)'
 
-
-def make_branches(function: Function) -> None:
-    """Do so where the index changes in an innermost loop."""
+def branch_out(function: Function) -> None:
     loops = cfg.Graph(function).loops
-    for body in [body for body in loops.values() if len(body & loops.keys()) == 1]:
-        inside = {inst for block in body for inst in block.instructions}
-        for block in [block for block in function.blocks if block in body]:
-            for inst in block.instructions[::-1]:
-                if inst.op == "select" and _is_sign_test(test := inst.operands[0]) and test in inside:
-                    _branch(function, block, inst)
+    for header in [header for header, body in loops.items() if len(body & loops.keys()) == 1]:
+        opening = list(itertools.takewhile(_is_repeatable, header.instructions))
+        tests = [inst for inst in opening if is_sign_test(inst) and _selects(opening, inst)]
+        if tests:
+            _version(function, header, tests)
 
 
-def _is_sign_test(test: Value) -> bool:
-    return isinstance(test, Instruction) and is_sign_test(test)
+def _is_repeatable(inst: Instruction) -> bool:
+    return inst.op == "phi" or is_pure(inst) or (inst.op == "load" and not inst.flags)
 
 
-def _branch(function: Function, block: Block, select: Instruction) -> None:
-    test, if_negative, otherwise = select.operands
-    rest = block.split(block.instructions.index(select))
-    wrap = Block(instructions=[ir.make("other", "void", detail=_RARELY), ir.branch(rest)])
-    block.instructions[-1] = ir.branch(wrap, rest, on=test)
-    select.become("phi", otherwise, if_negative)
-    select.blocks = [block, wrap]
-    at = function.blocks.index(block) + 1
-    function.blocks[at:at] = [wrap, rest]
+def _selects(code: list[Instruction], test: Instruction) -> bool:
+    return any(inst.op == "select" and inst.operands[0] is test for inst in code)
+
+
+def _version(function: Function, header: Block, tests: list[Instruction]) -> None:
+    preheader = cfg.Graph(function).dominator[header]
+    copy = clone_loop(function, header, Value("i1", "true"))[0]
+    way_in, restarts = preheader.successors[1], []
+    for phi, copied in zip(header.phis, copy.phis, strict=True):
+        at = copied.blocks.index(way_in)
+        copied.operands[at] = restart = ir.phi(phi.type, {preheader: copied.operands[at]})
+        restarts.append((restart, phi))
+    way_in.instructions[:0] = [restart for restart, _ in restarts]
+
+    block = header
+    for test in tests:
+        rest = block.split(block.instructions.index(test) + 1)
+        block.instructions[-1] = ir.branch(way_in, rest, on=test)
+        for restart, phi in restarts:
+            restart.operands.append(phi)
+            restart.blocks.append(block)
+        function.blocks.insert(function.blocks.index(block) + 1, rest)
+        block = rest

@@ -102,20 +102,18 @@ def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic
 
 
 def gains_from_constants(function: Function, uniformity: Uniformity, choice: Choice) -> Gains:
-    """Any could settle a stride or a division, or fit the lanes to the block. Small ones could unroll."""
-
-    def scales_lanes(inst: Instruction) -> bool:
-        is_scaling = inst.op in ("mul", "shl", *ir.DIVISIONS) and uniformity[inst] != 0
-        return is_scaling and any(uniformity[each] == 0 and each.integer is None for each in inst.operands)
-
+    """Any could settle a division, or fit the lanes to the block. Small ones could unroll, or be a stride."""
+    with_unknowns = {
+        inst.op
+        for inst in function
+        if uniformity[inst] != 0
+        and any(uniformity[each] == 0 and each.integer is None for each in inst.operands)
+    }
     has_blocks = function.calls("kf_barrier") or not choice.crosses_blocks
-    if (
-        has_blocks
-        or choice.refill_period
-        or any(inst.op == "alloca" or scales_lanes(inst) for inst in function)
-    ):
+    has_local_arrays = any(inst.op == "alloca" for inst in function)
+    if has_blocks or has_local_arrays or choice.refill_period or with_unknowns & ir.DIVISIONS:
         return "any"
-    return "small" if uniformity.flow.loops else "none"
+    return "small" if uniformity.flow.loops or with_unknowns & {"mul", "shl"} else "none"
 
 
 def usual_bits(function: Function, uniformity: Uniformity) -> int:

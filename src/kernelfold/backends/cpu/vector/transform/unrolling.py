@@ -17,6 +17,8 @@ from kernelfold.compiler.ir.cfg import as_counter
 
 #: A longer body has other work, which hides its accesses.
 _LONGEST_BODY = 40
+#: The members of more would not fit in the registers.
+_MOST_LOADS = 2
 
 
 class Walk(NamedTuple):
@@ -44,7 +46,11 @@ def as_walk(loop: Block, uniformity: Uniformity) -> Walk | None:
                 for inst in loop.instructions
                 if is_scattered(inst, uniformity) and _steps(inst, phi, inside)
             ]
-            if accesses and limit not in inside:
+            if (
+                accesses
+                and limit not in inside
+                and sum(each.op == "load" for each in accesses) <= _MOST_LOADS
+            ):
                 return Walk(phi, limit, accesses)
     return None
 
