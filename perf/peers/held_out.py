@@ -1,4 +1,4 @@
-"""Two kernels that were written after the cpu back end had been tuned, and that it is never tuned on."""
+"""Kernels that were written after the cpu back end had been tuned, and that it is never tuned on."""
 
 import math
 
@@ -43,3 +43,42 @@ def row_scan(out, x, n):
             out[row, start + t] = carried + sums[side, t]
         carried += sums[side, BLOCK - 1]
         cuda.syncthreads()
+
+
+@kf.jit(specialize=("normals", "vertices", "triangles"))
+def face_normals(normals, vertices, triangles):
+    t = cuda.grid(1)
+    if t < triangles.shape[0]:
+        u, v = cuda.local.array(3, np.float32), cuda.local.array(3, np.float32)
+        for c in range(3):
+            u[c] = vertices[triangles[t, 1], c] - vertices[triangles[t, 0], c]
+            v[c] = vertices[triangles[t, 2], c] - vertices[triangles[t, 0], c]
+        x, y, z = u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]
+        length = math.sqrt(x * x + y * y + z * z)
+        normals[t, 0], normals[t, 1], normals[t, 2] = x / length, y / length, z / length
+
+
+@kf.jit(specialize=("x", "factors", "diagonal", "right", "beside"))
+def tridiagonal(x, factors, diagonal, right, beside):
+    """Each thread solves a system by Thomas's algorithm."""
+    s = cuda.grid(1)
+    if s < x.shape[0]:
+        n, factor, value = x.shape[1], 0.0, 0.0
+        for k in range(n):
+            pivot = 1.0 / (diagonal[s, k] - beside * factor)
+            factor, value = beside * pivot, (right[s, k] - beside * value) * pivot
+            factors[s, k], x[s, k] = factor, value
+        for k in range(n - 2, -1, -1):
+            x[s, k] -= factors[s, k] * x[s, k + 1]
+
+
+@kf.jit(specialize=("out", "image", "weights"))
+def colour_filter(out, image, weights):
+    i, j = cuda.grid(2)
+    if i < out.shape[0] and j < out.shape[1]:
+        for c in range(out.shape[2]):
+            total = np.float32(0)
+            for di in range(weights.shape[0]):
+                for dj in range(weights.shape[1]):
+                    total += weights[di, dj] * image[i + di, j + dj, c]
+            out[i, j, c] = total

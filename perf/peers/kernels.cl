@@ -276,3 +276,42 @@ kernel void row_scan(global float *restrict out, global const float *restrict x,
     }
 #endif
 }
+
+kernel void face_normals(global float *restrict normals, global const float *restrict vertices,
+                         global const int *restrict triangles) {
+    size_t t = 3 * get_global_id(0);
+    float u[3], v[3];
+    for (int c = 0; c < 3; c++) {
+        u[c] = vertices[3 * triangles[t + 1] + c] - vertices[3 * triangles[t] + c];
+        v[c] = vertices[3 * triangles[t + 2] + c] - vertices[3 * triangles[t] + c];
+    }
+    float x = u[1] * v[2] - u[2] * v[1], y = u[2] * v[0] - u[0] * v[2], z = u[0] * v[1] - u[1] * v[0];
+    float size = sqrt(x * x + y * y + z * z);
+    normals[t] = x / size, normals[t + 1] = y / size, normals[t + 2] = z / size;
+}
+
+kernel void tridiagonal(global double *restrict x, global double *restrict factors,
+                        global const double *restrict diagonal, global const double *restrict right, double beside,
+                        long n) {
+    size_t row = get_global_id(0) * n;
+    double factor = 0, value = 0;
+    for (long k = 0; k < n; k++) {
+        double pivot = 1 / (diagonal[row + k] - beside * factor);
+        factor = beside * pivot, value = (right[row + k] - beside * value) * pivot;
+        factors[row + k] = factor, x[row + k] = value;
+    }
+    for (long k = n - 2; k >= 0; k--)
+        x[row + k] -= factors[row + k] * x[row + k + 1];
+}
+
+kernel void colour_filter(global float *restrict out, global const float *restrict image,
+                          global const float *restrict weights, long n, long side, long colours) {
+    size_t j = get_global_id(0), i = get_global_id(1);
+    for (long c = 0; c < colours; c++) {
+        float total = 0;
+        for (long di = 0; di < side; di++)
+            for (long dj = 0; dj < side; dj++)
+                total += weights[di * side + dj] * image[((i + di) * (n + side - 1) + j + dj) * colours + c];
+        out[(i * n + j) * colours + c] = total;
+    }
+}

@@ -172,6 +172,36 @@ def push_particles(quick: bool) -> Problem:
     return Problem(f"{n} particles in {cells}² cells, float64", inputs, expected, 1e-11, 1e-13)
 
 
+def face_normals(quick: bool) -> Problem:
+    side = 12 if quick else 300
+    heights = np.random.default_rng(15).random((1, side, side))
+    vertices = np.ascontiguousarray(
+        np.vstack([np.indices((side, side)), heights]).reshape(3, -1).T, np.float32
+    )
+    corners = np.arange(side * side, dtype=np.int32).reshape(side, side)[:-1, :-1].reshape(-1, 1, 1)
+    triangles = (corners + np.int32([[0, side, 1], [1, side, side + 1]])).reshape(-1, 3)
+    first, second, third = np.moveaxis(vertices[triangles].astype(np.float64), 1, 0)
+    normals = np.cross(second - first, third - first)
+    expected = normals / np.linalg.norm(normals, axis=1, keepdims=True)
+    inputs = {"vertices": vertices, "triangles": triangles}
+    return Problem(f"{len(triangles)} triangles, float32", inputs, expected, 1e-5, 1e-6)
+
+
+def tridiagonal(quick: bool) -> Problem:
+    random, shape, beside = np.random.default_rng(16), (100 if quick else 8000, 60), -1.0
+    diagonal, expected = random.uniform(3, 4, shape), random.standard_normal(shape)
+    right = diagonal * expected + beside * ndimage.correlate1d(expected, [1, 0, 1], mode="constant")
+    inputs = {"diagonal": diagonal, "right": right, "beside": beside}
+    return Problem(f"{shape[0]} systems of 60, float64", inputs, expected, 1e-10, 1e-12)
+
+
+def colour_filter(quick: bool) -> Problem:
+    n, random = 40 if quick else 500, np.random.default_rng(17)
+    image, weights = random.random((n + 4, n + 4, 3), np.float32), random.random((5, 5), np.float32)
+    expected = ndimage.correlate(image.astype(np.float64), weights[..., np.newaxis])[2:-2, 2:-2]
+    return Problem(f"{n}² × 3, 5² weights, float32", {"image": image, "weights": weights}, expected, 1e-5)
+
+
 #: By the name in the table. A peer has a function of the same Python name for each that it can express.
 BUNDLED = {
     "adam": adam,
@@ -191,5 +221,11 @@ ORDINARY = {
     "push particles": push_particles,
 }
 #: The back end is never tuned on these, and they count in no mean with the others.
-HELD_OUT = {"Black-Scholes": black_scholes, "row scan": row_scan}
+HELD_OUT = {
+    "Black-Scholes": black_scholes,
+    "row scan": row_scan,
+    "face normals": face_normals,
+    "tridiagonal": tridiagonal,
+    "colour filter": colour_filter,
+}
 PROBLEMS = BUNDLED | ORDINARY | HELD_OUT

@@ -135,3 +135,22 @@ def black_scholes(options, market):
 def row_scan(x):
     out = kf.device_array_like(x)
     yield version(held_out.row_scan[len(x), held_out.BLOCK], (out, kf.to_device(x), x.shape[1]), out)
+
+
+def face_normals(vertices, triangles):
+    yield thread_for_each_row(
+        held_out.face_normals, np.zeros(triangles.shape, np.float32), vertices, triangles
+    )
+
+
+def tridiagonal(diagonal, right, beside):
+    yield thread_for_each_row(
+        held_out.tridiagonal, np.zeros_like(right), np.zeros_like(right), diagonal, right, beside
+    )
+
+
+def colour_filter(image, weights):
+    n = len(image) - len(weights) + 1
+    out, blocks = kf.device_array((n, n, 3), np.float32), -(-n // 16)
+    launch = held_out.colour_filter[(blocks, blocks), (16, 16)]
+    yield version(launch, (out, kf.to_device(image), kf.to_device(weights)), out)

@@ -187,3 +187,18 @@ def row_scan(x):
         arguments = (out, upload(x), np.int32(x.shape[1]))
         launch = (f"-DGROUP={group}", "row_scan", (len(x) * group,), (group,), arguments)
         yield version(f"groups of {group}", [launch], out.get)
+
+
+def face_normals(vertices, triangles):
+    yield from item_for_each_row("face_normals", np.zeros(triangles.shape, np.float32), vertices, triangles)
+
+
+def tridiagonal(diagonal, right, beside):
+    inputs = np.zeros_like(right), diagonal, right, beside, right.shape[1]
+    yield from item_for_each_row("tridiagonal", np.zeros_like(right), *inputs)
+
+
+def colour_filter(image, weights):
+    n = len(image) - len(weights) + 1
+    out, inputs = np.zeros((n, n, 3), np.float32), (image, weights, n, len(weights), 3)
+    yield from item_for_each_row("colour_filter", out, *inputs, size=(n, n))

@@ -376,3 +376,52 @@ def running_sums(out, x, n):
 def row_scan(x):
     out = aligned(np.zeros_like(x))
     yield Version("one loop", bind(running_sums, out, aligned(x), x.shape[1]), lambda: out)
+
+
+@parallel
+def find_normals(normals, vertices, triangles):
+    for t in prange(len(triangles)):
+        a, b, c = vertices[triangles[t, 0]], vertices[triangles[t, 1]], vertices[triangles[t, 2]]
+        u, v = (b[0] - a[0], b[1] - a[1], b[2] - a[2]), (c[0] - a[0], c[1] - a[1], c[2] - a[2])
+        x, y, z = u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]
+        length = math.sqrt(x * x + y * y + z * z)
+        normals[t, 0], normals[t, 1], normals[t, 2] = x / length, y / length, z / length
+
+
+def face_normals(vertices, triangles):
+    yield one_loop(find_normals, np.zeros(triangles.shape, np.float32), vertices, triangles)
+
+
+@parallel
+def solve_systems(x, factors, diagonal, right, beside, n):
+    for s in prange(len(x)):
+        factor = value = 0.0
+        for k in range(n):
+            pivot = 1.0 / (diagonal[s, k] - beside * factor)
+            factor, value = beside * pivot, (right[s, k] - beside * value) * pivot
+            factors[s, k], x[s, k] = factor, value
+        for k in range(n - 2, -1, -1):
+            x[s, k] -= factors[s, k] * x[s, k + 1]
+
+
+def tridiagonal(diagonal, right, beside):
+    yield one_loop(
+        solve_systems, np.zeros_like(right), np.zeros_like(right), diagonal, right, beside, right.shape[1]
+    )
+
+
+@parallel
+def filter_pixels(out, image, weights, n, side, colours):
+    for i in prange(n):
+        for j in range(n):
+            for c in range(colours):
+                total = np.float32(0)
+                for di in range(side):
+                    for dj in range(side):
+                        total += weights[di, dj] * image[i + di, j + dj, c]
+                out[i, j, c] = total
+
+
+def colour_filter(image, weights):
+    n = len(image) - len(weights) + 1
+    yield one_loop(filter_pixels, np.zeros((n, n, 3), np.float32), image, weights, n, len(weights), 3)
