@@ -57,7 +57,7 @@ KEYS = [0, -1, np.int32(2), 7, slice(None), slice(1, 3), slice(-2, 99), slice(2,
 
 
 @in_a_child
-def test_a_slice_is_what_numba_would_give():
+def test_slices_and_assignments_are_what_numba_would_give():
     kf.install()
     from numba import cuda
 
@@ -87,3 +87,9 @@ def test_a_slice_is_what_numba_would_give():
     del flat
     gc.collect()
     assert memory() is None
+
+    for dtype, value in (("f4", 0.1), ("i1", 300)):
+        ours, numbas = (cuda.to_device(host.astype(dtype)) for _ in range(2))
+        ours[1:, ::2] = value
+        numbas.setitem((slice(1, None), slice(None, None, 2)), value)
+        assert (ours.copy_to_host() == numbas.copy_to_host()).all()

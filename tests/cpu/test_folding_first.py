@@ -2,6 +2,7 @@
 
 import math
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -121,3 +122,21 @@ def test_constants_that_defeat_the_vectoriser_go_into_the_generic_vector_code(tm
     )
     np.testing.assert_array_equal(generic[0], folded[0])
     assert generic[0].all()
+
+
+def sums(out, x, count):
+    i = cuda.grid(1)
+    for k in range(count):
+        out[i] += x[i + k]
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize(("count", "times"), [(100, 1), (4, 2)])
+def test_only_a_count_that_could_unroll_is_vectorised_anew(tmp_path, monkeypatch, count, times):
+    vectorised, x = mock.Mock(wraps=refold.vectorised), np.arange(200) / 7
+    monkeypatch.setattr(refold, "vectorised", vectorised)
+    generic, folded = both_versions(tmp_path, sums, (1, 64), lambda: (np.zeros(64), x, count), "count")
+    np.testing.assert_array_equal(generic[0], folded[0])
+    assert (
+        np.allclose(folded[0], [x[i : i + count].sum() for i in range(64)]) and vectorised.call_count == times
+    )

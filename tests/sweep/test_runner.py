@@ -9,6 +9,7 @@ import sys
 import pytest
 from sweep_helpers import ROOT
 
+from kernelfold import environment
 from kernelfold.outputs.checks import disagreement
 
 BOTH_CACHES = "jit.env.PROTEUS_USE_STORED_CACHE = [0, 1]\n"
@@ -232,3 +233,25 @@ def test_idle_launch_bounds_are_noted_only_for_a_user_who_asked_for_them(project
         "aot": [],
         "jit": ["PROTEUS_SPECIALIZE_LAUNCH_BOUNDS does nothing on the cpu back end"] * noted,
     }
+
+
+ALONE = """
+import time
+try:
+    os.mkdir("busy")
+except FileExistsError:
+    open("met", "a").write("untimed\\n" if verifying else "timed\\n")
+    sys.exit("another program has the file")
+deadline = time.time() + 5 * building
+while not os.path.exists("met") and time.time() < deadline:
+    time.sleep(0.01)
+os.rmdir("busy")
+"""
+
+
+@pytest.mark.skipif(environment.usable_cores() < 2, reason="needs two cores")
+def test_only_untimed_runs_go_side_by_side_and_one_that_fails_so_is_made_again_alone(project):
+    project.reporter(ALONE, '[benchmark.other]\nprogram = "b.py"')
+    assert project.drive("-x", "aot", "-p", "direct", "-r", "2") == 0
+    assert set(project.lines("met")) == {"untimed"}
+    assert [record.status for record in project.records()] == ["ok"] * 4

@@ -20,13 +20,14 @@ from numba.cuda.cudadrv.driver import MemoryPointer, OwnedPointer
 from kernelfold.compat import driver
 from kernelfold.extents import view_at
 from kernelfold.runtime import arrays, session
+from kernelfold.runtime.argument_types import PLAIN
 from kernelfold.runtime.borrowing import Borrowed
 
 #: Where Numba's kernels find an array's `geometry.Bound`. `kf.jit`'s borrow Numba's arrays, as any library's.
 BOUND = "_kernelfold_bound"
 
 _stock_getitem, _stock_array_core = DeviceNDArray.__getitem__, devicearray.array_core
-_stock_to_device = api.to_device
+_stock_setitem, _stock_to_device = DeviceNDArray.__setitem__, api.to_device
 
 
 def install() -> None:
@@ -35,7 +36,7 @@ def install() -> None:
         lazy = functools.cached_property(make)
         lazy.__set_name__(DeviceNDArray, name)
         setattr(DeviceNDArray, name, lazy)
-    DeviceNDArray.__getitem__ = _getitem
+    DeviceNDArray.__getitem__, DeviceNDArray.__setitem__ = _getitem, _setitem
     devicearray.array_core = _array_core
     cuda.to_device = api.to_device = to_device
 
@@ -95,6 +96,23 @@ def _getitem(array: Any, key: Any) -> Any:
                 is_admitted = driver.installed or BOUND in vars(array)
                 return _as_numbas(arrays.DeviceArray(part, ours._owner), array.stream, is_admitted)
     return _stock_getitem(array, key)
+
+
+def _setitem(array: Any, key: Any, value: Any) -> None:
+    """Numba compiles a kernel to assign a number. A run that is reported keeps it, as a GPU would run it."""
+    state = session.current()
+    is_quick = driver.installed and state.device.host_memory and not (state.settings.report or state.timeline)
+    if is_quick and type(array) is DeviceNDArray and _is_forward(key) and type(value) in PLAIN:
+        number = np.asarray(value)
+        if (
+            number.dtype.kind in "if"
+            and np.can_cast(number.dtype, array.dtype, "same_kind")
+            and array.dtype.kind in "ifc"
+        ):
+            with np.errstate(over="ignore"):
+                as_ours(array)[0][key] = number.astype(array.dtype)
+            return
+    _stock_setitem(array, key, value)
 
 
 def _array_core(array: Any) -> Any:

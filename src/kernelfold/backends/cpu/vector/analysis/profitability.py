@@ -8,11 +8,11 @@ thread.
 from collections.abc import Iterable
 
 from kernelfold.backends.cpu.passes.effects import is_c_math
+from kernelfold.backends.cpu.vector.analysis import neighbours
 from kernelfold.backends.cpu.vector.analysis.addresses import is_scattered
 from kernelfold.backends.cpu.vector.analysis.flow import Flow
 from kernelfold.backends.cpu.vector.analysis.locality import indirect_accesses, scattered_accesses
 from kernelfold.backends.cpu.vector.analysis.uniformity import Uniformity
-from kernelfold.backends.cpu.vector.transform import interleaving, unrolling
 from kernelfold.compiler.ir import Block, Instruction
 
 _PLAIN_ACCESS, _PLAIN_OPERATION, _DIVISION, _MATH_CALL, _MISPREDICTION = 0.4, 0.3, 3, 20, 4
@@ -76,8 +76,8 @@ def _scattered(uniformity: Uniformity) -> set[Instruction]:
 
 
 def _joined(block: Block, uniformity: Uniformity) -> set[Instruction]:
-    walk = unrolling.as_walk(block, uniformity) if block in uniformity.flow.loops else None
-    runs = interleaving.runs(block, uniformity, ())
+    walk = neighbours.as_walk(block, uniformity) if block in uniformity.flow.loops else None
+    runs = neighbours.runs(block, uniformity, ())
     return {access.inst for run in runs for access in run}.union(walk.accesses if walk else ())
 
 

@@ -5,59 +5,10 @@ for k in range(n):                  for k in range(0, n - 3, 4):
                                     and then the loop as it was, for the rest
 """
 
-from collections.abc import Container
-from typing import NamedTuple
-
-from kernelfold.backends.cpu.vector.analysis.addresses import accessed_type, as_sum, is_scattered
+from kernelfold.backends.cpu.vector.analysis.neighbours import MOST_MEMBERS, Walk, as_walk
 from kernelfold.backends.cpu.vector.analysis.uniformity import Uniformity
-from kernelfold.backends.cpu.vector.transform.interleaving import MOST_MEMBERS
 from kernelfold.compiler import ir
 from kernelfold.compiler.ir import Block, Function, Instruction, Value
-from kernelfold.compiler.ir.cfg import as_counter
-
-#: A longer body has other work, which hides its accesses.
-_LONGEST_BODY = 40
-#: The members of more would not fit in the registers.
-_MOST_LOADS = 2
-
-
-class Walk(NamedTuple):
-    """A loop of one block, whose `counter` rises by one until it reaches the `limit`."""
-
-    counter: Instruction
-    limit: Value
-    #: These move on by one element in each iteration.
-    accesses: list[Instruction]
-
-
-def as_walk(loop: Block, uniformity: Uniformity) -> Walk | None:
-    inside, branch = set(loop.instructions), loop.instructions[-1]
-    if len(uniformity.flow.loops[loop]) > 1 or len(inside) > _LONGEST_BODY or branch.blocks[-1] is not loop:
-        return None
-    test = branch.operands[0] if branch.operands else None
-    if not (isinstance(test, Instruction) and (test.op, test.detail) == ("icmp", "eq")):
-        return None
-    for phi in loop.phis:
-        counter = as_counter(phi)
-        if counter and counter.step.integer == 1 and counter.following in test.operands:
-            limit = test.operands[test.operands[0] is counter.following]
-            accesses = [
-                inst
-                for inst in loop.instructions
-                if is_scattered(inst, uniformity) and _steps(inst, phi, inside)
-            ]
-            if (
-                accesses
-                and limit not in inside
-                and sum(each.op == "load" for each in accesses) <= _MOST_LOADS
-            ):
-                return Walk(phi, limit, accesses)
-    return None
-
-
-def _steps(access: Instruction, counter: Instruction, loop: Container[Value]) -> bool:
-    moving = [term for term in as_sum(access.operands[-1]).terms if term[0] in loop]
-    return moving == [(counter, ir.size_of(accessed_type(access)))]
 
 
 def unroll_walks(function: Function, uniformity: Uniformity) -> None:
