@@ -1,6 +1,7 @@
 """The runtime's own costs on the CPU, each beside what its target compares it with.
 
-Every figure is a median over rounds that take the sides in turn. folding.py has the compile times.
+Every figure is a median over rounds that take the sides in turn. launches.py has the cost of a launch,
+and folding.py the compile times.
 """
 
 import argparse
@@ -19,28 +20,6 @@ from kernelfold.sweep.config import default_toml, load_config
 
 BENCHMARKS = Path(__file__).resolve().parent.parent / "benchmarks"
 ADAM = str(BENCHMARKS / "hecbench/adam.py")
-
-EMPTY = """
-import time
-import numpy as np
-import kernelfold as kf
-
-@kf.jit(specialize="n")
-def empty(a, b, n, step):
-    pass
-
-a, b = kf.device_array(256), kf.device_array(256)
-empty[1, 256](a, b, 256, 0)
-start = time.perf_counter()
-for _ in range(20_000):
-    empty[1, 256](a, b, 256, 0)
-kf.check("same", (time.perf_counter() - start) / 20_000)
-start = time.perf_counter()
-for step in range(20_000):
-    empty[1, 256](a, b, 256, step)
-    a, b = b, a
-kf.check("changing", (time.perf_counter() - start) / 20_000)
-"""
 
 
 class Program:
@@ -122,15 +101,6 @@ def main() -> None:
         folder = Path(name)
         small = Program(folder, ADAM, "1024", "10", "1")
         adam = Program(folder, ADAM, "16384", "200", "200")
-
-        empty = Program(folder, "-c", EMPTY)
-        reports = [empty("jit", threads=2)["checks"] for _ in range(rounds)]
-        for kind, text in (("same", "the same arguments"), ("changing", "swapped arrays and a new number")):
-            launch = statistics.median(report[kind]["value"] for report in reports)
-            judge(
-                f"a launch of an empty kernel, with {text}: {launch * 1e6:.1f} µs (target 15 µs)",
-                launch < 15e-6,
-            )
 
         one, two = medians(
             rounds, one=lambda: adam("jit")["kernel_time"], two=lambda: adam("jit", threads=2)["kernel_time"]

@@ -88,7 +88,7 @@ def test_slices_and_assignments_are_what_numba_would_give():
     gc.collect()
     assert memory() is None
 
-    for dtype, value in (("f4", 0.1), ("i1", 300)):
+    for dtype, value in (("f4", 0.1), ("u1", -300)):
         ours, numbas = (cuda.to_device(host.astype(dtype)) for _ in range(2))
         ours[1:, ::2] = value
         numbas.setitem((slice(1, None), slice(None, None, 2)), value)

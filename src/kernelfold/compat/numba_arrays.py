@@ -26,6 +26,9 @@ from kernelfold.runtime.borrowing import Borrowed
 #: Where Numba's kernels find an array's `geometry.Bound`. `kf.jit`'s borrow Numba's arrays, as any library's.
 BOUND = "_kernelfold_bound"
 
+#: The kinds of number, and then of array, between which a kernel converts as NumPy does.
+_EXACTLY_AS_NUMPY = ("ii", "iu", "if", "ff")
+
 _stock_getitem, _stock_array_core = DeviceNDArray.__getitem__, devicearray.array_core
 _stock_setitem, _stock_to_device = DeviceNDArray.__setitem__, api.to_device
 
@@ -84,10 +87,10 @@ def _as_numbas(ours: arrays.DeviceArray, stream: Any, is_admitted: bool) -> Any:
 
 def _getitem(array: Any, key: Any) -> Any:
     """Elements, empty parts, backward steps and errors are left to Numba, whose ways are not NumPy's."""
-    if type(array) is DeviceNDArray and _is_forward(key):
+    if type(array) is DeviceNDArray and (dropped := _axes_dropped(key)) is not None:
         ours, borrowed = as_ours(array)
         view = ours._view
-        if not borrowed and view.ndim > _count_of_integers(key) and 0 not in view.strides:
+        if not borrowed and view.ndim > dropped and 0 not in view.strides:
             try:
                 part = view[key]
             except IndexError:
@@ -102,17 +105,12 @@ def _setitem(array: Any, key: Any, value: Any) -> None:
     """Numba compiles a kernel to assign a number. A run that is reported keeps it, as a GPU would run it."""
     state = session.current()
     is_quick = driver.installed and state.device.host_memory and not (state.settings.report or state.timeline)
-    if is_quick and type(array) is DeviceNDArray and _is_forward(key) and type(value) in PLAIN:
-        number = np.asarray(value)
-        if (
-            number.dtype.kind in "if"
-            and np.can_cast(number.dtype, array.dtype, "same_kind")
-            and array.dtype.kind in "ifc"
-        ):
-            with np.errstate(over="ignore"):
-                as_ours(array)[0][key] = number.astype(array.dtype)
-            return
-    _stock_setitem(array, key, value)
+    is_plain = type(array) is DeviceNDArray and type(value) in PLAIN and _axes_dropped(key) is not None
+    if is_quick and is_plain and np.asarray(value).dtype.kind + array.dtype.kind in _EXACTLY_AS_NUMPY:
+        with np.errstate(over="ignore"):
+            as_ours(array)[0][key] = np.asarray(value).astype(array.dtype)
+    else:
+        _stock_setitem(array, key, value)
 
 
 def _array_core(array: Any) -> Any:
@@ -120,16 +118,15 @@ def _array_core(array: Any) -> Any:
     return _stock_array_core(array) if 0 in (array.strides or ()) else array
 
 
-def _is_forward(key: Any) -> bool:
-    if type(key) is slice:
-        return key.step is None or key.step > 0
-    return (
-        all(map(_is_forward, key)) if type(key) is tuple else type(key) is int or isinstance(key, np.integer)
-    )
-
-
-def _count_of_integers(key: Any) -> int:
-    return sum(map(_count_of_integers, key)) if type(key) is tuple else type(key) is not slice
+def _axes_dropped(key: Any) -> int | None:
+    """Return how many integers it has, or None unless all the rest are slices that step forward."""
+    count = 0
+    for index in key if type(key) is tuple else (key,):
+        if type(index) is int or isinstance(index, np.integer):
+            count += 1
+        elif type(index) is not slice or (index.step is not None and index.step <= 0):
+            return None
+    return count
 
 
 @functools.wraps(_stock_to_device)

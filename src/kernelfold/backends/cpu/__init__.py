@@ -1,7 +1,8 @@
 """The back end that runs a GPU's IR as native code on the host. See docs/cpu.md.
 
     prepare    at build time, runs the scalar `passes`, and settles the path
-    fold       for each version, makes constants of the folded values
+    fold       for each version, defines the `readers` of the launch's values, some as constants
+    refold     before that, vectorises the kernel anew, if those constants could change its vector code
     lowering   writes the loops over threads, by `vector` or by `scalar`, and `grid` adds the loop over blocks
     run        loads and launches the result; `worker` is the ABI between the two halves
 

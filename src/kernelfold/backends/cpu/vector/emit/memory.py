@@ -7,6 +7,7 @@ from kernelfold.backends.cpu.host import AVX512
 from kernelfold.backends.cpu.passes.effects import is_private, root
 from kernelfold.backends.cpu.passes.placement import PARAMETERS
 from kernelfold.backends.cpu.vector.analysis.addresses import JOINABLE, accessed_type
+from kernelfold.backends.cpu.vector.analysis.neighbours import MOST_MEMBERS
 from kernelfold.backends.cpu.vector.emit import prefetch, strides, transposes
 from kernelfold.backends.cpu.vector.emit.builder import VectorBuilder, ramp
 from kernelfold.backends.cpu.vector.emit.lanewise import each_lane_apart
@@ -27,8 +28,8 @@ def access(out: VectorBuilder, inst: Instruction) -> Value:
         return _joined(out, inst)
     size, speculated, strided = ir.size_of(type), out.speculation_of(address), strides.stride_of(out, address)
     has_gather = size in (out.isa.gather_sizes if inst.op == "load" else out.isa.scatter_sizes)
-
     is_likely_contiguous = speculated and speculated.stride == size
+    avoids_gather = out.avoids_gathers and size <= 8 and not is_likely_contiguous
 
     def lane_by_lane(is_rare: bool = True) -> Value:
         return _lane_by_lane(out, inst, is_rare)
@@ -51,9 +52,7 @@ def access(out: VectorBuilder, inst: Instruction) -> Value:
         return scattered(_spread(out, first, step))
 
     def scattered(addresses: Value) -> Value:
-        if (out.is_full and not has_gather) or (
-            out.avoids_gathers and size <= 8 and not is_likely_contiguous
-        ):
+        if (out.is_full and not has_gather) or avoids_gather:
             return _one_by_one(out, inst, _listed(out, addresses))
         return _scattered(out, inst, addresses) if has_gather else lane_by_lane(is_rare=False)
 
@@ -93,7 +92,7 @@ def _joined(out: VectorBuilder, inst: Instruction) -> Value:
     """Widen an access to a structure, such as `interleaving` makes."""
     address, type = inst.operands[-1], accessed_type(inst)
     kinds, strided = ir.members(type), strides.stride_of(out, address)
-    if len(set(kinds)) > 1 or kinds[0] not in JOINABLE or inst.flags:
+    if len(set(kinds)) > 1 or kinds[0] not in JOINABLE or not 1 < len(kinds) <= MOST_MEMBERS or inst.flags:
         return _lane_by_lane(out, inst, is_rare=False)
     kind, count, size = kinds[0], len(kinds), ir.size_of(kinds[0])
 
@@ -154,7 +153,9 @@ def _spread(out: VectorBuilder, first: Value, step: Value) -> Value:
 def _listed(out: VectorBuilder, addresses: Value) -> Callable[[int], Value]:
     """Return what gives each lane's address. A lane that is switched off gets that of a scratch variable."""
     if not out.is_full:
-        addresses = out.select(out.mask, addresses, out.splat(Value("ptr", out.variable("[8 x i64]"))))
+        addresses = out.select(
+            out.mask, addresses, out.splat(Value("ptr", out.variable(f"[{MOST_MEMBERS} x i64]")))
+        )
     return lambda lane: out.emit("ptr", f"extractelement {addresses}, i32 {lane}")
 
 
