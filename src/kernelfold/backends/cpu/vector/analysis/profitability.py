@@ -7,7 +7,7 @@ thread.
 
 from collections.abc import Iterable
 
-from kernelfold.backends.cpu.passes.effects import is_c_math
+from kernelfold.backends.cpu.passes.effects import is_c_math, root
 from kernelfold.backends.cpu.vector.analysis import neighbours
 from kernelfold.backends.cpu.vector.analysis.addresses import is_scattered
 from kernelfold.backends.cpu.vector.analysis.flow import Flow
@@ -77,7 +77,9 @@ def _scattered(uniformity: Uniformity) -> set[Instruction]:
 
 def _joined(block: Block, uniformity: Uniformity) -> set[Instruction]:
     walk = neighbours.as_walk(block, uniformity) if block in uniformity.flow.loops else None
-    runs = neighbours.runs(block, uniformity, ())
+    # For an estimate, different arrays are taken not to overlap.
+    arrays = {root(inst.operands[-1]) for inst in block.instructions if inst.op in ("load", "store")}
+    runs = neighbours.runs(block, uniformity, arrays)
     return {access.inst for run in runs for access in run}.union(walk.accesses if walk else ())
 
 
