@@ -55,7 +55,7 @@ def runs(block: Block, uniformity: Uniformity, unaliased: Container[Value]) -> l
 def _groups(block: Block, uniformity: Uniformity, unaliased: Container[Value]) -> Iterator[list[Access]]:
     """Yield accesses of one kind, a constant apart, that may all move to the first's place or the last's."""
     open_groups: dict[Hashable, list[Access]] = {}
-    #: For each, the stores that a later load would have to move above.
+    #: For each, the stores that a later load would move above, with those that may move down past its first.
     passed: dict[Hashable, list[Access]] = {}
     for at, inst in enumerate(block.instructions):
         if inst.op not in ("load", "store") or inst.flags:
@@ -75,7 +75,10 @@ def _groups(block: Block, uniformity: Uniformity, unaliased: Container[Value]) -
                 yield open_groups.pop(key)
         if is_scattered(inst, uniformity):
             if own not in open_groups:
-                open_groups[own], passed[own] = [], []
+                passed[own] = [
+                    each for group in open_groups.values() for each in group if each.inst.op == "store"
+                ]
+                open_groups[own] = []
             open_groups[own].append(access)
 
 
