@@ -2,6 +2,7 @@
 
 Both sides run this checkout's benchmarks, with this Python. They are built side by side, and then timed in
 turn with nothing else running. A figure is the least of its rounds, since noise only adds.
+A single benchmark's kernel times still differ by 20% and more between processes; the means do not.
 """
 
 import argparse
@@ -14,7 +15,7 @@ from runtime_costs import BENCHMARKS, Program, bundled_programs, judge
 
 from kernelfold.backends.detect import device_name
 
-COLUMNS = ("JitTime", "generic", "folded", "fold/gen")
+COLUMNS = ("JitTime", "generic", "folded")
 
 
 def measure(sides: list[Program], rounds: int) -> tuple[float, ...]:
@@ -26,7 +27,7 @@ def measure(sides: list[Program], rounds: int) -> tuple[float, ...]:
 
     figures = (1, "jit_time"), (0, "kernel_time"), (1, "kernel_time")
     ratios = (least(0, *figure) / least(1, *figure) for figure in figures)
-    return least(0, 1, "jit_time"), *ratios, least(0, 1, "kernel_time") / least(0, 0, "kernel_time")
+    return least(0, 1, "jit_time"), *ratios
 
 
 def main() -> None:
@@ -36,7 +37,7 @@ def main() -> None:
     parser.add_argument("-r", "--rounds", type=int, default=3, help="(default 3)")
     given = parser.parse_args()
     sources = [str(root.resolve() / "src") for root in (BENCHMARKS.parent, given.checkout)]
-    print(f"{device_name('cpu')}, one thread. Our JitTime, then ratios to the other checkout, and our own")
+    print(f"{device_name('cpu')}, one thread. Our JitTime, then ratios to the other checkout")
     print(f"{'':22}{'seconds':>9}" + "".join(f"{column:>9}" for column in COLUMNS))
     rows = {}
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:

@@ -16,7 +16,6 @@ from kernelfold.backends.cpu.vector.analysis.flow import Flow
 from kernelfold.backends.cpu.vector.analysis.uniformity import Uniformity
 from kernelfold.compiler import ir
 
-
 ROWS = 77
 #: KERNELFOLD_TEST_SEEDS=FIRST:END tries other kernels than CI's.
 SEEDS = range(*map(int, os.environ.get("KERNELFOLD_TEST_SEEDS", "0:12").split(":")))

@@ -17,6 +17,7 @@ _FIRST_CACHE, _SECOND_CACHE = "i32 3", "i32 2"
 _VECTORS_AHEAD = 3
 #: In bytes. The hardware has time to pick up the stream of a longer row.
 _SHORT_ROW = 1024
+_PAGE = 4096
 
 
 def rows_ahead(out: VectorBuilder, address: Value, size: int, first: Value, step: Value) -> None:
@@ -81,8 +82,11 @@ def next_block(out: VectorBuilder, address: Value, start: Value, size: int) -> N
         for offset in range(0, size, ir.CACHE_LINE):
             _fetch(out, out.offset(start, out.op("add", distance, offset)), cache)
 
-    if step := _growth(out, address, by_block):
-        iteration = _growth(out, address, by_iteration) or long(0)
+    step, iteration = _growth(out, address, by_block), _growth(out, address, by_iteration)
+    if step or iteration:
+        # Versioning may have hidden the block's position. A loop that leaves the page is then taken for a
+        # grid's.
+        step, iteration = step or long(_PAGE), iteration or long(0)
         with out.when(out.op("icmp ugt", step, iteration)):
             fetch(step, _SECOND_CACHE)
         with out.when(out.op("icmp ule", step, iteration)):
