@@ -93,3 +93,8 @@ def test_slices_and_assignments_are_what_numba_would_give():
         ours[1:, ::2] = value
         numbas.setitem((slice(1, None), slice(None, None, 2)), value)
         assert (ours.copy_to_host() == numbas.copy_to_host()).all()
+
+
+def test_records_that_differ_in_alignment_alone_keep_their_own_types():
+    kinds = [np.dtype([("x", "f2"), ("y", "f2")], align=is_aligned) for is_aligned in (False, True)]
+    assert [kf.device_array(1, kind)._argument_type[1].isalignedstruct for kind in kinds] == [False, True]

@@ -221,6 +221,18 @@ def _limit_pending_frees(manager: Any) -> None:
     manager.deallocations.memory_capacity = 1 << 30
 
 
+def _the_context(number: None) -> Any:
+    """A program may have given it a new memory manager since the last call."""
+    context = _card().get_primary_context()
+    context.prepare_for_use()
+    return context
+
+
+@functools.cache
+def _card() -> Any:
+    return devices.gpus[0]
+
+
 @functools.cache
 def install_on_first_use() -> None:
     """Leave the choice of a machine until Numba first calls its driver, which is when it would start CUDA.
@@ -276,4 +288,4 @@ def _install() -> None:
     # There is one context, and it is always current. Numba would make sure of that in every call.
     runtime = devices._runtime
     runtime.ensure_context = contextlib.nullcontext
-    runtime._get_or_create_context_uncached = functools.cache(runtime._get_or_create_context_uncached)
+    runtime._get_or_create_context_uncached = _the_context

@@ -34,7 +34,9 @@ def bound_array(view: np.ndarray) -> Bound:
     """A view that NumPy may not write is read-only to kernels too."""
     flags, address = view.flags, address_of(view)
     layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
-    kind, head, tail, sizes, span = _geometry(view.shape, view.strides, view.dtype, layout, flags.writeable)
+    # Records that differ only in their alignment compare equal, and a front end tells them apart.
+    describe = _geometry if view.dtype.names else _cached_geometry
+    kind, head, tail, sizes, span = describe(view.shape, view.strides, view.dtype, layout, flags.writeable)
     extent = (address + span[0], address + span[1]) if span else NOWHERE
     return kind, sizes, head + _ADDRESS(address) + tail, extent
 
@@ -44,7 +46,6 @@ def bound_record(view: np.ndarray) -> Bound:
     return ("record", view.dtype), b"", _ADDRESS(address), (address, address + view.itemsize)
 
 
-@functools.lru_cache(1024)
 def _geometry(
     shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype, layout: str, is_writable: bool
 ) -> _Geometry:
@@ -55,3 +56,6 @@ def _geometry(
     head = struct.pack("PPqq", 0, 0, size, dtype.itemsize)
     tail = struct.pack(f"{2 * len(shape)}q", *shape, *strides)
     return _Geometry(kind, head, tail, head + tail, offsets_spanned(shape, strides, dtype.itemsize))
+
+
+_cached_geometry = functools.lru_cache(1024)(_geometry)
