@@ -20,9 +20,9 @@ def unroll_walks(function: Function, uniformity: Uniformity) -> None:
 
 
 def _unroll(function: Function, before: Block, loop: Block, walk: Walk) -> None:
-    """before -> guard -> enter -> unrolled -> done -> rest -> remainder -> loop -> left -> after
+    """before -> guard -> enter -> unrolled -> done -> remainder -> loop -> left -> after
 
-    `guard` may skip to `remainder`, and `rest` to `after`.
+    `guard` may skip to `remainder`, and `done` to `after`.
     """
     after, phis, kind = loop.successors[0], loop.phis, walk.counter.type
     guard, enter, unrolled, done, remainder, left = (Block() for _ in range(6))
