@@ -218,9 +218,9 @@ class CudaDriver(Driver):
         (x, y, z), (tx, ty, tz), _, shared = launch
         if cooperative:
             call(cu.cuLaunchCooperativeKernel, function.handle, x, y, z, tx, ty, tz, shared, stream, pointers)
-        elif status := cu.cuLaunchKernel(function.handle, x, y, z, tx, ty, tz, shared, stream, pointers, 0)[
-            0
-        ]:
+            return
+        (status,) = cu.cuLaunchKernel(function.handle, x, y, z, tx, ty, tz, shared, stream, pointers, 0)
+        if status:
             raise _error(cu.cuLaunchKernel, status)
 
     def new_stream(self) -> int:

@@ -9,9 +9,7 @@ Each lane's members then move together, and shuffles sort them into vectors.
 
 from collections.abc import Container
 
-from kernelfold.backends.cpu.vector.analysis.addresses import (
-    accessed_type,
-)
+from kernelfold.backends.cpu.vector.analysis.addresses import accessed_type
 from kernelfold.backends.cpu.vector.analysis.neighbours import runs
 from kernelfold.backends.cpu.vector.analysis.uniformity import Uniformity
 from kernelfold.compiler import ir
