@@ -25,7 +25,6 @@ from kernelfold.backends import detect
 from kernelfold.compat import takeover
 from kernelfold.compat.choices import Choices
 from kernelfold.compat.main import run_as_main
-from kernelfold.compiler.roles import HostValue
 from kernelfold.errors import KernelfoldError
 from kernelfold.measure.turns import take_turns
 from kernelfold.outputs.arrays import Agreement
@@ -97,11 +96,10 @@ def child(lock: str, report: str, command: list[str]) -> None:
     usual, rows = Kernel._launch, {}
     is_script = Path(command[0]).parent.name == "kernels"
 
-    def launching(kernel, launch, *arguments):
-        try:
-            key = kernel, tuple(map(type_of, arguments))
-        except HostValue:
-            return usual(kernel, launch, *arguments)
+    def launching(kernel, launch, *given):
+        passing = kernel._passing(launch)
+        arguments = passing.arguments(given, kernel)
+        key = kernel, tuple(map(type_of, arguments))
         if key not in rows:
             rows[key] = measure(kernel._overload(arguments), launch, arguments, lock)
             Path(report).write_text(json.dumps(list(rows.values())))
@@ -109,7 +107,9 @@ def child(lock: str, report: str, command: list[str]) -> None:
             # Its own check, in NumPy, is too slow at these sizes.
             sys.exit()
         with alone_on_the_device(lock):
-            return usual(kernel, launch, *arguments)
+            usual(kernel, launch, *arguments)
+            for copy_back in passing.afterwards:
+                copy_back()
 
     Kernel._launch = launching
     if not is_script:
