@@ -23,10 +23,10 @@ from kernelfold.runtime import arrays, session
 from kernelfold.runtime.argument_types import PLAIN
 from kernelfold.runtime.borrowing import Borrowed
 
-#: Where Numba's kernels find an array's `geometry.Bound`. `kf.jit`'s borrow Numba's arrays, as any library's.
+#: Where `cuda.jit`'s kernels find an array's `geometry.Bound`. `kf.jit` borrows Numba's arrays instead.
 BOUND = "_kernelfold_bound"
 
-#: The kinds of number, and then of array, between which a kernel converts as NumPy does.
+#: A number's dtype kind and an array's, for the pairs that a kernel converts as NumPy does.
 _EXACTLY_AS_NUMPY = ("ii", "iu", "if", "ff")
 
 _stock_getitem, _stock_array_core = DeviceNDArray.__getitem__, devicearray.array_core

@@ -22,6 +22,7 @@ from kernelfold.runtime.session import Session
 
 #: What a program takes: packed slots, or for a stock kernel the arguments.
 Passed = bytes | Arguments
+#: Any block serves to ask whether a back end has separate code for arrays that do not overlap.
 _BLOCK = (32, 1, 1)
 
 

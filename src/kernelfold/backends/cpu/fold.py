@@ -77,7 +77,7 @@ def _is_worth_refolding(gains: str, generic: str, unit: Unit, folding: Folding) 
 
 @contextlib.contextmanager
 def _without_collector() -> Iterator[None]:
-    """The IR's many small objects would send Python's through the program's whole heap several times."""
+    """The IR's many small objects would start several garbage collections of the program's whole heap."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -55,7 +55,7 @@ def runs(block: Block, uniformity: Uniformity, unaliased: Container[Value]) -> l
 def _groups(block: Block, uniformity: Uniformity, unaliased: Container[Value]) -> Iterator[list[Access]]:
     """Yield accesses of one kind, a constant apart, that may all move to the first's place or the last's."""
     open_groups: dict[Hashable, list[Access]] = {}
-    #: For each, the stores that a later load would move above, with those that may move down past its first.
+    #: For each group, the stores that a later load would cross, counting earlier ones that may yet move down.
     passed: dict[Hashable, list[Access]] = {}
     for at, inst in enumerate(block.instructions):
         if inst.op not in ("load", "store") or inst.flags:
