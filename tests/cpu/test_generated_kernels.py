@@ -17,8 +17,11 @@ from optimised_on_cpu import optimised_for_a_gpu
 from runtime_sessions import running
 
 import kernelfold as kf
-from kernelfold.backends.cpu import host
+from kernelfold.backends.cpu import host, refold, stages
+from kernelfold.backends.cpu.stages import cuts
+from kernelfold.backends.cpu.stages.carrying import Carrier
 from kernelfold.backends.cpu.vector.analysis import divergent_loops
+from kernelfold.backends.cpu.vector.analysis.flow import Unvectorisable
 from kernelfold.backends.cpu.vector.loops import compaction
 from kernelfold.compiler.optimiser import versioning
 
@@ -74,6 +77,25 @@ def test_every_way_to_run_a_kernel_agrees_with_python(seed, tmp_path, monkeypatc
     expected = interpret(case)
     for path in PATHS:
         check(case, expected, tmp_path, KERNELFOLD_CPU_PATH=path, KERNELFOLD_CPU_ISA=SETS[seed % len(SETS)])
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_kernel_that_is_cut_wherever_it_may_be_agrees_with_python(seed, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise Unvectorisable("the test says so")
+
+    def split(function, vectorises):
+        parts, carrier = cuts.parts(function), Carrier(function)
+        if not carrier.plan(parts):
+            return []
+        choices = (chance.random() < 0.7 and vectorises(carrier.stage(part)) for part in parts)
+        return list(map(stages.Stage, map(carrier.stage, parts), choices))
+
+    chance, case = random.Random(seed), Generator(seed)
+    monkeypatch.setattr(refold, "vectorised", refuse)
+    monkeypatch.setattr(stages, "split", split)
+    check(case, interpret(case), tmp_path, KERNELFOLD_CPU_ISA=SETS[seed % len(SETS)])
 
 
 @pytest.mark.matrix

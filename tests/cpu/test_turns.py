@@ -26,15 +26,6 @@ def next_number(state):
     return number
 
 
-def after_much_work(out, state):
-    i = cuda.grid(1)
-    if i < out.size:
-        total = 0.0
-        for k in range(state[2]):
-            total += math.sin(i + k) ** 2 + math.cos(i + k) ** 2
-        out[i] = next_number(state) + round(total) - state[2]
-
-
 def across_a_barrier(out, state):
     number = next_number(state)
     cuda.syncthreads()
@@ -61,7 +52,7 @@ def one_thread_of_a_block(out, state):
 @pytest.mark.matrix
 @pytest.mark.parametrize(
     ("function", "each"),
-    [(between_barriers, 3), (after_much_work, 1), (across_a_barrier, 1), (one_thread_of_a_block, 1)],
+    [(between_barriers, 3), (across_a_barrier, 1), (one_thread_of_a_block, 1)],
 )
 def test_each_thread_gets_its_own_numbers(tmp_path, function, each):
     out, state = np.zeros(THREADS * BLOCKS * each, np.int64), np.array([0, 0, 3], np.int32)

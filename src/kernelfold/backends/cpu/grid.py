@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from kernelfold.backends.cpu import readers
-from kernelfold.backends.cpu.builder import ALIGNED_FRAME, METADATA, Bindings, Builder, long
+from kernelfold.backends.cpu.builder import ALIGNED_FRAME, METADATA, Bindings, Builder, Helpers, long
 from kernelfold.backends.cpu.passes.placement import PARAMETERS
 from kernelfold.backends.cpu.worker import ENTRY, HEADER_FIELDS, STACKS_OFFSET
 from kernelfold.compiler.abi import SLOT_TYPES
@@ -38,8 +38,8 @@ def read_launch(out: Builder, inputs: list[Value]) -> None:
         out.emit(value.type, f"call {value.type} @{readers.PREFIX}{value.text[1:]}({LAUNCH})", value.text)
 
 
-def with_entry(blocks: Builder, inputs: list[Value], unaliased: list[Value]) -> str:
-    """Return all functions but the `readers`, given the code that runs blocks `FIRST` to `END`.
+def define_entry(blocks: Builder, inputs: list[Value], unaliased: list[Value], name: str = ENTRY) -> None:
+    """Add a function that reads the launch, given the code that runs blocks `FIRST` to `END`.
 
     The `unaliased` inputs point to memory which nothing else reaches while that code runs.
     """
@@ -51,8 +51,23 @@ def with_entry(blocks: Builder, inputs: list[Value], unaliased: list[Value]) -> 
     out.read("ptr", out.offset(worker, long(STACKS_OFFSET)).text, FRAMES.text)
     out.invoke(routine, {})
     parameters = f"ptr noalias readonly {LAUNCH.text}, {worker}, {FIRST}, {END}"
-    entry = f"define void @{ENTRY}({parameters}) nounwind {ALIGNED_FRAME} {{\n{out.body()}\nret void\n}}"
-    return "\n".join([_SUPPORT, *out.helpers, entry, METADATA])
+    head = f"define void @{name}({parameters}) nounwind noinline {ALIGNED_FRAME}"
+    out.helpers[f"{head} {{\n{out.body()}\nret void\n}}"] = None
+
+
+def in_stages(helpers: Helpers, entries: list[str]) -> Builder:
+    """Return the code that takes each block through these entries."""
+    out = Builder(helpers)
+    with out.counting(FIRST, END) as block:
+        following = out.op("add", block, 1)
+        for entry in entries:
+            out.call("void", entry, LAUNCH, PARAMETERS["worker"], block, following)
+    return out
+
+
+def module(helpers: Helpers) -> str:
+    """It lacks only the `readers`."""
+    return "\n".join([_SUPPORT, *helpers, METADATA])
 
 
 @contextlib.contextmanager
@@ -122,6 +137,10 @@ def first_thread(out: Builder, place: Bindings, axis: str) -> Value:
     """Return the position in the whole grid of the block's first thread."""
     block = PARAMETERS[f"ctaid.{axis}"]
     return out.op("mul nuw nsw", out.cast("zext", place.get(block, block), "i64"), width(out, axis))
+
+
+def threads_in_block(out: Builder) -> Value:
+    return out.op("mul", out.op("mul", PARAMETERS["ntid.x"], PARAMETERS["ntid.y"]), PARAMETERS["ntid.z"])
 
 
 def width(out: Builder, axis: str) -> Value:

@@ -4,10 +4,12 @@ import re
 from typing import Any, NamedTuple
 
 from kernelfold.backends.cpu import grid, vector
-from kernelfold.backends.cpu.builder import Builder
+from kernelfold.backends.cpu.builder import Builder, Helpers
 from kernelfold.backends.cpu.host import Isa
 from kernelfold.backends.cpu.passes import effects, floor_division, placement, simplify
 from kernelfold.backends.cpu.vector.analysis.cost_model import Choice, Launches
+from kernelfold.backends.cpu.vector.analysis.flow import Unprofitable, Unvectorisable
+from kernelfold.backends.cpu.vector.emit import one_lane
 from kernelfold.compiler.abi import data_slots
 from kernelfold.compiler.ir import ALLOCA_ALIGNMENT, Function, Value
 from kernelfold.compiler.ir.parse import parse_function
@@ -59,20 +61,73 @@ def to_vectors(
     inputs = grid.launch_inputs(unit.slots)
     unaliased = _unaliased(unit, kernel, disjoint)
     blocks, choice, frames, why, gains = vector.vectorise(
-        kernel.function, inputs, unaliased, isa, launches, generic
+        kernel.function, inputs, unaliased, isa, launches, generic, {}
     )
     metadata = {"path": "vector", "why": why, "shared": shared, "frames": frames, "gains": gains}
-    return Lowered(_module(unit, kernel, blocks, unaliased), metadata | choice._asdict())
+    module = one_lane.define(_module(unit, kernel, blocks, unaliased), isa)
+    return Lowered(module, metadata | choice._asdict())
 
 
-def to_scalars(unit: Unit, kernel: ScalarKernel, launch_class: LaunchClass, why: str) -> Lowered:
+def to_stages(
+    unit: Unit, kernel: ScalarKernel, isa: Isa, launch_class: LaunchClass, reason: Unvectorisable
+) -> Lowered | None:
+    """Give vectors to the parts of a kernel that can have them, if that is worth while."""
+    from kernelfold.backends.cpu import stages
+
+    shared, inputs = _place(kernel), grid.launch_inputs(unit.slots)
+
+    def vectorised(function: Function, helpers: Helpers) -> vector.Vectorised:
+        # No array counts as unaliased, since a pointer may come to a stage through memory.
+        return vector.vectorise(function, inputs, [], isa, Launches(launch_class.lanes, None), None, helpers)
+
+    def vectorises(function: Function) -> bool:
+        try:
+            vectorised(function, {})
+        except Unvectorisable:
+            return False
+        return True
+
+    helpers: Helpers = {}
+    entries, frames, stack = [], 0, 0
+    for number, (function, is_vector) in enumerate(stages.split(kernel.function, vectorises)):
+        if is_vector:
+            made = vectorised(function, helpers)
+            blocks, frames = made.blocks, max(frames, made.frames)
+        else:
+            one_lane.redirect(function, helpers)
+            blocks, needed = _scalar_blocks(function, inputs, helpers, reason)
+            stack = max(stack, needed)
+        entries.append(f"kf.stage.{number}")
+        grid.define_entry(blocks, inputs, [], entries[-1])
+    if not entries:
+        return None
+    module = one_lane.define(_module(unit, kernel, grid.in_stages(helpers, entries), []), isa)
+    why = f"it runs in {len(entries)} stages, and not all as vectors, since {reason}"
+    metadata = {"path": "vector", "why": why, "shared": shared, "frames": frames, "stack": stack}
+    return Lowered(module, metadata | {"gains": "none"})
+
+
+def to_scalars(
+    unit: Unit, kernel: ScalarKernel, launch_class: LaunchClass, reason: Unvectorisable
+) -> Lowered:
     from kernelfold.backends.cpu import scalar
 
     shared = _place(kernel)
     unaliased = _unaliased(unit, kernel, launch_class.disjoint)
-    blocks, stack = scalar.write_blocks(kernel.function, grid.launch_inputs(unit.slots), {})
-    metadata = {"path": "scalar", "why": why, "shared": shared, "stack": stack}
+    blocks, stack = _scalar_blocks(kernel.function, grid.launch_inputs(unit.slots), {}, reason)
+    metadata = {"path": "scalar", "why": str(reason), "shared": shared, "stack": stack}
     return Lowered(scalar.lower_powers(_module(unit, kernel, blocks, unaliased)), metadata)
+
+
+def _scalar_blocks(
+    function: Function, inputs: list[Value], helpers: Helpers, reason: Unvectorisable
+) -> tuple[Builder, int]:
+    from kernelfold.backends.cpu import scalar
+    from kernelfold.backends.cpu.passes import wraparound
+
+    if isinstance(reason, Unprofitable):
+        wraparound.branch_out(function)
+    return scalar.write_blocks(function, inputs, helpers)
 
 
 def _place(kernel: ScalarKernel) -> int:
@@ -91,5 +146,7 @@ def _unaliased(unit: Unit, kernel: ScalarKernel, disjoint: bool) -> list[Value]:
 
 
 def _module(unit: Unit, kernel: ScalarKernel, blocks: Builder, unaliased: list[Value]) -> str:
-    functions = grid.with_entry(blocks, grid.launch_inputs(unit.slots), unaliased)
-    return floor_division.define(re.sub(r"(?m)^declare .*@kf\..*", "", kernel.rest) + functions)
+    grid.define_entry(blocks, grid.launch_inputs(unit.slots), unaliased)
+    return floor_division.define(
+        re.sub(r"(?m)^declare .*@kf\..*", "", kernel.rest) + grid.module(blocks.helpers)
+    )

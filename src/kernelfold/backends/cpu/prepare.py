@@ -1,14 +1,14 @@
 """The build-time half of the compiler: all that does not depend on what is folded."""
 
 import json
-import re
 import zlib
 from collections.abc import Callable
 
 from kernelfold.backends.cpu import fold, host, lowering, refold
 from kernelfold.backends.cpu.lowering import Lowered, ScalarKernel
-from kernelfold.backends.cpu.passes import effects, flattening, link, placement, rounding, wraparound
-from kernelfold.backends.cpu.vector.analysis.flow import Unprofitable, Unvectorisable
+from kernelfold.backends.cpu.passes import flattening, link, placement, rounding
+from kernelfold.backends.cpu.vector.analysis.flow import TooLarge, Unvectorisable
+from kernelfold.backends.cpu.vector.emit import one_lane
 from kernelfold.compiler import abi
 from kernelfold.compiler.nvvm_library.primitives import PURE
 from kernelfold.compiler.roles import NOTHING_FOLDED, LaunchClass
@@ -39,18 +39,9 @@ def prepare(
             f"{abi.MOST_STATIC_SHARED}; use dynamic shared memory for more"
         )
 
-    try:
-        if not vectorise:
-            raise Unvectorisable("it was asked for")
-        source = _for_vectors(unit, kernel, isa)
-        generic: Lowered = refold.vectorised(unit, source, NOTHING_FOLDED, isa, launch_class)
-    except Unvectorisable as reason:
-        if isa.fma:
-            rounding.fuse_multiplications(kernel.function)
-        if isinstance(reason, Unprofitable):
-            wraparound.branch_out(kernel.function)
-        source, generic = "", lowering.to_scalars(unit, kernel, launch_class, str(reason))
-    module = fold.optimised_ahead(generic.module, unit, isa) if source else generic.module
+    source, generic = _lowered(unit, kernel, isa, launch_class, vectorise)
+    is_scalar = generic.metadata["path"] == "scalar"
+    module = generic.module if is_scalar else fold.optimised_ahead(generic.module, unit, isa)
     metadata = generic.metadata | {
         "launch_class": launch_class,
         "declared_shared": declared,
@@ -60,18 +51,39 @@ def prepare(
     return Artifact(zlib.compress(json.dumps([source, module]).encode(), 1), metadata)
 
 
-def _for_vectors(unit: Unit, kernel: ScalarKernel, isa: host.Isa) -> str:
-    if any(map(effects.is_c_math, re.findall(r"(?m)^  .*call .*@(\w+)\(", kernel.rest))):
-        raise Unvectorisable("a recursive function would get other bits from a math function than the rest")
+def _lowered(
+    unit: Unit, kernel: ScalarKernel, isa: host.Isa, launch_class: LaunchClass, vectorise: bool
+) -> tuple[str, Lowered]:
+    """Return the module that folding may vectorise anew, if there is one, and the generic code."""
+    reason = Unvectorisable("it was asked for")
+    if vectorise:
+        whole = _rounded_for_vectors(unit, kernel, isa)
+        flattening.use_global_positions(unit, whole.function)
+        source = whole.text()
+        try:
+            return source, refold.vectorised(unit, source, NOTHING_FOLDED, isa, launch_class)
+        except Unvectorisable as refusal:
+            reason = refusal
+        if not isinstance(reason, TooLarge):
+            parts = _rounded_for_vectors(unit, kernel, isa)
+            if staged := lowering.to_stages(unit, parts, isa, launch_class, reason):
+                return "", staged
+    if isa.fma:
+        rounding.fuse_multiplications(kernel.function)
+    return "", lowering.to_scalars(unit, kernel, launch_class, reason)
+
+
+def _rounded_for_vectors(unit: Unit, kernel: ScalarKernel, isa: host.Isa) -> ScalarKernel:
     function = kernel.function.copy()
     if unit.options["fastmath"] and isa.has_estimates:
         rounding.use_estimates(function)
     if isa.fma:
         rounding.fuse_multiplications(function)
-    flattening.use_global_positions(unit, function)
     declarations = [f"declare float @{name}(float) {PURE}" for name in rounding.ESTIMATES]
     declarations += [
         f"declare noundef range(i64 0, {flattening.MOST_THREADS}) i64 @kf.gid.{axis}() {PURE}"
         for axis in "xy"
     ]
-    return "\n".join([kernel._replace(function=function).text(), *declarations])
+    return ScalarKernel(
+        kernel.head, function, "\n".join([one_lane.redirect_text(kernel.rest), *declarations])
+    )

@@ -52,8 +52,7 @@ def write_blocks(function: Function, inputs: list[Value], helpers: Helpers) -> t
     local = sum(inst.detail + 64 for inst in function if inst.op == "alloca")
     stack = _STACK + local + -local % 128
     _define_fiber(body, inputs, helpers)
-    threads = out.op("mul", out.op("mul", PARAMETERS["ntid.x"], PARAMETERS["ntid.y"]), PARAMETERS["ntid.z"])
-    fibers = "ptr @kf.fiber", threads, f"i64 {stack}", f"i32 {int(exchanges)}"
+    fibers = "ptr @kf.fiber", grid.threads_in_block(out), f"i64 {stack}", f"i32 {int(exchanges)}"
     out.call("void", "kf_run_fibers", PARAMETERS["worker"], *fibers, grid.LAUNCH, grid.FIRST, grid.END)
     return out, stack
 

@@ -17,4 +17,6 @@ STACKS_OFFSET = 32
 OWN_STACK_OFFSET = 56
 #: The block's shared memory comes after the structures of native/*.ll.
 SHARED_OFFSET = 192 << 10
-WORKER_BYTES = 448 << 10
+#: Then come the values that threads carry from one stage of a kernel to the next.
+CARRIED_OFFSET = 448 << 10
+WORKER_BYTES = 1 << 20

@@ -19,6 +19,11 @@ def is_pure(instruction: Instruction) -> bool:
     return instruction.op in ir.ELEMENTWISE or instruction.op in ("extractvalue", "insertvalue")
 
 
+def is_recomputable(instruction: Instruction) -> bool:
+    """Whether it may run anywhere, and gives the same each time."""
+    return instruction.op in ir.ELEMENTWISE - ir.DIVISIONS - {"freeze"}
+
+
 def root(pointer: Value) -> Value:
     while isinstance(pointer, Instruction) and pointer.op == "gep":
         pointer = pointer.operands[0]

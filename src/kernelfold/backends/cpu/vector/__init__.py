@@ -6,9 +6,10 @@ emit         one vector's code
 loops        the loops over blocks, regions and threads, round that code
 """
 
+import math
 from typing import NamedTuple
 
-from kernelfold.backends.cpu.builder import Builder
+from kernelfold.backends.cpu.builder import Builder, Helpers
 from kernelfold.backends.cpu.host import Isa
 from kernelfold.backends.cpu.passes import waits
 from kernelfold.backends.cpu.vector.analysis import cost_model, progress
@@ -39,16 +40,22 @@ def vectorise(
     isa: Isa,
     launches: Launches,
     generic: Choice | None,
+    helpers: Helpers,
 ) -> Vectorised:
     """`generic` is the generic code's choice, if this is folded code."""
+    joins_rows = generic.joins_rows if generic else cost_model.warps_span_rows(function, launches)
+    if joins_rows:
+        rewrites.join_rows(function)
+        launches = Launches(None, launches.block and (math.prod(launches.block), 1, 1))
     flow = Flow(function)
     merges.recompute(function, flow)
-    choice = cost_model.choose(function, flow, isa, launches, generic)
+    choice = cost_model.choose(function, flow, isa, launches, generic)._replace(joins_rows=joins_rows)
     uniformity = Uniformity(flow, choice.lanes, choice.axis)
     progress.check(uniformity)
-    out = Builder({}, "b")
+    out = Builder(helpers, "b")
     spinning = progress.spinning_loops(function, uniformity) | waits.watch(function, out.helpers)
-    compactable = compactable_loop(function, uniformity) if choice.refill_period and not spinning else None
+    may_compact = choice.refill_period and not (spinning or joins_rows)
+    compactable = compactable_loop(function, uniformity) if may_compact else None
     gains = cost_model.gains_from_constants(function, uniformity, choice)
     rewrites.limit_alignments(function)
     rewrites.spread_local_arrays(function, choice.lanes)

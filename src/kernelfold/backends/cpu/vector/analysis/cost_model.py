@@ -9,7 +9,7 @@ from kernelfold.backends.cpu.host import AVX512, Isa
 from kernelfold.backends.cpu.passes.effects import is_private, shows_order
 from kernelfold.backends.cpu.passes.placement import PARAMETERS
 from kernelfold.backends.cpu.vector.analysis.divergent_loops import compactable_loop, iterations_between_polls
-from kernelfold.backends.cpu.vector.analysis.flow import Flow, Unprofitable, Unvectorisable
+from kernelfold.backends.cpu.vector.analysis.flow import Flow, TooLarge, Unprofitable, Unvectorisable
 from kernelfold.backends.cpu.vector.analysis.locality import cost_along, crosses_rows
 from kernelfold.backends.cpu.vector.analysis.profitability import is_mostly_joined, prefers_plain_loop
 from kernelfold.backends.cpu.vector.analysis.uniformity import Uniformity
@@ -48,6 +48,16 @@ class Choice(NamedTuple):
     keeps_tiles: bool
     #: Iterations between two polls of a compacted loop. 0 means no compaction.
     refill_period: int
+    #: Whether the block's rows run as one.
+    joins_rows: bool = False
+
+
+def warps_span_rows(function: Function, launches: Launches) -> bool:
+    return _has_warps(function) and launches.filled is not None and launches.filled[0] != WARP
+
+
+def _has_warps(function: Function) -> bool:
+    return bool(function.calls("kf.warp.")) or PARAMETERS["lane"] in function.inputs()
 
 
 def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic: Choice | None) -> Choice:
@@ -57,12 +67,10 @@ def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic
         return generic
     accesses = sum(inst.op in ("load", "store") and not is_private(inst.operands[-1]) for inst in function)
     if accesses > _MOST_ACCESSES and not generic:
-        raise Unvectorisable(f"it has over {_MOST_ACCESSES} accesses to global memory")
+        raise TooLarge(f"it has over {_MOST_ACCESSES} accesses to global memory")
     filled = dict(zip("xy", launches.filled, strict=True)) if launches.filled else None
     inputs = function.inputs()
-    has_warps = function.calls("kf.warp.") or PARAMETERS["lane"] in inputs
-    if has_warps and filled and filled["x"] != WARP:
-        raise Unvectorisable("it has warp operations, and its warps span several rows of the block")
+    has_warps = _has_warps(function)
     axis = (
         min("xy", key=lambda axis: cost_along(flow, axis) / min(filled[axis], 8))
         if filled and not has_warps
@@ -89,8 +97,10 @@ def choose(function: Function, flow: Flow, isa: Isa, launches: Launches, generic
     if lanes < 2:
         raise Unvectorisable("its blocks are only one or two threads wide")
     local = sum(inst.detail for inst in function if inst.op == "alloca")
-    if lanes * local > _MOST_LOCAL_BYTES:
-        raise Unvectorisable("its local arrays are too large to hold for a whole warp")
+    while lanes * local > _MOST_LOCAL_BYTES:
+        if has_warps or lanes <= 4:
+            raise Unvectorisable("its local arrays are too large to hold for all lanes")
+        lanes //= 2
 
     # Frames and local arrays are laid out for one number of lanes.
     has_one_width = has_warps or is_ordered or local or function.calls("kf_barrier")

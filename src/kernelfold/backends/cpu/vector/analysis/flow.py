@@ -21,6 +21,10 @@ class Unprofitable(Unvectorisable):
     """A plain loop over the threads would be quicker."""
 
 
+class TooLarge(Unvectorisable):
+    """Vector code would take too long to compile."""
+
+
 @dataclass
 class Divergence:
     #: For each block, the later ones at which other lanes may be waiting when it starts.

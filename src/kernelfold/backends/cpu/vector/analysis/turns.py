@@ -1,49 +1,33 @@
 """The parts of a kernel that threads run in turn, since one may wait there for another.
 
-    work()                      region 0, as vectors:   work()
+    work(); barrier()           region 0, as vectors:   work()
     while cas(lock):  …    =>   region 1, in turn:      while cas(lock):  …
     release(lock)                                       release(lock)
 
 Such a region keeps its vector code, and runs it for one lane at a time. As on the scalar path, a thread then
-goes on from there to a barrier or to its end before the next one starts.
+goes on from there to a barrier or to its end before the next one starts. A kernel without barriers has no
+regions, and is cut into `stages` instead.
 """
 
 from collections.abc import Container, Iterable
 
 from kernelfold.backends.cpu.passes.effects import is_pure
-from kernelfold.backends.cpu.vector.analysis.flow import Flow, Unvectorisable
-from kernelfold.backends.cpu.vector.analysis.profitability import plain_cost
+from kernelfold.backends.cpu.vector.analysis.flow import Unvectorisable
 from kernelfold.compiler.ir import Block, Function, Instruction, cfg
 
 _WHY = "it may spin on a lock or a flag, which lanes in step would never release"
-#: One lane of vector code is slower than scalar code. Without barriers, the rest must be this much more work.
-_LEAST_OTHER_WORK = 3
 
 
-def blocks_in_turn(function: Function, spinning: Iterable[Block]) -> set[Block]:
+def blocks_in_turn(function: Function, spinning: Iterable[Block], released: set[Block]) -> set[Block]:
     """Add those that could take a lock: LLVM peels the first try off a loop."""
+    if not released:
+        raise Unvectorisable(_WHY)
     users = function.users()
     return set(spinning) | {
         block
         for block in function.blocks
         if any(inst.op in ("atomicrmw", "cmpxchg") and users[inst] for inst in block.instructions)
     }
-
-
-def start_without_barriers(flow: Flow, in_turn: set[Block]) -> Block:
-    """Return the last block that leads to all of them, and to which nothing returns."""
-    start = flow.first(in_turn)
-    while start in flow.parent:
-        after = cfg.reached([start], lambda block: block.successors, lambda block: True)
-        has_one_way_in = all(
-            after.issuperset(flow.predecessors[block]) or _is_idle(block, ()) for block in after - {start}
-        )
-        if in_turn <= after and has_one_way_in and not flow.depth(start):
-            if plain_cost(flow, set(flow.blocks()) - after) < _LEAST_OTHER_WORK * plain_cost(flow, after, 1):
-                break
-            return start
-        start = flow.parent[start]
-    raise Unvectorisable(_WHY)
 
 
 def check(region: list[Block], released: set[Block]) -> None:

@@ -32,11 +32,8 @@ def run_blocks(out: Builder, function: Function, plan: Plan, spinning: set[Block
     released = _cut_at_barriers(function)
     flow = Flow(function)
     uniformity, _ = _uniformity_in_tile(function, flow, plan, [])
-    in_turn = turns.blocks_in_turn(function, spinning) if spinning else set()
-    if not in_turn:
-        starts = released | region_heuristics.loops_to_interchange(uniformity)
-    else:
-        starts = released or {turns.start_without_barriers(flow, in_turn)}
+    in_turn = turns.blocks_in_turn(function, spinning, released) if spinning else set()
+    starts = released if in_turn else released | region_heuristics.loops_to_interchange(uniformity)
     if not starts:
         routine = tiles.define_tile(out.helpers, function, plan, Frames())
         with _each_tile(out, plan, longest=None) as tile:
@@ -89,7 +86,9 @@ def run_blocks(out: Builder, function: Function, plan: Plan, spinning: set[Block
 def _each_tile(out: Builder, plan: Plan, longest: int | None) -> Iterator[Bindings]:
     """A tile is a block, unless the kernel lets a row go on through the following blocks."""
     choice, axis = plan.choice, plan.choice.axis
-    width = grid.width(out, axis)
+    width = (
+        out.cast("zext", grid.threads_in_block(out), "i64") if choice.joins_rows else grid.width(out, axis)
+    )
     if not choice.crosses_blocks:
         with grid.each_block(out) as block:
             yield {**block, tiles.START: long(0), tiles.END: width}

@@ -10,11 +10,11 @@ Lanes may come by different edges, so the phi counts as varying.
 import operator
 from collections.abc import Hashable
 
+from kernelfold.backends.cpu.passes.effects import is_recomputable
 from kernelfold.backends.cpu.vector.analysis.flow import Flow
 from kernelfold.compiler import ir
 from kernelfold.compiler.ir import Block, Function, Instruction, Value
 
-_REPEATABLE = ir.ELEMENTWISE - ir.DIVISIONS - {"freeze"}
 _BY_CONSTANT = {"add": operator.add, "mul": operator.mul, "shl": operator.lshift}
 
 
@@ -32,7 +32,7 @@ def recompute(function: Function, flow: Flow) -> None:
         code: list[Instruction] = []
         for inst in block.instructions:
             inst.operands = [replaced.get(operand, operand) for operand in inst.operands]
-            if inst.type[0] in "ip" and inst.op in _REPEATABLE:
+            if inst.type[0] in "ip" and is_recomputable(inst):
                 key = (inst.op, inst.type, inst.detail, *map(number, inst.operands))
                 numbers[inst] = table.setdefault(key, len(table) + 1)
             elif inst.op == "phi" and _may_replace(inst, block, flow):

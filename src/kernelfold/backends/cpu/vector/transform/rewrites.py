@@ -9,6 +9,7 @@
 
 from collections.abc import Container
 
+from kernelfold.backends.cpu.passes.placement import PARAMETERS
 from kernelfold.backends.cpu.vector.analysis.ranges import known_factor
 from kernelfold.backends.cpu.vector.analysis.uniformity import LANE, Uniformity
 from kernelfold.compiler import ir
@@ -120,3 +121,16 @@ def split_inductions(function: Function, uniformity: Uniformity) -> None:
             header.instructions[header.instructions.index(phi)] = counter
             header.instructions.insert(len(header.phis), phi)
             phi.op, phi.operands, phi.blocks = "add", [start, counter], []
+
+
+def join_rows(function: Function) -> None:
+    """Have `tid.x` count all threads of the block, so that a vector can be a warp that spans several rows."""
+    x, y, z, width, height = (PARAMETERS[name] for name in ("tid.x", "tid.y", "tid.z", "ntid.x", "ntid.y"))
+    row = ir.make("udiv", "i32", x, width)
+    place = {
+        x: ir.make("urem", "i32", x, width),
+        y: ir.make("urem", "i32", row, height),
+        z: ir.make("udiv", "i32", row, height),
+    }
+    function.replace(dict(place))
+    function.blocks[0].instructions[:0] = row, *place.values()
