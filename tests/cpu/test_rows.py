@@ -96,11 +96,12 @@ def sparse_product(y, starts, columns, values, x):
     y[row] = total
 
 
-def test_a_kernel_that_only_gathers_is_a_plain_loop_and_keeps_negative_indices(tmp_path):
+@pytest.mark.parametrize("index", [np.int32, pytest.param(np.int64, marks=pytest.mark.matrix)])
+def test_a_kernel_that_only_gathers_is_a_plain_loop_and_keeps_negative_indices(tmp_path, index):
     def arguments():
         return (
             np.zeros(3),
-            np.array([-2, 0, 0, 3]),
+            np.array([-2, 0, 0, 3], index),
             np.array([0, -1, 1, -2]),
             np.arange(1.0, 5),
             np.arange(5.0, 8),

@@ -37,6 +37,7 @@ def _selects(code: list[Instruction], test: Instruction) -> bool:
 def _version(function: Function, header: Block, tests: list[Instruction]) -> None:
     preheader = cfg.Graph(function).dominator[header]
     copy = clone_loop(function, header, Value("i1", "true"))[0]
+    tests = [test for test in tests if not _test_before(preheader, header, test)]
     way_in, restarts = preheader.successors[1], []
     for phi, copied in zip(header.phis, copy.phis, strict=True):
         at = copied.blocks.index(way_in)
@@ -53,3 +54,34 @@ def _version(function: Function, header: Block, tests: list[Instruction]) -> Non
             restart.blocks.append(block)
         function.blocks.insert(function.blocks.index(block) + 1, rest)
         block = rest
+
+
+def _test_before(preheader: Block, header: Block, test: Instruction) -> bool:
+    """If the test is of a `range`'s variable, make it once, and end the loop by that variable as C does.
+
+    Numba counts the iterations that are left, and LLVM then keeps three counters.
+    """
+    variable, branch = test.operands[0], header.instructions[-1]
+    match branch.operands:
+        case [Instruction(op="icmp", detail="ugt" | "sgt", operands=[left, one])]:
+            pass
+        case _:
+            return False
+    counters: dict[Value, cfg.Counter | None] = {phi: cfg.as_counter(phi) for phi in header.phis}
+    rising, falling = counters.get(variable), counters.get(left)
+    if not (rising and falling and branch.blocks[0] is header and variable.type == left.type):
+        return False
+    if (rising.step.integer, falling.step.integer, one.integer) != (1, -1, 1):
+        return False
+    end, zero = ir.make("add", left.type, rising.start, falling.start), Value(left.type, "0")
+    starts_well = ir.make("icmp", "i1", rising.start, zero, detail="sge")
+    ends_well = ir.make("icmp", "i1", end, rising.start, detail="sgt")
+    both = ir.make("and", "i1", starts_well, ends_well)
+    preheader.instructions[-1:-1] = end, starts_well, ends_well, both
+    preheader.instructions[-1].operands = [both]
+    rising.following.flags = ("nuw", "nsw")
+    test.become("icmp", zero, zero, detail="ne")
+    goes_on = ir.make("icmp", "i1", rising.following, end, detail="slt")
+    header.instructions.insert(-1, goes_on)
+    branch.operands = [goes_on]
+    return True

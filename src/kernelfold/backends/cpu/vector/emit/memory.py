@@ -47,8 +47,15 @@ def access(out: VectorBuilder, inst: Instruction) -> Value:
         if not (out.is_full or is_private(address)):
             prefetch.rows_ahead(out, address, size, first, step)
         is_near = root(address) is PARAMETERS["worker"] and abs(step.integer or _MARGIN) * out.lanes < _MARGIN
-        if out.is_full or (is_near and inst.op == "load"):
+
+        def all_lanes() -> Value:
             return _one_by_one(out, inst, lambda lane: out.offset(first, out.op("mul", step, lane)))
+
+        if out.is_full or (is_near and inst.op == "load"):
+            return all_lanes()
+        if avoids_gather:
+            # Taking addresses out of a vector costs more than the accesses do.
+            return out.either(out.all(out.mask), all_lanes, lambda: scattered(_spread(out, first, step)))
         return scattered(_spread(out, first, step))
 
     def scattered(addresses: Value) -> Value:
