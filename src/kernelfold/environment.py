@@ -16,6 +16,7 @@ from kernelfold.errors import UsageError
 from kernelfold.files import parse_json
 from kernelfold.protocol.modes import AOT, JIT, SPELLINGS, Mode
 from kernelfold.protocol.pairing import PairingRequest
+from kernelfold.protocol.stand_ins import StandIns, parse_stand_ins
 
 #: The whole environment of a process, or a part of it.
 Env = dict[str, str]
@@ -248,6 +249,11 @@ def winners_file() -> str | None:
 
 def inherited_choices() -> str | None:
     return os.environ.get(variables.INHERITED_CHOICES)
+
+
+def stand_ins() -> StandIns:
+    text = users_variable(variables.STAND_INS)
+    return parse_stand_ins([text] if text else [], variables.STAND_INS)
 
 
 def steering_variables() -> dict[str, str]:

@@ -83,6 +83,8 @@ CPU_ISA = "KERNELFOLD_CPU_ISA"
 CPU_PATH = "KERNELFOLD_CPU_PATH"
 #: `kernelfold exec` tells the Python processes that its script starts what to fold.
 INHERITED_CHOICES = "KERNELFOLD_INHERITED_CHOICES"
+#: The libraries that have a stand-in in this process and its children, with commas between them.
+STAND_INS = "KERNELFOLD_STAND_INS"
 #: The value that a measured script gave to CUPY_SEED, by which its workers tell that from the user's.
 OUR_CUPY_SEED = "KERNELFOLD_CUPY_SEED"
 #: Numba's simulator takes the place of its compiler.

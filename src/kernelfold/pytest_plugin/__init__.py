@@ -84,9 +84,9 @@ def _install(config: pytest.Config, options: object) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
     if call.excinfo and _INSTALLED in item.config.stash:
-        from kernelfold.compat.tensors import explain_missing_gpu
+        from kernelfold.stand_ins.missing import explain_missing_gpu
 
-        explain_missing_gpu(call.excinfo.value)
+        explain_missing_gpu(call.excinfo.value, "--kernelfold-stand-in {}")
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:

@@ -45,5 +45,14 @@ def _run_the_hidden_one() -> None:
         spec.loader.exec_module(sys.modules[__name__])
 
 
+def _inherit_stand_ins() -> None:
+    """The child may import CuPy or PyTorch before any front end, or with none."""
+    if os.environ.get("KERNELFOLD_STAND_INS") and importlib.util.find_spec("kernelfold"):  # noqa: TID251
+        from kernelfold import stand_ins
+
+        stand_ins.install_as_inherited()
+
+
 sys.meta_path.insert(0, _Watcher())
+_inherit_stand_ins()
 _run_the_hidden_one()

@@ -1,0 +1,28 @@
+"""CuPy's and PyTorch's GPU arrays, in the host's memory, for programs that run on the cpu back end.
+
+`importing` puts a stand-in in place when the program imports its library, and `missing` explains the error
+of a program that needed one. docs/stand-ins.md is the manual.
+"""
+
+from kernelfold import environment, variables
+from kernelfold.protocol.stand_ins import LIBRARIES, StandIns, require_cpu, spell_stand_ins
+from kernelfold.stand_ins import importing
+
+
+def install(names: StandIns) -> None:
+    """Stand in for these, and for any that this process inherited, here and in its Python children."""
+    names = tuple(name for name in LIBRARIES if name in (*names, *environment.stand_ins()))
+    if not names:
+        return
+    from kernelfold.runtime import session
+
+    require_cpu(names, session.current().machine)
+    importing.watch_for(names)
+    environment.export(variables.STAND_INS, spell_stand_ins(names))
+    # A child must not find a GPU for itself.
+    environment.export(variables.MACHINE, "cpu")
+
+
+def install_as_inherited() -> None:
+    """This runs as a child starts, and so imports neither the runtime nor NumPy."""
+    importing.watch_for(environment.stand_ins())

@@ -1,0 +1,40 @@
+"""Explaining the error of a program whose CuPy or PyTorch has no GPU."""
+
+import functools
+import sys
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from kernelfold import environment
+from kernelfold.protocol.stand_ins import LIBRARIES
+from kernelfold.runtime import session
+
+#: These modules raise when their library finds no GPU.
+_WANTING_A_GPU = {"torch.cuda": "torch", "cupy": "cupy", "cupyx": "cupy", "cupy_backends": "cupy"}
+
+
+def explain_uncaught_errors() -> None:
+    sys.excepthook = functools.partial(_explain, sys.excepthook)
+
+
+def _explain(usual: Callable[..., object], kind: type, error: BaseException, frames: Any) -> None:
+    explain_missing_gpu(error, "--stand-in {0} (in kf.install, stand_in={0!r})")
+    usual(kind, error, frames)
+
+
+def explain_missing_gpu(error: BaseException, option: str) -> None:
+    """Add a note to an error by which a library says that it has no GPU. `option` takes its name."""
+    name = _wanting_a_gpu(error) or (error.__context__ and _wanting_a_gpu(error.__context__))
+    if name and name not in environment.stand_ins() and session.current().machine == "cpu":
+        error.add_note(
+            f"kernelfold: this program needs {LIBRARIES[name]} to have a GPU. To run it with a stand-in on "
+            f"the CPU, add {option.format(name)}."
+        )
+
+
+def _wanting_a_gpu(error: BaseException) -> str | None:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    raiser = frames[-1].f_globals.get("__name__", "") if frames else ""
+    module = error.name or "" if isinstance(error, ImportError) else raiser
+    return next((name for top, name in _WANTING_A_GPU.items() if f"{module}.".startswith(f"{top}.")), None)
