@@ -59,7 +59,7 @@ import kernelfold as kf
 from kernelfold.runtime.kernel import Kernel
 from kernelfold.runtime.run_script import run_script
 from kernelfold.protocol.script import Script
-from kernelfold.frontends.numba_cuda.internals.marking import sites
+from kernelfold.compiler.markers import sites
 
 @kf.jit(device=True)
 def loosened(strict, loose):

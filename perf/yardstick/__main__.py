@@ -2,11 +2,12 @@
 
     python perf/yardstick twins [FOLDER]    scripts with twins in CUDA C++; default: perf/kernels; needs nvcc
     python perf/yardstick suite [NAME ...]  the bundled benchmarks, on their small inputs
+    python perf/yardstick mlir [FOLDER]     those scripts, with numba-cuda-mlir's `cuda` for Numba's
 
 It needs no GPU, and a count is not a time. Each program runs on the CPU. At each kernel's first launch,
 sass.py follows thread (1, 1, 1) of the middle block through the machine code of each version:
 
-  stock    numba-cuda's own code, as `cuda.jit` makes it
+  stock    the package's own code, as `cuda.jit` makes it
   generic  ours, with nothing folded
   folded   ours, with the launch's sizes and, for a twin, every argument; in the suite, those annotated
   nvcc     the twin, with its sizes as arguments and float64 wherever Numba has it
@@ -28,6 +29,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import sass
 
 from kernelfold import backends, variables
@@ -47,6 +49,9 @@ from kernelfold.runtime.run_script import run_script
 from kernelfold.sweep.config import load_config
 
 ROOT = Path(__file__).resolve().parents[2]
+sys.path.append(str(ROOT / "tests"))
+from other_front_end import for_mlir  # noqa: E402
+
 TARGET = Target("nvidia", "sm_90")
 VERSIONS = ("stock", "generic", "folded", "nvcc")
 RATIOS = ("generic/stock", "folded/stock", "folded/generic", "stock/nvcc", "generic/nvcc", "folded/nvcc")
@@ -73,6 +78,20 @@ def twin(path, name, arguments):
     return image, struct.pack(letters, *slots)
 
 
+def as_memrefs(arguments):
+    """Pack the parameters as numba-cuda-mlir's own code takes them."""
+    letters, slots = "", []
+    for value in arguments:
+        if hasattr(value, "_address"):
+            strides = [stride // value.dtype.itemsize for stride in value.strides]
+            letters += "PPq" + "qq" * value.ndim
+            slots += value._address, value._address, 0, *value.shape, *strides
+        else:
+            letters += np.asarray(value).dtype.char
+            slots.append(value)
+    return struct.pack(letters, *slots)
+
+
 def walk(launch, extents, versions):
     """Return the counts of each version, which is a symbol, its cubin and its packed parameters."""
 
@@ -96,16 +115,21 @@ def walk(launch, extents, versions):
     return rows
 
 
-def count(frontend, signature, launch, arguments, twins_path):
+def count(frontend, signature, launch, arguments, kind, twins_path):
     spec, compiler = frontend.spec, backends.compiler_for(TARGET)
     policy = FoldingPolicy(frontend, signature, compiler, session.current())
     binder, unit = policy.binder, policy.unit()
     packed, folding = binder.packed(arguments), policy.folding(launch, arguments)
-    if twins_path:
+    if kind != "suite":
         everything = binder.slots_to_fold(range(len(arguments)))
         bits = slot_bits(binder.slots, packed)
         folding = folding._replace(constants=tuple((slot, bits[slot]) for slot in everything))
-    versions = {"stock": (*frontend.stock_cubin(signature, TARGET), packed)}
+    versions = {
+        "stock": (
+            *frontend.stock_cubin(signature, TARGET),
+            as_memrefs(arguments) if kind == "mlir" else packed,
+        )
+    }
     for version, folded in (("generic", NOTHING_FOLDED), ("folded", folding)):
         code = compiler.compile(unit, policy.pipeline.prepared(ANY_LAUNCH), folded, "kernel")
         versions[version] = "kernel", code.data, packed
@@ -128,20 +152,21 @@ def child(output, kind, command):
             seen.add(frontend)
             name = frontend.spec.name
             name += f" {len(seen)}" if name in found else ""
-            found[name] = count(frontend, signature, launch, arguments, twins_path)
+            found[name] = count(frontend, signature, launch, arguments, kind, twins_path)
 
     session.current().hooks.append(observing(observe))
-    if twins_path:
-        takeover.install(Choices(named_mode="jit"))
-        run_as_main(Script(command[0], ()))
-    else:
+    if kind == "suite":
         run_script(Script.after_python(command))
+    else:
+        takeover.install(Choices(named_mode="jit"))
+        with tempfile.TemporaryDirectory() as folder:
+            run_as_main(Script(str(for_mlir(command[0], folder)) if kind == "mlir" else command[0], ()))
     Path(output).write_text(json.dumps(found))
 
 
 def programs(kind, names):
     """Return the command and the variables of each."""
-    if kind == "twins":
+    if kind != "suite":
         folder = Path(names[0]) if names else ROOT / "perf/kernels"
         return {path.stem: ([path.with_suffix(".py")], {}) for path in sorted(folder.glob("*.cu"))}
     suite = load_config(ROOT / "rajaperf.toml").benchmarks | load_config(ROOT / "benchmark.toml").benchmarks
@@ -172,7 +197,7 @@ def summarise(kernels, versions):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("kind", choices=("twins", "suite"))
+    parser.add_argument("kind", choices=("twins", "suite", "mlir"))
     parser.add_argument("names", nargs="*", metavar="FOLDER or NAME")
     parser.add_argument(
         "--json", type=Path, metavar="FILE", help="also write the counts, by kind of instruction"

@@ -3,7 +3,7 @@
 import sys as _sys
 from typing import Any as _Any
 
-from kernelfold.frontends.numba_cuda.function import CudaModule as _CudaModule
+from kernelfold.frontends.common.function import CudaModule as _CudaModule
 
 # A built program that keeps to these needs no Numba.
 _OURS = ("jit", "to_device", "device_array", "device_array_like", "synchronize")

@@ -5,7 +5,8 @@ import sys
 import types
 
 #: The version of these is part of every key, so that a name says all about their members.
-_LIBRARIES = {"kernelfold", "numba", "numba_cuda", "llvmlite", "numpy", "ml_dtypes", *sys.stdlib_module_names}
+_LIBRARIES = {"kernelfold", "numba", "numba_cuda", "numba_cuda_mlir", "llvmlite", "numpy", "ml_dtypes"}
+_LIBRARIES |= sys.stdlib_module_names
 
 
 def is_library(module: str | None) -> bool:

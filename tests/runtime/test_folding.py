@@ -11,7 +11,7 @@ from runtime_sessions import running
 import kernelfold as kf
 from kernelfold import cuda
 from kernelfold.errors import UsageError
-from kernelfold.frontends.numba_cuda import fingerprint
+from kernelfold.frontends.common import fingerprint
 from kernelfold.runtime import policy
 
 OFFSET = 1

@@ -2,10 +2,8 @@
 
 import warnings
 
-from numba.cuda.core import config
-from numba.cuda.core.errors import NumbaPerformanceWarning
-
 from kernelfold import environment
+from kernelfold.frontends.common.package import Package
 from kernelfold.user_code import users_frame
 
 #: Numba's setting for each of its performance warnings, and some words of it.
@@ -17,13 +15,13 @@ def unwanted_advice() -> list[str]:
     return [f".*{text}" for setting, text in _ADVICE.items() if not environment.sets_for_numba(setting)]
 
 
-def silence_advice() -> None:
+def silence_advice(package: Package) -> None:
     """A user's own filter of warnings comes first."""
     for pattern in unwanted_advice():
-        warnings.filterwarnings("ignore", pattern, NumbaPerformanceWarning, append=True)
+        warnings.filterwarnings("ignore", pattern, package.PerformanceWarning, append=True)
 
 
-def advise(setting: str, message: str) -> None:
+def advise(package: Package, setting: str, message: str) -> None:
     """Give one of Numba's performance warnings, unless its setting is off."""
-    if getattr(config, setting) and not config.DISABLE_PERFORMANCE_WARNINGS:
-        warnings.warn(NumbaPerformanceWarning(message), stacklevel=users_frame()[1])
+    if getattr(package.config, setting) and not package.config.DISABLE_PERFORMANCE_WARNINGS:
+        warnings.warn(package.PerformanceWarning(message), stacklevel=users_frame()[1])

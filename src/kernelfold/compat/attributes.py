@@ -1,7 +1,7 @@
 """What a device that is not NVIDIA's answers to NVIDIA's questions. The figures are about an H100's."""
 
 from kernelfold.compiler import abi
-from kernelfold.frontends.numba_cuda.internals.targeting import DEFAULT_CAPABILITY
+from kernelfold.frontends.common.compilation import DEFAULT_CAPABILITY
 
 #: Programs size their grids by this, so that it must not vary with the host. An H100's would waste time.
 MULTIPROCESSORS = 16

@@ -2,69 +2,67 @@
 
 import functools
 import math
+import pickle
 import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from cuda.core._utils.cuda_utils import CUDAError
-from numba.cuda import decorators
-from numba.cuda import types as numba_types
-from numba.cuda.core import config, sigutils
-from numba.cuda.errors import missing_launch_config_msg, normalize_kernel_dimensions
 
 from kernelfold.backends.base import Launch
 from kernelfold.compat import advisories, driver, numba_arrays, passing
-from kernelfold.compat.introspection import Compiled
 from kernelfold.compat.kernels import NumbaKernel
 from kernelfold.errors import LaunchError
-from kernelfold.frontends.numba_cuda.bytecode import references
-from kernelfold.frontends.numba_cuda.internals import signatures, targeting
+from kernelfold.frontends.common import signatures
+from kernelfold.frontends.common.bytecode import references
+from kernelfold.frontends.common.compilation import compiling_for
+from kernelfold.frontends.common.package import Declaration, Package
 from kernelfold.protocol.specialize import WITHOUT_SIZES
 from kernelfold.runtime import session
 from kernelfold.user_code import is_users
 
-_OPTIONS_IN_ORDER = ("device", "inline", "forceinline", "link", "debug", "opt", "lineinfo", "cache")
 _SMALLEST_FULL_GRID = 128
 
-#: Whether a signature is compiled where it is declared.
-is_eager = False
+
+def jit_of(package: Package, kind: type["Dispatcher"], is_eager: bool) -> Callable[..., Any]:
+    """If it `is_eager`, a signature is compiled where it is declared."""
+
+    @functools.wraps(package.stock_jit)
+    def jit(func_or_sig: Any = None, *positional: Any, **options: Any) -> Any:
+        is_bare = func_or_sig is not None and not (
+            isinstance(func_or_sig, list) or package.sigutils.is_signature(func_or_sig)
+        )
+        declare = package.declare(None if is_bare else func_or_sig, *positional, **options)
+
+        def define(function: Any) -> Dispatcher:
+            kernel = _define(package, kind, declare, function)
+            if is_eager:
+                kernel.compile_declared()
+            return kernel
+
+        return define(func_or_sig) if is_bare else define
+
+    return jit
 
 
-@functools.wraps(decorators.jit)
-def jit(func_or_sig: Any = None, *positional: Any, **options: Any) -> Any:
-    options |= zip(_OPTIONS_IN_ORDER, positional, strict=False)
-    # Without a function, Numba's only checks the options.
-    decorators.jit(None, **options)
-    for name, default in (("debug", config.CUDA_DEBUGINFO_DEFAULT), ("opt", config.OPT != 0)):
-        if options.get(name) is None:
-            options[name] = default
-    if isinstance(func_or_sig, list):
-        return functools.partial(_define, options, func_or_sig, False)
-    if sigutils.is_signature(func_or_sig):
-        return functools.partial(_define, options, [func_or_sig], True)
-    define = functools.partial(_define, options, [], False)
-    return define if func_or_sig is None else define(func_or_sig)
-
-
-def _define(options: dict[str, Any], declared: list[Any], specialized: bool, function: Any) -> "Dispatcher":
+def _define(
+    package: Package, kind: type["Dispatcher"], declare: Callable[[Any], Declaration], function: Any
+) -> "Dispatcher":
     # Numba's own helpers jit the user's jitted functions again.
     function = getattr(function, "py_func", function)
     if not isinstance(function, types.FunctionType):
         raise TypeError(f"The decorated object is not a function (got type {type(function)}).")
-    name, is_kernel = function.__name__, not options.get("device")
-    if is_kernel and any(
-        sigutils.normalize_signature(s)[1] not in (None, numba_types.void) for s in declared
-    ):
+    options, declared, specialized = declare(function)
+    results = (package.sigutils.normalize_signature(each)[1] for each in declared)
+    if not options.get("device") and any(result not in (None, package.types.void) for result in results):
         raise TypeError("CUDA kernel must have void return type.")
     options = options | {"extensions": list(options.get("extensions") or ())}
-    kernel = Dispatcher(_frozen(function) if declared else function, declared, (), options)
+    kernel = kind(_frozen(function) if declared else function, declared, (), options)
     kernel.specialized, kernel._as_written = specialized, function
-    if name == "kernel" and not is_users(function):
+    if function.__name__ == "kernel" and not is_users(function):
         # Keep the time of a transpose, or of an assignment to an array, apart from the user's `kernel`.
         kernel.__name__ = function.__qualname__.partition(".")[0].strip("_")
-    if is_eager:
-        kernel.compile_declared()
     return kernel
 
 
@@ -106,10 +104,12 @@ class Dispatcher(NumbaKernel):
         if self._as_written and self._spec.declared:
             self.py_func = _frozen(self._as_written)
             self._frontend.spec = self._spec._replace(function=self.py_func)
-        compiled = self._introspection.compiled
-        compiled |= {kinds: each.afresh() for kinds, each in compiled.items()}
+        self._forget_answers()
         self.specializations.clear()
         self._forget_code()
+
+    def _forget_answers(self) -> None:
+        self._introspection.forget()
 
     @property
     def extensions(self) -> Any:
@@ -117,9 +117,9 @@ class Dispatcher(NumbaKernel):
         self._launchers.clear()
         return self._spec.options.get("extensions", [])
 
-    def compile(self, signature: Any) -> Compiled:
+    def compile(self, signature: Any) -> Any:
         """The code is compiled at its first launch."""
-        kinds = tuple(sigutils.normalize_signature(signature)[0])
+        kinds = tuple(self._frontend.package.sigutils.normalize_signature(signature)[0])
         if self._spec.declared and kinds not in self.overloads:
             raise RuntimeError("Compilation disabled")
         return self._introspection.of(kinds)
@@ -129,10 +129,11 @@ class Dispatcher(NumbaKernel):
 
     def compile_declared(self) -> None:
         """Raise now what the front end has against the declared signatures."""
-        target = session.target()
-        for kinds in self._introspection.compiled:
+        target, package = session.target(), self._frontend.package
+        for declared in self._spec.declared:
+            kinds = tuple(package.sigutils.normalize_signature(declared)[0])
             if self._spec.options.get("device"):
-                with targeting.compiling_for(target):
+                with compiling_for(package, target):
                     self._frontend.dispatcher()
             else:
                 self._frontend.compile(signatures.exactly(kinds), target, {})
@@ -148,15 +149,12 @@ class Dispatcher(NumbaKernel):
         return self if instance is None else types.MethodType(self, instance)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> None:
-        raise ValueError(missing_launch_config_msg)
+        raise ValueError(self._frontend.package.errors.missing_launch_config_msg)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from numba.cuda import serialize
-
-        spec = self._spec
-        return _unpickle, (
-            serialize.dumps((spec.function, spec.declared, self._folded_names(), spec.options)),
-        )
+        spec, serialize = self._spec, self._frontend.package.serialize
+        parts = spec.function, spec.declared, self._folded_names(), spec.options
+        return _unpickle, (type(self), serialize.dumps(parts))
 
     def _folded_names(self) -> list[str]:
         names = [self._spec.argument_names[position] for position in self._spec.specialized]
@@ -170,7 +168,8 @@ class Dispatcher(NumbaKernel):
     def configure(
         self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
     ) -> Callable[..., None]:
-        griddim, blockdim = normalize_kernel_dimensions(griddim, blockdim)
+        package = self._frontend.package
+        griddim, blockdim = package.errors.normalize_kernel_dimensions(griddim, blockdim)
         if self._spec.options.get("device"):
             raise RuntimeError(f"Cannot compile a device function as a kernel: {self.__name__}")
         try:
@@ -188,7 +187,7 @@ class Dispatcher(NumbaKernel):
         blocks = math.prod(griddim)
         if blocks < _SMALLEST_FULL_GRID:
             message = f"Grid size {blocks} will likely result in GPU under-utilization due to low occupancy."
-            advisories.advise("CUDA_LOW_OCCUPANCY_WARNINGS", message)
+            advisories.advise(package, "CUDA_LOW_OCCUPANCY_WARNINGS", message)
         return configured
 
     def _passing(self, launch: Launch) -> passing.NumbaPassing:
@@ -209,9 +208,9 @@ class Dispatcher(NumbaKernel):
         """This is Numba's sense of the word: it returns a kernel for only the types of these arguments."""
         if self.specialized:
             raise RuntimeError("Dispatcher already specialized")
-        kinds = tuple(map(signatures.typeof, arguments))
+        kinds = tuple(map(self._frontend.package.typeof, arguments))
         if kinds not in self.specializations:
-            self.specializations[kinds] = Dispatcher(
+            self.specializations[kinds] = type(self)(
                 self.py_func, [kinds], self._folded_names(), dict(self._spec.options)
             )
             self.specializations[kinds].specialized = True
@@ -222,7 +221,5 @@ class Dispatcher(NumbaKernel):
         return {}
 
 
-def _unpickle(data: bytes) -> Dispatcher:
-    from numba.cuda import serialize
-
-    return Dispatcher(*serialize.cloudpickle.loads(data))
+def _unpickle(kind: type[Dispatcher], data: bytes) -> Dispatcher:
+    return kind(*pickle.loads(data))

@@ -14,8 +14,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numba.cuda.cudadrv import devices
-from numba.cuda.cudadrv import driver as numba_driver
+from cuda.bindings import driver as _binding
 
 from kernelfold import environment
 from kernelfold.backends.base import Device, Direction
@@ -23,10 +22,10 @@ from kernelfold.compat import heap
 from kernelfold.compat.attributes import attribute
 from kernelfold.compiler import abi
 from kernelfold.errors import UnsupportedError
-from kernelfold.frontends.numba_cuda.internals.targeting import DEFAULT_CAPABILITY
+from kernelfold.frontends.common.compilation import DEFAULT_CAPABILITY
+from kernelfold.frontends.common.package import Package
 from kernelfold.runtime import session
 
-_binding = numba_driver.binding
 _HOST_ALIGNMENT = 256
 #: Only for a larger allocation is the host asked whether it has room.
 SURE_TO_FIT = 1 << 28
@@ -45,6 +44,8 @@ _REFUSED = {
 
 #: The device's streams, by the handles that Numba knows them by. Any other handle means the default stream.
 _streams: dict[int, Any] = {}
+#: Handles up to 2 name the default streams.
+_handles = itertools.count(16)
 installed = False
 
 
@@ -74,11 +75,10 @@ class _Card:
 
 
 class _Calls:
-    def __init__(self) -> None:
+    def __init__(self, package: Package) -> None:
+        self._error = package.driver.CudaAPIError
         self._memory: dict[int, Any] = {}
         self._events: dict[int, int | None] = {}
-        # Handles up to 2 name the default streams.
-        self._handles = itertools.count(16)
 
     def cuDriverGetVersion(self) -> int:
         return _binding.CUDA_VERSION
@@ -124,7 +124,7 @@ class _Calls:
     def cuMemAlloc(self, size: int) -> Any:
         if _device().host_memory and size > SURE_TO_FIT and size > self.cuMemGetInfo()[0]:
             code = _binding.CUresult.CUDA_ERROR_OUT_OF_MEMORY
-            raise numba_driver.CudaAPIError(code, f"the host has no room for {size:,} more bytes")
+            raise self._error(code, f"the host has no room for {size:,} more bytes")
         memory = _device().allocate(size)
         self._memory[memory.address] = memory
         return _binding.CUdeviceptr(memory.address)
@@ -155,7 +155,7 @@ class _Calls:
     def cuStreamCreate(self, flags: int) -> Any:
         stream = _device().stream()
         # A GPU's stream keeps its own handle, by which `kf.jit` kernels and other libraries know it too.
-        handle = getattr(stream, "handle", None) or next(self._handles)
+        handle = getattr(stream, "handle", None) or next(_handles)
         _streams[handle] = stream
         return _binding.CUstream(handle)
 
@@ -166,7 +166,7 @@ class _Calls:
         (stream_for(handle) or _device()).synchronize()
 
     def cuEventCreate(self, flags: int) -> Any:
-        return _binding.CUevent(next(self._handles))
+        return _binding.CUevent(next(_handles))
 
     def cuEventDestroy(self, event: int) -> None:
         self._events.pop(event, None)
@@ -179,7 +179,7 @@ class _Calls:
         first, last = self._events.get(start), self._events.get(end)
         if first is None or last is None:
             code = _binding.CUresult.CUDA_ERROR_INVALID_HANDLE
-            raise numba_driver.CudaAPIError(code, "both events must be recorded before their time is read")
+            raise self._error(code, "both events must be recorded before their time is read")
         return (last - first) / 1e6
 
 
@@ -221,24 +221,25 @@ def _limit_pending_frees(manager: Any) -> None:
     manager.deallocations.memory_capacity = 1 << 30
 
 
-def _the_context(number: None) -> Any:
+def _the_context(package: Package, number: None) -> Any:
     """A program may have given it a new memory manager since the last call."""
-    context = _card().get_primary_context()
+    context = _card(package).get_primary_context()
     context.prepare_for_use()
     return context
 
 
 @functools.cache
-def _card() -> Any:
-    return devices.gpus[0]
+def _card(package: Package) -> Any:
+    return package.devices.gpus[0]
 
 
 @functools.cache
-def install_on_first_use() -> None:
+def install_on_first_use(package: Package) -> None:
     """Leave the choice of a machine until Numba first calls its driver, which is when it would start CUDA.
 
     Until then a program may set CUDA_VISIBLE_DEVICES, and fork workers that use the GPU.
     """
+    numba_driver = package.driver
     usual = {name: vars(numba_driver.Driver)[name] for name in ("__getattr__", "ensure_initialized")}
     lock = threading.Lock()
 
@@ -249,7 +250,7 @@ def install_on_first_use() -> None:
             if session.current().machine == "nvidia":
                 numba_driver.Driver.__getattr__ = usual["__getattr__"]
             else:
-                _install()
+                _install(package)
             numba_driver.Driver.ensure_initialized = usual["ensure_initialized"]
             usual.clear()
             return installed
@@ -266,13 +267,15 @@ def install_on_first_use() -> None:
 
     numba_driver.Driver.__getattr__ = get_attribute
     numba_driver.Driver.ensure_initialized = ensure_initialized
-    heap.install(settle)
+    if package.nrt:
+        heap.install(package.nrt, settle)
 
 
-def _install() -> None:
+def _install(package: Package) -> None:
     global installed
     installed = True
-    calls, driver = _Calls(), numba_driver.driver
+    numba_driver = package.driver
+    calls, driver = _Calls(package), numba_driver.driver
     answers: dict[str, Any] = {name: getattr(calls, name) for name in dir(calls) if name.startswith("cu")}
     answers |= dict.fromkeys(_WITHOUT_EFFECT, lambda *arguments: None)
     for name, direction in _COPIES.items():
@@ -286,6 +289,6 @@ def _install() -> None:
     numba_driver.Stream.add_callback = _add_callback
     numba_driver.NumbaCUDAMemoryManager.initialize = _limit_pending_frees
     # There is one context, and it is always current. Numba would make sure of that in every call.
-    runtime = devices._runtime
+    runtime = package.devices._runtime
     runtime.ensure_context = contextlib.nullcontext
-    runtime._get_or_create_context_uncached = _the_context
+    runtime._get_or_create_context_uncached = functools.partial(_the_context, package)

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.cuda.memory_management import nrt
 
 from kernelfold.runtime import session
 
@@ -15,7 +14,8 @@ from kernelfold.runtime import session
 class _Counters:
     """The device always counts. These are its counts over the times in which they were enabled."""
 
-    def __init__(self) -> None:
+    def __init__(self, nrt: Any) -> None:
+        self._nrt = nrt
         self._is_enabled = bool(nrt.NRT_STATS)
         self._counts, self._seen = np.zeros(2, np.uint64), np.zeros(2, np.uint64)
 
@@ -45,12 +45,12 @@ class _Counters:
         return self._copy_memsys_to_host()[stat]
 
     def print_memsys(self, stream: Any = None) -> None:
-        print(nrt.rtsys.get_allocation_stats())
+        print(self._nrt.rtsys.get_allocation_stats())
 
 
-def install(settle: Callable[[], bool]) -> None:
+def install(nrt: Any, settle: Callable[[], bool]) -> None:
     """`settle` chooses the machine, and says whether it is not NVIDIA's."""
-    counters = _Counters()
+    counters = _Counters(nrt)
     names = [name for name in vars(_Counters) if name in vars(nrt._Runtime) and not name.startswith("__")]
 
     def either(name: str, ours: Callable[..., Any]) -> Callable[..., Any]:

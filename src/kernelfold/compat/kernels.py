@@ -9,8 +9,8 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from kernelfold.errors import UsageError
-from kernelfold.frontends.numba_cuda import simulator
-from kernelfold.frontends.numba_cuda.adapter import NumbaCallable, NumbaFrontend
+from kernelfold.frontends.common.adapter import Adapter, NumbaCallable
+from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
 from kernelfold.protocol.remap import Remap
 from kernelfold.runtime import checks
 from kernelfold.runtime.kernel import Kernel, describe
@@ -68,7 +68,8 @@ def jit(
 
 
 class NumbaKernel(NumbaCallable, Kernel):
-    _frontend: NumbaFrontend
+    _FRONTEND: type[Adapter] = NumbaFrontend
+    _frontend: Adapter
     #: Whether `numba.cuda.jit` made it, so that it says nothing itself of what to fold.
     _is_numbas = False
 
@@ -79,7 +80,7 @@ class NumbaKernel(NumbaCallable, Kernel):
         specialize: str | Iterable[str],
         options: dict[str, Any],
     ) -> None:
-        frontend = NumbaFrontend(describe(function, declared, specialize, options), checks.note)
+        frontend = self._FRONTEND(describe(function, declared, specialize, options), checks.note)
         NumbaCallable.__init__(self, frontend)
         Kernel.__init__(self, frontend)
 
@@ -90,8 +91,8 @@ class NumbaKernel(NumbaCallable, Kernel):
 
     @functools.cached_property
     def _introspection(self) -> "Introspection":
-        simulator.turn_off(checks.note)
+        package = self._frontend.package
         from kernelfold.compat import driver, introspection
 
-        driver.install_on_first_use()
+        driver.install_on_first_use(package)
         return introspection.Introspection(self, self._frontend)

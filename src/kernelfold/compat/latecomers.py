@@ -1,29 +1,28 @@
-"""What a program has taken from `numba.cuda` before kernelfold took that over."""
+"""What a program has taken from a package before kernelfold took that over."""
 
 import gc
 import sys
 
-from numba import cuda
-from numba.cuda import api, decorators
-from numba.cuda.dispatcher import CUDADispatcher
-
-from kernelfold.compat import tensors
+from kernelfold.compat import packages
 from kernelfold.runtime import kernel
 from kernelfold.user_code import is_library, is_users, names_of
 
 
 def stock_kernels() -> list[str]:
-    """Return the names of the user's kernels that stock Numba has made."""
+    """Return the names of the user's kernels that a stock `cuda.jit` has made."""
     # The front end has dispatchers of its own, for our functions.
     ours = {each._spec.function for each in kernel.defined}
-    dispatchers = (each for each in gc.get_objects() if type(each) is CUDADispatcher)
+    dispatchers = (
+        each for each in gc.get_objects() if type(each).__name__ in ("CUDADispatcher", "MLIRDispatcher")
+    )
     functions = (each.py_func for each in dispatchers if not each.targetoptions.get("device"))
     return sorted({names_of(each)[1] for each in functions if is_users(each) and each not in ours})
 
 
 def rebind_imports() -> None:
     """Give our functions to the modules that have said `from numba.cuda import jit`, or the like."""
-    replaced = {id(decorators.jit): cuda.jit, id(tensors.stock_as_cuda_array): api.as_cuda_array}
+    replaced = {id(each.stock_jit): each.cuda.jit for each in packages.taken}
+    replaced |= {id(each.stock_as_cuda_array): each.api.as_cuda_array for each in packages.taken}
     for name, module in list(sys.modules.items()):
         if not is_library(name):
             scope = getattr(module, "__dict__", {})

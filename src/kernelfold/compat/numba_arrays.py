@@ -7,18 +7,15 @@ descriptions of its memory, which are slow to make, only when something asks for
 import functools
 import operator
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import cuda
-from numba.cuda import api
-from numba.cuda.cudadrv import devicearray, devices, dummyarray
-from numba.cuda.cudadrv import driver as numba_driver
-from numba.cuda.cudadrv.devicearray import DeviceNDArray, DeviceRecord
-from numba.cuda.cudadrv.driver import MemoryPointer, OwnedPointer
 
 from kernelfold.compat import driver
 from kernelfold.extents import view_at
+from kernelfold.frontends.common.numba_objects import is_a
+from kernelfold.frontends.common.package import Package
 from kernelfold.runtime import arrays, session
 from kernelfold.runtime.argument_types import PLAIN
 from kernelfold.runtime.borrowing import Borrowed
@@ -29,32 +26,43 @@ BOUND = "_kernelfold_bound"
 #: A number's dtype kind and an array's, for the pairs that a kernel converts as NumPy does.
 _EXACTLY_AS_NUMPY = ("ii", "iu", "if", "ff")
 
-_stock_getitem, _stock_array_core = DeviceNDArray.__getitem__, devicearray.array_core
-_stock_setitem, _stock_to_device = DeviceNDArray.__setitem__, api.to_device
+
+class _Stock(NamedTuple):
+    """What this module replaces in a package."""
+
+    package: Package
+    getitem: Callable[..., Any]
+    setitem: Callable[..., None]
 
 
-def install() -> None:
+#: By the package's `DeviceNDArray`. Its subclasses are left as they are.
+_stock: dict[type, _Stock] = {}
+
+
+def install(package: Package) -> None:
+    devicearray, kind = package.devicearray, package.devicearray.DeviceNDArray
     setattr(arrays.DeviceArray, BOUND, property(operator.attrgetter("_bound")))
     for name, make in {"gpu_data": _gpu_data, "_dummy": _dummy, "alloc_size": _alloc_size}.items():
         lazy = functools.cached_property(make)
-        lazy.__set_name__(DeviceNDArray, name)
-        setattr(DeviceNDArray, name, lazy)
-    DeviceNDArray.__getitem__, DeviceNDArray.__setitem__ = _getitem, _setitem
-    devicearray.array_core = _array_core
-    cuda.to_device = api.to_device = to_device
+        lazy.__set_name__(kind, name)
+        setattr(kind, name, lazy)
+    _stock[kind] = kind._kernelfold_stock = _Stock(package, kind.__getitem__, kind.__setitem__)
+    kind.__getitem__, kind.__setitem__ = _getitem, _setitem
+    devicearray.array_core = functools.partial(_array_core, devicearray.array_core)
+    package.cuda.to_device = package.api.to_device = _quick_to_device(package, package.api.to_device)
 
 
 def as_ours(array: Any) -> tuple[arrays.DeviceArray, Borrowed | None]:
     """Return our array over one of Numba's, and the terms of its use if it is another library's."""
     if found := vars(array).get("_kernelfold_view"):
         return found
-    kind = arrays.DeviceRecord if isinstance(array, DeviceRecord) else arrays.DeviceArray
+    kind = arrays.DeviceRecord if is_a(array, "DeviceRecord") else arrays.DeviceArray
     address, data = array.device_ctypes_pointer.value or 0, array.gpu_data
     memory = view_at(address, array.shape, array.dtype, array.strides, data)
     owner, borrowed = getattr(data, "owner", None), None
     if isinstance(owner, Borrowed):
         borrowed = owner._replace(view=memory)
-    elif not isinstance(owner, MemoryPointer | OwnedPointer | None):
+    elif not is_a(owner, "MemoryPointer", "OwnedPointer", "NoneType"):
         borrowed = Borrowed(memory, is_on_host=False)
     array._kernelfold_view = found = kind(memory, data), borrowed
     return found
@@ -69,8 +77,8 @@ def admit(array: Any, ours: arrays.DeviceArray) -> None:
     setattr(array, BOUND, ours._bound)
 
 
-def _as_numbas(ours: arrays.DeviceArray, stream: Any, is_admitted: bool) -> Any:
-    array, view = DeviceNDArray.__new__(DeviceNDArray), ours._view
+def _as_numbas(kind: Any, ours: arrays.DeviceArray, stream: Any, is_admitted: bool) -> Any:
+    array, view = kind.__new__(kind), ours._view
     array.__dict__ = {
         "shape": view.shape,
         "strides": view.strides,
@@ -87,35 +95,37 @@ def _as_numbas(ours: arrays.DeviceArray, stream: Any, is_admitted: bool) -> Any:
 
 def _getitem(array: Any, key: Any) -> Any:
     """Elements, empty parts, backward steps and errors are left to Numba, whose ways are not NumPy's."""
-    if type(array) is DeviceNDArray and (dropped := _axes_dropped(key)) is not None:
+    if type(array) in _stock and (dropped := _axes_dropped(key)) is not None:
         ours, borrowed = as_ours(array)
         view = ours._view
         if not borrowed and view.ndim > dropped and 0 not in view.strides:
             try:
                 part = view[key]
             except IndexError:
-                return _stock_getitem(array, key)
+                return array._kernelfold_stock.getitem(array, key)
             if part.size:
                 is_admitted = driver.installed or BOUND in vars(array)
-                return _as_numbas(arrays.DeviceArray(part, ours._owner), array.stream, is_admitted)
-    return _stock_getitem(array, key)
+                return _as_numbas(
+                    type(array), arrays.DeviceArray(part, ours._owner), array.stream, is_admitted
+                )
+    return array._kernelfold_stock.getitem(array, key)
 
 
 def _setitem(array: Any, key: Any, value: Any) -> None:
     """Numba compiles a kernel to assign a number. A run that is reported keeps it, as a GPU would run it."""
     state = session.current()
     is_quick = driver.installed and state.device.host_memory and not (state.settings.report or state.timeline)
-    is_plain = type(array) is DeviceNDArray and type(value) in PLAIN and _axes_dropped(key) is not None
+    is_plain = type(array) in _stock and type(value) in PLAIN and _axes_dropped(key) is not None
     if is_quick and is_plain and np.asarray(value).dtype.kind + array.dtype.kind in _EXACTLY_AS_NUMPY:
         with np.errstate(over="ignore"):
             as_ours(array)[0][key] = np.asarray(value).astype(array.dtype)
     else:
-        _stock_setitem(array, key, value)
+        array._kernelfold_stock.setitem(array, key, value)
 
 
-def _array_core(array: Any) -> Any:
+def _array_core(usual: Callable[[Any], Any], array: Any) -> Any:
     """Numba slices both sides of a copy several times, to drop the broadcast axes that few arrays have."""
-    return _stock_array_core(array) if 0 in (array.strides or ()) else array
+    return usual(array) if 0 in (array.strides or ()) else array
 
 
 def _axes_dropped(key: Any) -> int | None:
@@ -129,30 +139,34 @@ def _axes_dropped(key: Any) -> int | None:
     return count
 
 
-@functools.wraps(_stock_to_device)
-def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Any = None) -> Any:
-    is_plain = type(obj) is np.ndarray and obj.flags.forc and not obj.dtype.hasobject
-    if is_plain and driver.installed and copy and to is None and 0 < obj.nbytes <= driver.SURE_TO_FIT:
-        context = devices.get_context()
-        if type(context.memory_manager) is numba_driver.NumbaCUDAMemoryManager:
-            memory = _Allocation(context, obj.nbytes)
-            ours = arrays.DeviceArray(view_at(memory.address, obj.shape, obj.dtype, obj.strides), memory)
-            ours._fill(obj, obj, stream and driver.stream_for(stream))
-            return _as_numbas(ours, stream, is_admitted=True)
-    return _stock_to_device(obj, stream, copy, to)
+def _quick_to_device(package: Package, usual: Callable[..., Any]) -> Callable[..., Any]:
+    numba_driver, kind = package.driver, package.devicearray.DeviceNDArray
 
+    class Allocation(numba_driver.MemoryPointer):  # type: ignore[name-defined]
+        """It waits with Numba's own to be freed, so that `cuda.defer_cleanup` holds for it."""
 
-class _Allocation(MemoryPointer):
-    """It waits with Numba's own to be freed, so that `cuda.defer_cleanup` holds for it."""
+        def __init__(self, context: Any, size: int) -> None:
+            self._memory = session.current().device.allocate(size)
+            self.address = self._memory.address
+            super().__init__(context, numba_driver.binding.CUdeviceptr(self.address), size)
 
-    def __init__(self, context: Any, size: int) -> None:
-        self._memory = session.current().device.allocate(size)
-        self.address = self._memory.address
-        super().__init__(context, numba_driver.binding.CUdeviceptr(self.address), size)
+        def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
+            if "context" in vars(self) and not is_finalizing():
+                self.context.memory_manager.deallocations.add_item(id, self._memory, self.size)
 
-    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
-        if "context" in vars(self) and not is_finalizing():
-            self.context.memory_manager.deallocations.add_item(id, self._memory, self.size)
+    @functools.wraps(usual)
+    def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Any = None) -> Any:
+        is_plain = type(obj) is np.ndarray and obj.flags.forc and not obj.dtype.hasobject
+        if is_plain and driver.installed and copy and to is None and 0 < obj.nbytes <= driver.SURE_TO_FIT:
+            context = package.devices.get_context()
+            if type(context.memory_manager) is numba_driver.NumbaCUDAMemoryManager:
+                memory = Allocation(context, obj.nbytes)
+                ours = arrays.DeviceArray(view_at(memory.address, obj.shape, obj.dtype, obj.strides), memory)
+                ours._fill(obj, obj, stream and driver.stream_for(stream))
+                return _as_numbas(kind, ours, stream, is_admitted=True)
+        return usual(obj, stream, copy, to)
+
+    return to_device
 
 
 def _gpu_data(array: Any) -> Any:
@@ -162,8 +176,10 @@ def _gpu_data(array: Any) -> Any:
 
 
 def _dummy(array: Any) -> Any:
+    dummyarray = array._kernelfold_stock.package.dummyarray
     return dummyarray.Array.from_desc(0, array.shape, array.strides, array.dtype.itemsize)
 
 
 def _alloc_size(array: Any) -> int:
+    numba_driver = array._kernelfold_stock.package.driver
     return numba_driver.memory_size_from_info(array.shape, array.strides, array.dtype.itemsize)

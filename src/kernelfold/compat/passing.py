@@ -4,15 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import cuda
-from numba.cuda.core import config
-from numba.cuda.cudadrv.devicearray import DeviceNDArrayBase
 
 from kernelfold.compat import driver, numba_arrays
 from kernelfold.compat.advisories import advise
 from kernelfold.compiler.roles import Transfer
 from kernelfold.errors import UnsupportedError
-from kernelfold.frontends.numba_cuda.internals.signatures import typeof
+from kernelfold.frontends.common.adapter import Adapter
 from kernelfold.runtime import arrays, borrowing, session
 from kernelfold.runtime.copies import ArgumentPlace
 from kernelfold.runtime.passing import Passing
@@ -20,7 +17,7 @@ from kernelfold.runtime.passing import Passing
 
 def extended(kernel: Any, value: Any, stream: Any, afterwards: list[Callable[[], object]]) -> Any:
     """Return the argument as the kernel's `extensions` prepare it."""
-    kind = given = typeof(value)
+    kind = given = kernel._frontend.package.typeof(value)
     for extension in reversed(kernel._spec.options["extensions"]):
         kind, value = extension.prepare_args(kind, value, stream=stream, retr=afterwards)
     if kind != given:
@@ -29,8 +26,14 @@ def extended(kernel: Any, value: Any, stream: Any, afterwards: list[Callable[[],
 
 
 class NumbaPassing(Passing):
+    def __init__(self, frontend: Adapter, stream: Any) -> None:
+        super().__init__(frontend, stream)
+        self._package = frontend.package
+
     def _argument(self, value: Any, place: ArgumentPlace) -> Any:
-        if not isinstance(value, DeviceNDArrayBase) or isinstance(value, np.ndarray):
+        if not isinstance(value, self._package.devicearray.DeviceNDArrayBase) or isinstance(
+            value, np.ndarray
+        ):
             return Passing._argument(self, value, place)
         ours, borrowed = numba_arrays.as_ours(value)
         if borrowed:
@@ -40,23 +43,23 @@ class NumbaPassing(Passing):
         return ours
 
     def _borrowed(self, borrowed: borrowing.Borrowed, place: ArgumentPlace) -> arrays.DeviceArray:
-        if not config.CUDA_ARRAY_INTERFACE_SYNC:
+        if not self._package.config.CUDA_ARRAY_INTERFACE_SYNC:
             borrowed = borrowed._replace(stream=None)
         elif borrowed.stream and session.current().machine != "nvidia":
             # The stream may be one of Numba's, which this device does not know by that handle.
-            cuda.external_stream(borrowed.stream).synchronize()
+            self._package.api.external_stream(borrowed.stream).synchronize()
             borrowed = borrowed._replace(stream=0, is_next_stream_unknown=True)
         return Passing._borrowed(self, borrowed, place)
 
     def _copied(self, value: Any, transfer: Transfer, place: ArgumentPlace) -> arrays.DeviceArray:
         host, stream = np.asarray(value), self._stream
-        if isinstance(value, DeviceNDArrayBase):
+        if isinstance(value, self._package.devicearray.DeviceNDArrayBase):
             # Mapped or managed. Where kernels cannot reach the host's memory, it is copied like any other.
             if not driver.installed or session.current().device.host_memory:
                 return self._in_place(value, place)
         elif transfer != "Out":
             message = "Host array used in CUDA kernel will incur copy overhead to/from device."
-            advise("CUDA_WARN_ON_IMPLICIT_COPY", message)
+            advise(self._package, "CUDA_WARN_ON_IMPLICIT_COPY", message)
         source = value if isinstance(value, np.void) else np.zeros_like(host) if transfer == "Out" else host
         array = arrays.copy_for_launch(source, stream, [])
         if host.flags.writeable and transfer != "In":

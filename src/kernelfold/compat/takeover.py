@@ -6,14 +6,21 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kernelfold import environment
 from kernelfold.compat.choices import Choices
+from kernelfold.frontends.common.package import Package
 from kernelfold.frontends.numba_cuda import simulator
+from kernelfold.frontends.numba_cuda_mlir import adapter as mlir
+from kernelfold.imports import after_import
 from kernelfold.protocol.remap import parse_remaps, spell_remaps
 from kernelfold.runtime import checks, kernel, session
+from kernelfold.stand_ins import missing
 from kernelfold.variables import INHERITED_CHOICES
+
+if TYPE_CHECKING:
+    from kernelfold.compat.dispatcher import Dispatcher
 
 #: In force in this process, once `install` has been called.
 _choices: Choices | None = None
@@ -49,11 +56,14 @@ def install_as_inherited() -> None:
 
 
 def _begin(choices: Choices) -> None:
-    take_over_numba()
-    from kernelfold.compat import dispatcher, timing
+    simulator.turn_off(checks.note)
+    from kernelfold.compat import timing
     from kernelfold.compat.output import observer
 
-    dispatcher.is_eager = choices.eager
+    missing.explain_uncaught_errors()
+    take_over_numba()
+    after_import(mlir.NAME, lambda module: mlir.require_version(module.__version__))
+    after_import(f"{mlir.NAME}.cuda", lambda module: _take_over_mlir())
     kernel.on_definition.append(choices.apply)
     if not choices.eager:
         observer.start_if_measured()
@@ -70,26 +80,35 @@ def _begin(choices: Choices) -> None:
 @functools.cache
 def take_over_numba() -> None:
     simulator.turn_off(checks.note)
-    # This mends Numba for newer releases of NumPy and Python, and so comes first.
-    import kernelfold.frontends.numba_cuda.internals.dispatchers  # noqa: F401
+    from kernelfold.compat.dispatcher import Dispatcher
+    from kernelfold.frontends.numba_cuda.internals.package import PACKAGE
 
-    # isort: split
-    from numba import cuda
-    from numba.cuda import api
-
-    from kernelfold.compat import advisories, dispatcher, driver, numba_arrays, tensors
-
-    session.current().may_switch_gpu = True
-    driver.install_on_first_use()
-    advisories.silence_advice()
-    numba_arrays.install()
-    tensors.install()
-    cuda.jit = dispatcher.jit
+    _take_over(PACKAGE, Dispatcher)
     for name in ("numba.core.config", "numba.cuda.core.config"):
         reloader = sys.modules[name]._env_reloader
         reloader.update = functools.partial(_reload_settings, reloader.update)
+
+
+def _take_over_mlir() -> None:
+    from kernelfold.compat import mlir_dispatcher
+    from kernelfold.frontends.numba_cuda_mlir.internals.package import PACKAGE
+
+    _take_over(PACKAGE, mlir_dispatcher.MlirDispatcher)
+    mlir_dispatcher.install()
+
+
+def _take_over(package: Package, kind: "type[Dispatcher]") -> None:
+    from kernelfold.compat import advisories, dispatcher, driver, numba_arrays, packages, tensors
+
+    session.current().may_switch_gpu = True
+    driver.install_on_first_use(package)
+    advisories.silence_advice(package)
+    numba_arrays.install(package)
+    tensors.install(package)
+    package.replace_jit(dispatcher.jit_of(package, kind, is_eager=bool(_choices and _choices.eager)))
     # Numba's would destroy the context, and with it the kernels that the runtime has loaded.
-    cuda.close = api.close = _close
+    package.cuda.close = package.api.close = _close
+    packages.add(package)
 
 
 def _close() -> None:

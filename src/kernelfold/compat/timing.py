@@ -4,11 +4,10 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from numba.cuda.cudadrv import driver as numba_driver
-
 from kernelfold.backends.base import Direction
-from kernelfold.compat import driver
-from kernelfold.frontends.numba_cuda.internals import compile_events
+from kernelfold.compat import driver, packages
+from kernelfold.frontends.common.package import Package
+from kernelfold.imports import after_import
 from kernelfold.runtime import session
 
 _COPIES: dict[str, Direction] = {
@@ -20,9 +19,19 @@ _COPIES: dict[str, Direction] = {
 
 @functools.cache
 def install() -> None:
+    after_import("numba", _hear_of_host_compiling)
+    packages.for_each(_time_copies)
+
+
+def _hear_of_host_compiling(numba: object) -> None:
+    from kernelfold.frontends.numba_cuda.internals import compile_events
+
     compile_events.listen(_add_host_compiling)
+
+
+def _time_copies(package: Package) -> None:
     for name, direction in _COPIES.items():
-        setattr(numba_driver, name, functools.partial(_copy, getattr(numba_driver, name), direction))
+        setattr(package.driver, name, functools.partial(_copy, getattr(package.driver, name), direction))
 
 
 def open_account() -> None:

@@ -17,6 +17,12 @@ from kernelfold.compiler.nvvm_library.primitives import PURE
 
 #: Followed by the type, this names a function of a range's start, stop and step.
 TRIP_COUNT = "kf_trip_count_"
+#: A front end may call these in place of spelling the idioms out, and then defines them itself.
+CALLED_QUOTIENT, CALLED_REMAINDER, CALLED_TRIP_COUNT = (
+    "python_quotient",
+    "python_remainder",
+    "python_trip_count",
+)
 _TYPES = ("i32", "i64")
 
 _NAME = r'%"[^"]*"'
@@ -40,7 +46,13 @@ _RANGE = re.compile(
 
 def recognise_floor_divisions(module: str) -> str:
     declarations = [f"declare i64 @{name}(i64, i64) {PURE}" for name in FLOOR_DIVISIONS.values()]
+    module = _redirected(module, CALLED_QUOTIENT, FLOOR_DIVISIONS["floordiv"])
+    module = _redirected(module, CALLED_REMAINDER, FLOOR_DIVISIONS["floorrem"])
     return "\n".join([FUNCTION.sub(_floor_divisions, module), *declarations])
+
+
+def _redirected(module: str, called: str, ours: str) -> str:
+    return module.replace(f'call i64 @"{called}"(', f"call i64 @{ours}(")
 
 
 def _floor_divisions(function: re.Match[str]) -> str:
@@ -69,6 +81,7 @@ def _floor_divisions(function: re.Match[str]) -> str:
 
 def recognise_ranges(module: str) -> str:
     declarations = [f"declare {t} @{TRIP_COUNT}{t}({t}, {t}, {t}) {PURE}" for t in _TYPES]
+    module = _redirected(module, CALLED_TRIP_COUNT, f"{TRIP_COUNT}i64")
     return "\n".join([FUNCTION.sub(_ranges, module), *declarations])
 
 

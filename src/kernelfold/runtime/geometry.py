@@ -36,7 +36,9 @@ def bound_array(view: np.ndarray) -> Bound:
     layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
     # Records that differ only in their alignment compare equal, and a front end tells them apart.
     describe = _geometry if view.dtype.names else _cached_geometry
-    kind, head, tail, sizes, span = describe(view.shape, view.strides, view.dtype, layout, flags.writeable)
+    kind, head, tail, sizes, span = describe(
+        view.shape, view.strides, view.dtype, layout, flags.writeable, flags.aligned
+    )
     extent = (address + span[0], address + span[1]) if span else NOWHERE
     return kind, sizes, head + _ADDRESS(address) + tail, extent
 
@@ -47,12 +49,20 @@ def bound_record(view: np.ndarray) -> Bound:
 
 
 def _geometry(
-    shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype, layout: str, is_writable: bool
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    dtype: np.dtype,
+    layout: str,
+    is_writable: bool,
+    is_aligned: bool,
 ) -> _Geometry:
     size = math.prod(shape)
     if (size or max(shape)) > LARGEST_EXTENT:
         raise ValueError(f"an array of shape {shape} is too large; a size may be at most 2**56")
-    kind = ("array", dtype, len(shape), layout) + (() if is_writable else ("readonly",))
+    kind: ArgumentType = ("array", dtype, len(shape), layout) + (() if is_writable else ("readonly",))
+    # A front end may count strides in elements.
+    if not is_aligned or any(stride % (dtype.itemsize or 1) for stride in strides):
+        kind += ("unaligned",)
     head = struct.pack("PPqq", 0, 0, size, dtype.itemsize)
     tail = struct.pack(f"{2 * len(shape)}q", *shape, *strides)
     return _Geometry(kind, head, tail, head + tail, offsets_spanned(shape, strides, dtype.itemsize))

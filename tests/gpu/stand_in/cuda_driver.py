@@ -213,13 +213,9 @@ class Cuda(Card):
 
     def cuFuncGetAttribute(self, out, attribute, function):
         kernel = self.find("function", function)[2]
-        put(
-            out,
-            {0: kernel.most_threads, 1: kernel.shared, 2: 0, 3: kernel.stack, 4: kernel.registers}[
-                i32(attribute)
-            ],
-            c_int,
-        )
+        known = {0: kernel.most_threads, 1: kernel.shared, 2: 0, 3: kernel.stack, 4: kernel.registers}
+        known[MAX_DYNAMIC_SHARED] = kernel.attributes.get(MAX_DYNAMIC_SHARED, USUAL_SHARED - kernel.shared)
+        put(out, known[i32(attribute)], c_int)
 
     def cuFuncSetAttribute(self, function, attribute, value):
         kernel, attribute, value = self.find("function", function)[2], i32(attribute), i32(value)

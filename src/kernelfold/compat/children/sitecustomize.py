@@ -1,6 +1,7 @@
 """Python runs this as it starts, in each child of `kernelfold exec` or `pytest --kernelfold`.
 
-It does nothing more until the child imports `numba.cuda`, which it then treats as its parent did.
+It does nothing more until the child imports `numba.cuda` or `numba_cuda_mlir.cuda`. It then treats
+both as its parent did.
 """
 
 import importlib.machinery
@@ -12,7 +13,7 @@ from typing import Any
 
 class _Watcher:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != "numba.cuda":
+        if name not in ("numba.cuda", "numba_cuda_mlir.cuda"):
             return None
         sys.meta_path.remove(self)
         spec: Any = importlib.util.find_spec(name)
@@ -27,7 +28,7 @@ class _Watcher:
 
         def exec_module(module: Any) -> None:
             usual(module)
-            vars(sys.modules["numba"])["cuda"] = module
+            vars(sys.modules[name.partition(".")[0]])["cuda"] = module
             from kernelfold.compat import takeover
 
             takeover.install_as_inherited()

@@ -11,12 +11,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.cuda.cudadrv import devicearray
-from numba.cuda.cudadrv import driver as numba_driver
 
+from kernelfold.compat import packages
 from kernelfold.compat.output import seeds
 from kernelfold.compat.output.reach import FollowAtomics, Reach
 from kernelfold.extents import Extent, extent_of, view_at
+from kernelfold.frontends.common.numba_objects import is_a
+from kernelfold.frontends.common.package import Package
 from kernelfold.outputs.arrays import fields
 from kernelfold.outputs.digests import Digest
 from kernelfold.outputs.recorder import Recorder
@@ -51,19 +52,23 @@ class OutputObserver:
 
     def install(self) -> None:
         seeds.fix()
-        base, array = devicearray.DeviceNDArrayBase, devicearray.DeviceNDArray
-        base.copy_to_host = self._watching(base.copy_to_host)
-        array._do_getitem = self._watching(array._do_getitem)
-        base.__cuda_array_interface__ = property(self._exporting(base.__cuda_array_interface__.fget))
+        packages.for_each(self._watch)
         self._state.copy_observers.append(self)
         if self._recorder:
-            base.copy_to_device = self._following(base.copy_to_device)
             self._state.hooks.append(functools.partial(FollowAtomics, self._reach))
-        manager = numba_driver.NumbaCUDAMemoryManager
-        manager.memalloc = self._clearing(manager.memalloc)
         self._state.report.is_watched = True
         self._state.before_report.append(self._report)
         os.register_at_fork(after_in_child=self._start_afresh)
+
+    def _watch(self, package: Package) -> None:
+        base, array = package.devicearray.DeviceNDArrayBase, package.devicearray.DeviceNDArray
+        base.copy_to_host = self._watching(base.copy_to_host)
+        array._do_getitem = self._watching(array._do_getitem)
+        base.__cuda_array_interface__ = property(self._exporting(base.__cuda_array_interface__.fget))
+        if self._recorder:
+            base.copy_to_device = self._following(base.copy_to_device)
+        manager = package.driver.NumbaCUDAMemoryManager
+        manager.memalloc = self._clearing(manager.memalloc)
 
     def copied_to_device(self, target: Extent | None, source: Extent | None) -> None:
         if self._recorder:
@@ -191,7 +196,7 @@ def _users_line() -> str:
 def _extent(array: Any) -> Extent | None:
     if isinstance(array, np.ndarray):
         return extent_of(array)
-    if not isinstance(array, devicearray.DeviceNDArrayBase):
+    if not is_a(array, "DeviceNDArrayBase"):
         return getattr(array, "_extent", None)
     address = array.device_ctypes_pointer.value or 0
     return extent_of(view_at(address, array.shape, array.dtype, array.strides))

@@ -6,13 +6,12 @@ import multiprocessing
 import os
 import random
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import _helperlib
 
 from kernelfold import environment, variables
+from kernelfold.imports import after_import
 from kernelfold.runtime import workers
 from kernelfold.user_code import is_library
 
@@ -31,37 +30,20 @@ def fix() -> None:
     _seed_pythons_and_numbas(first)
     random.Random.seed = _seeding(random.Random.seed)  # type: ignore[method-assign]
     random.seed = random._inst.seed  # type: ignore[attr-defined]
-    _seed_pytorch(first)
+    # That starts no GPU.
+    after_import("torch", lambda torch: torch.manual_seed(first))
     _seed_cupy(first)
     os.register_at_fork(after_in_parent=_forks.__next__, after_in_child=_after_fork)
 
 
 def _seed_pythons_and_numbas(seed: int) -> None:
     random.seed(seed)
-    for state in (_helperlib.rnd_get_np_state_ptr(), _helperlib.rnd_get_py_state_ptr()):
-        _helperlib.rnd_seed(state, seed)
+    after_import("numba._helperlib", functools.partial(_seed_numbas, seed))
 
 
-def _seed_pytorch(seed: int) -> None:
-    """Seed it now if it has been imported, and otherwise once it is. That starts no GPU."""
-
-    class Finder:
-        def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-            # A search alone, as for an optional dependency, imports nothing. So this finder stays.
-            others = (finder for finder in sys.meta_path if finder is not self and name == "torch")
-            spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-            if spec and spec.loader:
-                spec.loader.exec_module = functools.partial(then_seed, spec.loader.exec_module)
-            return spec
-
-    def then_seed(execute: Callable[[Any], None], torch: Any) -> None:
-        execute(torch)
-        torch.manual_seed(seed)
-
-    if "torch" in sys.modules:
-        sys.modules["torch"].manual_seed(seed)
-    else:
-        sys.meta_path.insert(0, Finder())
+def _seed_numbas(seed: int, helpers: Any) -> None:
+    for state in (helpers.rnd_get_np_state_ptr(), helpers.rnd_get_py_state_ptr()):
+        helpers.rnd_seed(state, seed)
 
 
 def _seed_cupy(seed: int) -> None:

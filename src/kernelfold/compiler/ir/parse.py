@@ -1,6 +1,7 @@
 """Reading a function, as LLVM prints it, into `ir`."""
 
 import re
+from collections.abc import Callable
 
 from kernelfold.compiler import ir
 from kernelfold.compiler.ir import Block, Function, Instruction, Value
@@ -11,6 +12,12 @@ _ATTRIBUTES = re.compile(
     r"\b(?:(?:range|nofpclass|dereferenceable(?:_or_null)?|captures)\([^()]*\)|align \d+|noundef"
     r"|nonnull|noalias|readonly|readnone|writeonly|signext|zeroext|immarg|returned|nofree) "
 )
+#: The type of each one's result, from those of its operands.
+_ON_VECTORS: dict[str, Callable[..., str]] = {
+    "extractelement": lambda vector, index: ir.members(vector)[0],
+    "insertelement": lambda vector, element, index: vector,
+    "shufflevector": lambda left, right, order: order.replace("i32", ir.members(left)[0]),
+}
 _OPERATION_OF_CALLEE = {callee: op for op, callee in ir.FLOOR_DIVISIONS.items()}
 
 
@@ -128,6 +135,8 @@ class _Parser:
         elif op == "call":
             self._call(new, line)
         else:
+            if op in _ON_VECTORS:
+                new.type = _ON_VECTORS[op](*(self._typed(part).type for part in parts))
             self._other(new, " ".join([op, *line.flags, rest]))
 
     def _address(self, new: Instruction, parts: list[str], before: list[Instruction]) -> None:

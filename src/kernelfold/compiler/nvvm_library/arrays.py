@@ -81,6 +81,15 @@ count:
     br label %done
 done:
     ret ptr %memory"""
+# It clears the memory, since a kernel that reads it first would otherwise answer differently from run to run.
+_MALLOC = """
+    %padded = add i64 %a, 64
+    %size = and i64 %padded, -64
+    %memory = call ptr @kf_allocate(i64 %size)
+    %failed = icmp eq ptr %memory, null
+    %cleared = select i1 %failed, i64 0, i64 %size
+    call void @llvm.memset.p0.i64(ptr %memory, i8 0, i64 %cleared, i1 false)
+    ret ptr %memory"""
 _COUNT = """
     %uncounted = icmp eq ptr %a, null
     br i1 %uncounted, label %done, label %count
@@ -100,6 +109,8 @@ _BODIES = {
     "numba_attempt_nocopy_reshape": _RESHAPE,
     "NRT_MemInfo_alloc_aligned": _ALLOCATE,
     "NRT_MemInfo_data_fast": "%data = getelementptr i8, ptr %a, i64 64\nret ptr %data",
+    "malloc": _MALLOC,
+    "free": "call void @kf_free(ptr %a)\nret void",
     "NRT_incref": _COUNT.format(1),
     "NRT_decref": _COUNT.format(-1),
 }

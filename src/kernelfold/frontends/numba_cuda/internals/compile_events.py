@@ -6,7 +6,7 @@ from typing import Any
 
 from numba.core import dispatcher
 
-from kernelfold.frontends.numba_cuda.internals import targeting
+from kernelfold.frontends.common.compilation import under_way
 
 
 def listen(add: Callable[[float], None]) -> None:
@@ -22,7 +22,7 @@ def listen(add: Callable[[float], None]) -> None:
                 return usual(*arguments)
             finally:
                 depth -= 1
-                if not (depth or targeting.under_way):
+                if not (depth or under_way()):
                     add(time.perf_counter() - start)
 
     dispatcher.Dispatcher.compile = compile

@@ -3,40 +3,26 @@
 Only here are the names of arrays, the lines of the source and the single indices still known.
 """
 
-import dis
 import functools
-import linecache
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import ir as llvm_ir
 from numba.cuda import cgutils, cudaimpl, lowering, nvvmutils, types
-from numba.cuda.core import callconv, ir
+from numba.cuda.core import callconv
 from numba.cuda.cudadrv import nvvm
 from numba.cuda.np import arrayobj
 
-from kernelfold import environment, variables
-from kernelfold.compiler.markers import (
-    COPIES_ASYNCHRONOUSLY,
-    INDEX_BITS,
-    MAKES_ADDRESSES,
-    Site,
-    exceptions,
-    sites,
-)
+from kernelfold.compiler.markers import COPIES_ASYNCHRONOUSLY, MAKES_ADDRESSES, Site
+from kernelfold.frontends.common import sites, statements
+from kernelfold.frontends.common.compilation import patched
 from kernelfold.frontends.numba_cuda.async_copy import async_copy
-from kernelfold.frontends.numba_cuda.internals import statements, targeting
-from kernelfold.frontends.numba_cuda.internals.callees import GENERATORS
 from kernelfold.user_code import is_users
 
 _LONG, _BIT, _BYTES = llvm_ir.IntType(64), llvm_ir.IntType(1), llvm_ir.IntType(8).as_pointer()
-_MEMORY = (types.Array, types.Record, types.CPointer, types.ArrayIterator, types.NumpyFlatType)
-_MOST_AXES = 7
 _stock_item_pointer = cgutils.get_item_pointer2
 
 
-_numbers: dict[Site, int] = {}
 #: A stack of the statements being lowered. None stands for a library's.
 _lowering: list[Site | None] = [None]
 #: For each of those, whether its function gets markers.
@@ -81,34 +67,21 @@ def _call(builder: Any, name: str, *arguments: Any, result: Any = None) -> Any:
 def _lower_statement(lower: Any, usual: Callable[..., None], statement: Any) -> None:
     """What a library's function does counts as done by the line that calls it."""
     function = lower.func_ir.func_id.func
-    _is_marking.append(_gets_markers(function))
+    _is_marking.append(sites.gets_markers(function))
     is_own = _is_marking[-1] and is_users(function)
     _lowering.append(Site(statement.loc.filename, statement.loc.line) if is_own else None)
     try:
-        for site in _sites_of(lower, statement) if is_own else ():
-            _mark(lower.builder, site)
+        if is_own:
+            _declare_limits(lower, statement)
+            for site in sites.sites_of(lower, statement):
+                _mark(lower.builder, site)
         usual(lower, statement)
     finally:
         del _lowering[-1], _is_marking[-1]
 
 
-def _gets_markers(function: Any) -> bool:
-    """Mark only what Numba can be made to forget, or it would put markers into later units."""
-    compilation = targeting.under_way
-    if not (compilation and compilation.marked_for):
-        return False
-    if environment.users_variable(variables.SANITIZE):
-        # Such a process compiles nothing without markers.
-        return True
-    is_ours = any(
-        each.spec.function is function for each in (compilation.kernel, *compilation.dispatchers) if each
-    )
-    return is_ours or function.__module__ == GENERATORS or (compilation.knows_callees and is_users(function))
-
-
 def _is_for_counts() -> bool:
-    assert targeting.under_way
-    return targeting.under_way.marked_for == "counts" and _lowering[-1] is not None
+    return sites.is_for_counts() and _lowering[-1] is not None
 
 
 def _lower_assignment(usual: Callable[..., Any], lower: Any, kind: Any, statement: Any) -> Any:
@@ -119,10 +92,7 @@ def _lower_assignment(usual: Callable[..., Any], lower: Any, kind: Any, statemen
 
 
 def _mark(builder: Any, site: Site) -> None:
-    if site not in _numbers:
-        _numbers[site] = len(sites)
-        sites.append(site)
-    _call(builder, "kf_at_site", _LONG(_numbers[site]))
+    _call(builder, "kf_at_site", _LONG(sites.number_of(site)))
 
 
 def _raise(
@@ -137,69 +107,17 @@ def _raise(
     """A failing `assert` comes this way, and so does an index past a tuple's end."""
     if site := _lowering[-1]:
         _mark(builder, site)
-    _call(builder, "kf_raise", _LONG(len(exceptions)))
-    exceptions.append(": ".join([getattr(exc, "__name__", "an exception"), *map(str, exc_args or ())]))
+    _call(builder, "kf_raise", _LONG(sites.number_of_exception(getattr(exc, "__name__", None), exc_args)))
     usual(convention, builder, exc, exc_args, *rest, **more)
 
 
-def _sites_of(lower: Any, statement: Any) -> list[Site]:
-    site = _site_to_check(lower, statement)
-    if not _is_for_counts():
-        return [site] if site else []
-    own = statements.describe(lower, statement, site.array if site else "")
-    return statements.silent_sites(lower, statement) + ([own] if own else [])
-
-
-def _site_to_check(lower: Any, statement: Any) -> Site | None:
-    place, kind = (statement.loc.filename, statement.loc.line), type(statement).__name__
-    if kind == "Return":
-        last = max(line for _, line in dis.findlinestarts(lower.func_ir.func_id.code) if line)
-        is_spelt_out = re.search(r"\breturn\b", linecache.getline(*place).partition("#")[0])
-        return Site(*place, returns_early=bool(is_spelt_out) and place[1] < last)
-    if kind == "Assign":
-        statement = statement.value
-        if not hasattr(statement, "op"):
-            return None
-    elif kind not in ("SetItem", "StaticSetItem", "SetAttr", "Print"):
-        return None
-    used = [
-        variable for variable in statement.list_vars() if isinstance(lower.typeof(variable.name), _MEMORY)
-    ]
-    is_call = getattr(statement, "op", "") == "call"
-    _declare_limits(lower, statement, is_call)
-    return Site(*place, _spell(lower.func_ir, used[0]) if used else "") if used or is_call else None
-
-
-def _declare_limits(lower: Any, statement: Any, is_call: bool) -> None:
-    callee: Any = is_call and getattr(lower.typeof(statement.func.name), "typing_key", None)
-    kinds = [lower.typeof(variable.name) for variable in statement.list_vars()]
-    is_intrinsic = hasattr(callee, "_defn") and is_users(callee._defn)
+def _declare_limits(lower: Any, statement: Any) -> None:
     limits = {
-        COPIES_ASYNCHRONOUSLY: callee is async_copy,
-        MAKES_ADDRESSES: any(isinstance(kind, types.CPointer) or kind is types.voidptr for kind in kinds)
-        or (is_intrinsic and any(isinstance(kind, _MEMORY) for kind in kinds)),
+        COPIES_ASYNCHRONOUSLY: sites.callee_of(lower, statement) is async_copy,
+        MAKES_ADDRESSES: sites.makes_addresses(lower, statement),
     }
     for name in filter(limits.get, limits):
         cgutils.get_or_insert_function(lower.module, llvm_ir.FunctionType(_BIT, []), name)
-
-
-def _spell(function: Any, variable: Any) -> str:
-    """Follow the compiler's temporaries back to a name of the source."""
-    suffix, seen = "", set()
-    while variable.is_temp and variable.name not in seen:
-        seen.add(variable.name)
-        made: Any = next(iter(function._definitions[variable.name]), None)
-        operation = getattr(made, "op", "")
-        if isinstance(made, ir.Global | ir.FreeVar):
-            return made.name + suffix
-        if isinstance(made, ir.Var) or operation == "phi":
-            variable = made if isinstance(made, ir.Var) else made.incoming_values[0]
-        elif operation in ("getattr", "getitem", "static_getitem", "getiter"):
-            step = f".{made.attr}" if operation == "getattr" else "" if operation == "getiter" else "[…]"
-            variable, suffix = made.value, step + suffix
-        if not isinstance(variable, ir.Var):
-            return ""
-    return "" if variable.is_temp else variable.unversioned_name.partition(".")[0] + suffix
 
 
 def _index_array(
@@ -225,7 +143,7 @@ def _index_array(
         else:
             axis += isinstance(index_type, types.Integer | types.SliceType)
     is_inside = _test(builder, indices, kind.ndim)
-    with targeting.patched(cgutils, "get_item_pointer2", _stock_item_pointer):
+    with patched(cgutils, "get_item_pointer2", _stock_item_pointer):
         pointer, *geometry = usual(context, builder, kind, array, index_types, values, boundscheck)
     return _or_the_sink(builder, is_inside, pointer), *geometry
 
@@ -287,11 +205,12 @@ def _test(builder: Any, indices: list[_Index], ndim: int) -> Any:
                 _LONG(index.axis),
                 _BIT(index is indices[-1]),
             )
-    if 0 < len(indices) == ndim <= _MOST_AXES:
-        packed, most = _LONG(ndim << INDEX_BITS), _LONG((1 << INDEX_BITS // ndim) - 1)
+    if 0 < len(indices) == ndim <= sites.MOST_AXES:
+        head, bits = sites.packing(ndim)
+        packed, most = _LONG(head), _LONG((1 << bits) - 1)
         for index in indices:
             limited = builder.select(builder.icmp_unsigned("<", index.wrapped, most), index.wrapped, most)
-            packed = builder.or_(packed, builder.shl(limited, _LONG(index.axis * (INDEX_BITS // ndim))))
+            packed = builder.or_(packed, builder.shl(limited, _LONG(index.axis * bits)))
         _call(builder, "kf_at_index", packed)
     return is_inside
 

@@ -4,8 +4,8 @@ from kernelfold.user_code import is_library
 
 #: Python code that the compiler runs, such as an overload's, is covered by a key only if it keeps to these,
 _PURE = {
-    "numba", "numba_cuda", "llvmlite", "numpy", "ml_dtypes", "builtins", "math", "cmath", "operator",
-    "_operator", "functools", "_functools", "itertools", "collections", "enum", "typing",
+    "numba", "numba_cuda", "numba_cuda_mlir", "llvmlite", "numpy", "ml_dtypes", "builtins", "math", "cmath",
+    "operator", "_operator", "functools", "_functools", "itertools", "collections", "enum", "typing",
 }  # fmt: skip
 #: and avoids these members, which reach files, chance, addresses or state that the code does not name.
 _IMPURE = {

@@ -3,46 +3,56 @@
 import functools
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
-
-import numba.cuda
-from numba.cuda.cudadrv import nvrtc
-from numba.cuda.cudadrv.linkable_code import LinkableCode
 
 from kernelfold.compiler.roles import Target
 from kernelfold.compiler.unit import LinkedCode
 from kernelfold.errors import KernelfoldError, UnsupportedError
-from kernelfold.frontends.numba_cuda.internals.targeting import capability
+from kernelfold.frontends.common.compilation import capability
+from kernelfold.frontends.common.package import Package
 
-NUMBAS_FOLDER = Path(numba.cuda.__file__).parent
 _HEADERS = (b"cuda_fp16.h", b"cuda_bf16.h", b"cuda_fp8.h")
 
 
-def read(path_or_code: Any) -> LinkedCode:
-    code = LinkableCode.from_path_or_obj(path_or_code)
+def folder_of(package: Package) -> Path:
+    return Path(package.api.__file__).parent
+
+
+def links(package: Package, files: Iterable[Any], target: Target, lto: bool) -> list[LinkedCode]:
+    found = sorted((_read(package, each) for each in files), key=lambda link: (link.name, link.data))
+    return (
+        [_for_nvidia(package, link, target, lto) for link in found] if target.machine == "nvidia" else found
+    )
+
+
+def _read(package: Package, path_or_code: Any) -> LinkedCode:
+    code = package.LinkableCode.from_path_or_obj(path_or_code)
     data = code.data if isinstance(code.data, bytes) else code.data.encode()
     wraps_header = any(header in data for header in _HEADERS) and b'extern "C" __device__ int' in data
-    is_shim = wraps_header or Path(str(path_or_code)).parent == NUMBAS_FOLDER
+    is_shim = wraps_header or Path(str(path_or_code)).parent == folder_of(package)
     if not is_shim and (code.setup_callback or code.teardown_callback):
         raise UnsupportedError(f"{code.name}: linked code with a setup or teardown callback is not supported")
     kind = getattr(code.kind, "name", code.kind)
     return LinkedCode(os.path.basename(code.name), kind, data.decode("latin-1"), is_shim)
 
 
-def for_nvidia(link: LinkedCode, target: Target, lto: bool) -> LinkedCode:
+def _for_nvidia(package: Package, link: LinkedCode, target: Target, lto: bool) -> LinkedCode:
     """Compile CUDA C++, which needs Numba's headers and options. The other back ends read its source."""
     if link.kind != "cu":
         return link
     major, minor = capability(target)
     # The user's file may include one that has changed since.
     compile_cpp = _compile_cpp if link.is_shim else _compile_cpp.__wrapped__
-    code = compile_cpp(link.data.encode("latin-1"), link.name, (major, minor, "a" if major >= 9 else ""), lto)
+    code = compile_cpp(
+        package.nvrtc, link.data.encode("latin-1"), link.name, (major, minor, "a" if major >= 9 else ""), lto
+    )
     return link._replace(kind="NVVM" if lto else "PTX", data=code.decode("latin-1"))
 
 
 @functools.cache
-def _compile_cpp(source: bytes, name: str, capability: tuple[int, int, str], lto: bool) -> bytes:
+def _compile_cpp(nvrtc: Any, source: bytes, name: str, capability: tuple[int, int, str], lto: bool) -> bytes:
     """Return LTO-IR or PTX."""
     # cuda.core asks the driver whether it could load the PTX. There may be none, and it never gets the PTX.
     core = sys.modules[nvrtc.Program.__module__]

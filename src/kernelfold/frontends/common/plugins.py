@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from kernelfold.compiler.unit import Package
-from kernelfold.frontends.numba_cuda import extensions
+from kernelfold.frontends.common import extensions
 
 
 def in_force() -> dict[str, Package]:

@@ -13,6 +13,7 @@ _SETTINGS = {
     "CUDA_DEBUGINFO_DEFAULT": ("NUMBA_CUDA_DEBUGINFO", "0"),
     "CUDA_ENABLE_NRT": ("NUMBA_CUDA_ENABLE_NRT", "0"),
 }
+_CONFIGS = ("numba.core.config", "numba_cuda_mlir.numba_cuda.core.config")
 
 
 def has_settings_file() -> bool:
@@ -21,14 +22,18 @@ def has_settings_file() -> bool:
 
 def settings() -> list[str]:
     """Return what variables say, and what the program has assigned. Importing Numba changes nothing here."""
-    config = None if has_settings_file() else sys.modules.get("numba.core.config")
+    configs = [] if has_settings_file() else [sys.modules.get(name) for name in _CONFIGS]
     values = []
     for name, (variable, default) in _SETTINGS.items():
         value = environment.users_variable(variable) or default
-        if config and value.isdigit() and hasattr(config, name):
-            value = str(int(getattr(config, name) or 0))
-        values.append(value)
+        assigned = {str(int(getattr(each, name) or 0)) for each in configs if hasattr(each, name)} - {value}
+        values.append(" ".join(sorted(assigned)) if assigned and value.isdigit() else value)
     return values
+
+
+def is_a(value: object, *classes: str) -> bool:
+    """Each package has its own copy of Numba's classes, so they go by name."""
+    return any(cls.__name__ in classes for cls in type(value).__mro__)
 
 
 def describe(value: Any) -> object:
@@ -36,14 +41,11 @@ def describe(value: Any) -> object:
     if hasattr(value, "py_func"):
         declared = [] if getattr(value, "_can_compile", True) else list(map(str, value.signatures))
         return value.py_func, sorted(getattr(value, "targetoptions", {}).items()), declared
-    classes = {cls.__name__ for cls in type(value).__mro__}
-    if {"Type", "Dispatcher"} <= classes:
-        return value.dispatcher
-    if classes & {"Type", "Signature"}:
-        return repr(value)
-    if "LinkableCode" in classes:
+    if is_a(value, "Type", "Signature"):
+        return value.dispatcher if is_a(value, "Dispatcher") else repr(value)
+    if is_a(value, "LinkableCode"):
         return value.name, value.data
-    if "ExternFunction" in classes:
+    if is_a(value, "ExternFunction"):
         return value.name, value.sig
     return None
 

@@ -1,14 +1,16 @@
-"""A kernel or device function, as this front end knows it."""
+"""A kernel or device function, as a front end knows it."""
 
+from abc import ABC, abstractmethod
 from types import ModuleType
 from typing import Any
 
 from kernelfold.compiler.roles import KernelSpec
 from kernelfold.compiler.unit import Unit
-from kernelfold.frontends.numba_cuda.fingerprint import Fingerprint
+from kernelfold.frontends.common.fingerprint import Fingerprint
+from kernelfold.frontends.common.package import Package
 
 
-class JitFunction:
+class JitFunction(ABC):
     """What the user said of a function, and what Numba has made of it so far."""
 
     def __init__(self, spec: KernelSpec) -> None:
@@ -19,6 +21,11 @@ class JitFunction:
         self.declared_units: dict[tuple[object, ...], Unit] = {}
         #: The code has the addresses of these global device arrays, so they must live as long as it does.
         self.captured: dict[object, object] = {}
+
+    @property
+    @abstractmethod
+    def package(self) -> Package:
+        """Import the package for which it was written."""
 
     def fingerprint(self, *others: object, has_lines: bool = False) -> Fingerprint:
         return Fingerprint(self, others, has_locations=has_lines or self._has_locations())

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from kernelfold.frontends.numba_cuda import extensions, numba_objects
-from kernelfold.frontends.numba_cuda.bytecode import closure_values, references
-from kernelfold.frontends.numba_cuda.purity import is_pure, names_the_impure
+from kernelfold.frontends.common import extensions, numba_objects
+from kernelfold.frontends.common.bytecode import closure_values, references
+from kernelfold.frontends.common.purity import is_pure, names_the_impure
 from kernelfold.user_code import is_library, is_users
 
 _PLAIN = (type(None), type(...), bool, int, str, bytes, range, slice)

@@ -4,15 +4,14 @@ import ast
 import dis
 import itertools
 import operator
+import re
 from collections import defaultdict
 from typing import Any
 
-from numba.cuda import types
-from numba.cuda.core import ir
-
 from kernelfold.compiler.markers import Site
+from kernelfold.frontends.common.numba_objects import is_a
 
-_WIDE = (types.float64, types.complex128)
+_WIDE = ("float64", "complex128")
 _SYMBOLS = {
     operator.add: ast.Add, operator.sub: ast.Sub, operator.mul: ast.Mult, operator.truediv: ast.Div,
     operator.floordiv: ast.FloorDiv, operator.mod: ast.Mod, operator.pow: ast.Pow,
@@ -44,7 +43,7 @@ def describe(lower: Any, statement: Any, array: str) -> Site | None:
         return site._replace(text=ast.unparse(ast.Subscript(*_trees(function, [statement.target, index], 0))))
     if kind != "Assign":
         return site
-    is_wide = lower.typeof(statement.target.name) in _WIDE
+    is_wide = lower.typeof(statement.target.name).name in _WIDE
     if operation == "Var" and widens(lower, statement):
         # This is a phi's copy, as after `total = 0`.
         made = function._definitions[value.name]
@@ -83,27 +82,27 @@ def silent_sites(lower: Any, statement: Any) -> list[Site]:
 def widens(lower: Any, statement: Any) -> bool:
     """Whether the assignment makes a float64 of a literal, a global or an integer."""
     value = statement.value
-    if lower.typeof(statement.target.name) not in _WIDE:
+    if lower.typeof(statement.target.name).name not in _WIDE:
         return False
     match getattr(value, "op", type(value).__name__):
         case "Const" | "Global" | "FreeVar":
             return True
         case "Var":
-            return isinstance(lower.typeof(value.name), types.Integer)
+            return is_a(lower.typeof(value.name), "Integer")
         case "getattr":
-            return isinstance(lower.typeof(value.value.name), types.Module)
+            return is_a(lower.typeof(value.value.name), "Module")
         case "call":
             return getattr(lower.typeof(value.func.name), "typing_key", None) is float
     return False
 
 
 def _is_cast(lower: Any, value: Any) -> bool:
-    return getattr(value, "op", "") == "call" and isinstance(lower.typeof(value.func.name), types.NumberClass)
+    return getattr(value, "op", "") == "call" and is_a(lower.typeof(value.func.name), "NumberClass")
 
 
 def _is_long(kind: Any) -> bool:
     """Numba computes in float64 where a float32 meets such an integer."""
-    return isinstance(kind, types.Integer) and kind.bitwidth >= 32
+    return is_a(kind, "Integer") and kind.bitwidth >= 32
 
 
 def _next_line(function: Any, label: int, line: int) -> int:
@@ -112,7 +111,7 @@ def _next_line(function: Any, label: int, line: int) -> int:
         if block.loc.line != line:
             return block.loc.line
         # A phi's copies come first, and have the line of the block's last statement.
-        own = (each for each in block.body if not isinstance(getattr(each, "value", None), ir.Var | str))
+        own = (each for each in block.body if not is_a(getattr(each, "value", None), "Var", "str"))
         if other := next((each.loc.line for each in own if each.loc.line != line), 0):
             return other
         kind = type(block.terminator).__name__
@@ -122,6 +121,12 @@ def _next_line(function: Any, label: int, line: int) -> int:
             return -function.func_id.code.co_firstlineno if kind == "Return" else 0
         label = block.terminator.target
     return 0
+
+
+def source_name(function: Any, variable: Any) -> str:
+    """Inlining puts the callee's name and a number before the names of its variables."""
+    name, code = variable.unversioned_name.partition(".")[0], function.func_id.code
+    return name if name in (*code.co_varnames, *code.co_cellvars) else re.sub(r"^\w+_v\d+_", "", name)
 
 
 def _spelling(function: Any, value: Any) -> str:
@@ -138,9 +143,8 @@ def _tree(function: Any, value: Any, depth: int) -> ast.expr:
         return _UNKNOWN
     match getattr(value, "op", type(value).__name__):
         case "Var":
-            name = value.unversioned_name.partition(".")[0]
             if not value.is_temp:
-                return ast.Name(name)
+                return ast.Name(source_name(function, value))
             made = function._definitions[value.name]
             return _tree(function, made[0], depth) if len(made) == 1 and made[0] is not value else _UNKNOWN
         case "Const":

@@ -8,7 +8,7 @@ import types
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from kernelfold.frontends.numba_cuda.bytecode import closure_values
+from kernelfold.frontends.common.bytecode import closure_values
 from kernelfold.user_code import is_installed, is_users
 
 _REGISTRIES = (
@@ -18,7 +18,11 @@ _REGISTRIES = (
     "numba.core.imputils",
     "numba.cuda.core.imputils",
     "numba.cuda.cudaimpl",
+    "numba_cuda_mlir.numba_cuda.typing.templates",
+    "numba_cuda_mlir.numba_cuda.core.imputils",
+    "numba_cuda_mlir.extending",
 )
+_REGISTRY_NAMES = ("builtin_registry", "registry", "typing_registry", "lowering_registry")
 #: An overload's template keeps the decorator's options under these names.
 _OPTIONS = ("_jit_options", "_strict", "prefer_literal", "metadata")
 
@@ -46,9 +50,14 @@ def registered() -> list[Extension]:
     found = []
     for name in _REGISTRIES:
         module = vars(sys.modules[name]) if name in sys.modules else {}
-        registry = module.get("builtin_registry") or module.get("registry")
-        for kind, entries in vars(registry).items() if registry else ():
-            if isinstance(entries, list) and kind != "globals":
+        lists = (
+            (f"{each}.{kind}", entries)
+            for each in _REGISTRY_NAMES
+            if each in module
+            for kind, entries in getattr(module[each], "__dict__", {}).items()
+        )
+        for kind, entries in lists:
+            if isinstance(entries, list) and not kind.endswith(".globals"):
                 count, theirs = _examined.get((name, kind), (0, []))
                 theirs = theirs + [each for entry in entries[count:] for each in _extensions(entry)]
                 _examined[name, kind] = (len(entries), theirs)
@@ -89,5 +98,5 @@ def _users_functions(function: object) -> list[types.FunctionType]:
 
 
 def applies_everywhere(extension: Extension) -> bool:
-    """Whether it belongs in every key. packages.py looks after those of installed packages."""
+    """Whether it belongs in every key. plugins.py looks after those of installed packages."""
     return extension.trigger is None and not is_installed(extension.function)
