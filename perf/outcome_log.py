@@ -65,7 +65,7 @@ def pytest_runtest_logstart(nodeid):
 
 def pytest_runtest_logreport(report):
     """A test has a report for each phase and for each subtest."""
-    if report.longreprtext == "Unexpected success":
+    if report.longreprtext.startswith(("Unexpected success", "[XPASS(strict)]")):
         # The test marks a fault of Numba's as expected, and its assertions hold here.
         return
     if report.failed:

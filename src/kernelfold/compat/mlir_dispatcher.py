@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from kernelfold.backends.base import Launch
 from kernelfold.compat.dispatcher import Dispatcher
 from kernelfold.compat.resources import DriverFunction, most_cooperative_blocks
 from kernelfold.compiler.abi import MOST_THREADS
@@ -11,7 +12,8 @@ from kernelfold.errors import UnsupportedError
 from kernelfold.frontends.common import signatures
 from kernelfold.frontends.numba_cuda_mlir.adapter import MlirFrontend
 from kernelfold.frontends.numba_cuda_mlir.internals.stock import answer_for_the_driver
-from kernelfold.runtime import session
+from kernelfold.runtime import checks, session
+from kernelfold.runtime.argument_types import Arguments
 
 
 def install() -> None:
@@ -24,6 +26,8 @@ def install() -> None:
 
 class MlirDispatcher(Dispatcher):
     _FRONTEND = MlirFrontend
+    #: Whether the package launches it by itself.
+    _is_stock = False
 
     def __getattr__(self, name: str) -> Any:
         """The stock dispatcher answers, once it has compiled what has been declared or launched."""
@@ -64,5 +68,27 @@ class MlirDispatcher(Dispatcher):
         self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int | None = 0, cluster: Any = None
     ) -> Callable[..., None]:
         if cluster is not None:
-            raise UnsupportedError(f"{self.__name__}: kernelfold cannot launch clusters of blocks")
+            self._leave_to_stock(
+                UnsupportedError(
+                    f"{self.__name__} is launched in clusters of blocks, which kernelfold cannot do"
+                )
+            )
+            return self._stock.configure(griddim, blockdim, stream, sharedmem, cluster)
         return super().configure(griddim, blockdim, stream or 0, sharedmem or 0)
+
+    def _convert_and_launch(self, launch: Launch, given: Arguments) -> None:
+        if not self._is_stock:
+            try:
+                return super()._convert_and_launch(launch, given)
+            except UnsupportedError as reason:
+                self._leave_to_stock(reason)
+        return self._stock[launch.grid, launch.block, launch.stream, launch.shared_bytes](*given)
+
+    def _leave_to_stock(self, reason: UnsupportedError) -> None:
+        """A run that is measured refuses, since it would leave the kernel's time out."""
+        state = session.current()
+        if state.machine != "nvidia" or state.settings.report or state.timeline:
+            raise reason
+        if not self._is_stock:
+            self._is_stock = True
+            checks.note(f"{reason}; it runs as numba-cuda-mlir's own code, with nothing folded")

@@ -1,11 +1,12 @@
-"""Taking over `numba.cuda`, in this process and in those that it starts."""
+"""Taking over `numba.cuda` and `numba_cuda_mlir.cuda`, in this process and in those that it starts."""
 
+import contextlib
 import functools
 import json
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from kernelfold import environment
@@ -13,7 +14,7 @@ from kernelfold.compat.choices import Choices
 from kernelfold.frontends.common.package import Package
 from kernelfold.frontends.numba_cuda import simulator
 from kernelfold.frontends.numba_cuda_mlir import adapter as mlir
-from kernelfold.imports import after_import
+from kernelfold.imports import after_import, around_import
 from kernelfold.protocol.remap import parse_remaps, spell_remaps
 from kernelfold.runtime import checks, kernel, session
 from kernelfold.stand_ins import missing
@@ -27,7 +28,7 @@ _choices: Choices | None = None
 
 
 def install(choices: Choices) -> Choices:
-    """Take over `numba.cuda` for the rest of this process, and in the Python processes that it starts.
+    """Take them over for the rest of this process, and in the Python processes that it starts.
 
     A later call adds to the choices, also for the kernels that exist by then. Return those now in force.
     """
@@ -61,9 +62,12 @@ def _begin(choices: Choices) -> None:
     from kernelfold.compat.output import observer
 
     missing.explain_uncaught_errors()
-    take_over_numba()
+    # A program that uses one package does not wait for the other.
+    after_import("numba.cuda", lambda module: take_over_numba())
     after_import(mlir.NAME, lambda module: mlir.require_version(module.__version__))
     after_import(f"{mlir.NAME}.cuda", lambda module: _take_over_mlir())
+    for name in ("numba", "numba.cuda", mlir.NAME, f"{mlir.NAME}.cuda"):
+        around_import(name, _importing)
     kernel.on_definition.append(choices.apply)
     if not choices.eager:
         observer.start_if_measured()
@@ -77,9 +81,19 @@ def _begin(choices: Choices) -> None:
     session.current().began = time.monotonic()
 
 
+@contextlib.contextmanager
+def _importing() -> Iterator[None]:
+    """This is no part of the program's own time. A script may have asked for the simulator just before."""
+    simulator.turn_off(checks.note)
+    state = session.current()
+    began, start = state.began, time.monotonic()
+    yield
+    state.began = began + time.monotonic() - start
+
+
 @functools.cache
 def take_over_numba() -> None:
-    simulator.turn_off(checks.note)
+    """`numba.cuda` has been imported."""
     from kernelfold.compat.dispatcher import Dispatcher
     from kernelfold.frontends.numba_cuda.internals.package import PACKAGE
 

@@ -7,6 +7,7 @@ from typing import Any
 from kernelfold.backends.base import Direction
 from kernelfold.compat import driver, packages
 from kernelfold.frontends.common.package import Package
+from kernelfold.frontends.numba_cuda import compile_events
 from kernelfold.imports import after_import
 from kernelfold.runtime import session
 
@@ -19,14 +20,8 @@ _COPIES: dict[str, Direction] = {
 
 @functools.cache
 def install() -> None:
-    after_import("numba", _hear_of_host_compiling)
+    after_import("numba.core.dispatcher", lambda module: compile_events.listen(module, _add_host_compiling))
     packages.for_each(_time_copies)
-
-
-def _hear_of_host_compiling(numba: object) -> None:
-    from kernelfold.frontends.numba_cuda.internals import compile_events
-
-    compile_events.listen(_add_host_compiling)
 
 
 def _time_copies(package: Package) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from kernelfold.compiler import ir
 from kernelfold.compiler.ir import Block, Function, Instruction, Value
 from kernelfold.compiler.ir.reader import BARE_NAME, NAME, Line, read, split, type_first
+from kernelfold.compiler.ir.scalarise import scalarise
 from kernelfold.errors import UnsupportedError
 
 _ATTRIBUTES = re.compile(
@@ -23,7 +24,9 @@ _OPERATION_OF_CALLEE = {callee: op for op, callee in ir.FLOOR_DIVISIONS.items()}
 
 def parse_function(text: str, parameters: dict[str, Value]) -> Function:
     """`text` is the body, every block of it named. `parameters` gives the value of each parameter's name."""
-    return _Parser(parameters).parse(text)
+    function = _Parser(parameters).parse(text)
+    scalarise(function)
+    return function
 
 
 def _unknown(instruction: str) -> UnsupportedError:
@@ -134,9 +137,10 @@ class _Parser:
                 new.type = ir.members(new.type)[int(index) if "{" in new.type[:2] else 0]
         elif op == "call":
             self._call(new, line)
+        elif op in _ON_VECTORS:
+            new.operands = list(map(self._typed, parts))
+            new.type = _ON_VECTORS[op](*(each.type for each in new.operands))
         else:
-            if op in _ON_VECTORS:
-                new.type = _ON_VECTORS[op](*(self._typed(part).type for part in parts))
             self._other(new, " ".join([op, *line.flags, rest]))
 
     def _address(self, new: Instruction, parts: list[str], before: list[Instruction]) -> None:

@@ -10,7 +10,7 @@ import re
 from typing import NamedTuple
 
 from kernelfold.compiler import ir
-from kernelfold.compiler.ir import Function, Instruction, Value
+from kernelfold.compiler.ir import Function, Instruction, Value, scalarise
 from kernelfold.compiler.optimiser.cleanup import is_pure
 from kernelfold.compiler.optimiser.inputs import INTRINSIC, slot_name
 from kernelfold.errors import UnsupportedError
@@ -75,7 +75,7 @@ def check(function: Function, frame: Frame) -> None:
         callee = None if is_known else frame.callees.get(_unquoted(inst.detail))
         types = [callee.result, *callee.parameters] if callee else []
         if (
-            inst.op == "other"
+            inst.op in ("other", *scalarise.OPERATIONS)
             or not (is_known or callee)
             or any(re.search(r"\*.*[]}]|\.\.\.", t) for t in types)
         ):

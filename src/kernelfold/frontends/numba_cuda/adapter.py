@@ -10,6 +10,9 @@ class NumbaFrontend(Adapter):
     @property
     def package(self) -> Package:
         simulator.turn_off(self._notify)
+        # Importing it may take it over, which needs all of `internals`, and so must not happen within those.
+        import numba.cuda  # noqa: F401
+
         from kernelfold.frontends.numba_cuda.internals.package import PACKAGE
 
         return PACKAGE

@@ -57,31 +57,44 @@ def _version(function: Function, header: Block, tests: list[Instruction]) -> Non
 
 
 def _test_before(preheader: Block, header: Block, test: Instruction) -> bool:
-    """If the test is of a `range`'s variable, make it once, and end the loop by that variable as C does.
+    """If the test is of a variable that only rises, make it once, before the loop."""
+    rising = _counter(header, test.operands[0], step=1)
+    if not rising or not ("nsw" in rising.following.flags or _end_by_variable(preheader, header, rising)):
+        return False
+    zero = Value(rising.start.type, "0")
+    _require(preheader, ir.make("icmp", "i1", rising.start, zero, detail="sge"))
+    test.become("icmp", zero, zero, detail="ne")
+    return True
 
-    Numba counts the iterations that are left, and LLVM then keeps three counters.
-    """
-    variable, branch = test.operands[0], header.instructions[-1]
+
+def _end_by_variable(preheader: Block, header: Block, rising: cfg.Counter) -> bool:
+    """Numba counts the iterations that are left, and LLVM then keeps three counters. End the loop as C does."""
+    branch = header.instructions[-1]
     match branch.operands:
-        case [Instruction(op="icmp", detail="ugt" | "sgt", operands=[left, one])]:
-            pass
+        case [Instruction(op="icmp", detail="ugt" | "sgt", operands=[left, Value(integer=1)])]:
+            falling = _counter(header, left, step=-1)
         case _:
             return False
-    counters: dict[Value, cfg.Counter | None] = {phi: cfg.as_counter(phi) for phi in header.phis}
-    rising, falling = counters.get(variable), counters.get(left)
-    if not (rising and falling and branch.blocks[0] is header and variable.type == left.type):
+    if not (falling and branch.blocks[0] is header and left.type == rising.start.type):
         return False
-    if (rising.step.integer, falling.step.integer, one.integer) != (1, -1, 1):
-        return False
-    end, zero = ir.make("add", left.type, rising.start, falling.start), Value(left.type, "0")
-    starts_well = ir.make("icmp", "i1", rising.start, zero, detail="sge")
-    ends_well = ir.make("icmp", "i1", end, rising.start, detail="sgt")
-    both = ir.make("and", "i1", starts_well, ends_well)
-    preheader.instructions[-1:-1] = end, starts_well, ends_well, both
-    preheader.instructions[-1].operands = [both]
-    rising.following.flags = ("nuw", "nsw")
-    test.become("icmp", zero, zero, detail="ne")
+    end = ir.make("add", left.type, rising.start, falling.start)
+    preheader.instructions.insert(-1, end)
+    _require(preheader, ir.make("icmp", "i1", end, rising.start, detail="sgt"))
+    rising.following.flags = ("nsw",)
     goes_on = ir.make("icmp", "i1", rising.following, end, detail="slt")
     header.instructions.insert(-1, goes_on)
     branch.operands = [goes_on]
     return True
+
+
+def _counter(header: Block, value: Value, step: int) -> cfg.Counter | None:
+    found = next((cfg.as_counter(phi) for phi in header.phis if phi is value), None)
+    return found if found and found.step.integer == step else None
+
+
+def _require(preheader: Block, condition: Instruction) -> None:
+    """Take the copy of the loop unless this holds too."""
+    branch = preheader.instructions[-1]
+    both = ir.make("and", "i1", branch.operands[0], condition)
+    preheader.instructions[-1:-1] = condition, both
+    branch.operands = [both]

@@ -146,13 +146,13 @@ def _iterate(usual: Callable[..., Any], span: Any, lower: Any) -> Any:
     iterator = usual(span, lower)
     if not span._signed:
         return iterator
-    start, stop, step = map(long, (span.start, span.stop, span.step))
-    with lower.alloca_insertion_point():
-        variable = memref.alloca(iterator._count_memref.type, [], [])
-    memref.store(start, variable, [index_of(0)])
-    unit_step = _unit_step(span)
+    start, stop, step, unit_step = span.start, span.stop, span.step, _unit_step(span)
     if not unit_step:
-        memref.store(_trip_count(lower, span, start, stop, step), iterator._count_memref, [index_of(0)])
+        start, stop, step = map(long, (start, stop, step))
+        memref.store(_trip_count(lower, start, stop, step), iterator._count_memref, [index_of(0)])
+    with lower.alloca_insertion_point():
+        variable = memref.alloca(ir.MemRefType.get([1], start.type), [], [])
+    memref.store(start, variable, [index_of(0)])
 
     def advance() -> IterResult:
         """As Numba's own iterator does, it advances in a branch of its own."""
@@ -181,7 +181,7 @@ def _unit_step(span: Any) -> int:
     return step if step in (1, -1) else 0
 
 
-def _trip_count(lower: Any, span: Any, start: Any, stop: Any, step: Any) -> Any:
+def _trip_count(lower: Any, start: Any, stop: Any, step: Any) -> Any:
     """The optimiser takes a range whose span overflows for an empty one, and so a GPU traps on those."""
     rises = arith.cmpi(_Predicate.sgt, step, long(0))
     falls = arith.cmpi(_Predicate.slt, step, long(0))

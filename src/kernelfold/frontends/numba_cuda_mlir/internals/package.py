@@ -91,7 +91,8 @@ class NumbaCudaMlir(Package):
         for at, parameter in enumerate(inspect.signature(function).parameters.values()):
             if parameter.annotation is not parameter.empty and parameter.kind != parameter.VAR_POSITIONAL:
                 with contextlib.suppress(TypeError, NotImplementedError):
-                    kinds[at] = to_numba_type(parameter.annotation)
+                    is_type = isinstance(parameter.annotation, self.types.Type)
+                    kinds[at] = parameter.annotation if is_type else to_numba_type(parameter.annotation)
         if MLIRDispatcher._rate_overload(kinds, given) is None:
             raise TypeError(f"No matching definition for argument type(s) {given}")
         return tuple(kinds)

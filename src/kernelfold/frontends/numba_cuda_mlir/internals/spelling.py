@@ -5,6 +5,7 @@
                                                        %"v2" = bitcast [4 x float]* %"v2 all" to float*
 """
 
+import itertools
 import re
 
 from kernelfold.compiler.ir import reader
@@ -16,6 +17,10 @@ _ASSEMBLY = re.compile(r'\S+ asm (?:sideeffect )?"([^"]*)"')
 _REGISTER = re.compile(r"mov\.u32 \$0, (?:%(n?(?:tid|ctaid)\.[xyz]|laneid)|WARP_SZ);")
 _SHUFFLE = re.compile(r'"llvm\.nvvm\.shfl\.sync\.(idx|up|down|bfly)\.[if]32"')
 _VOTE = re.compile(r'"llvm\.nvvm\.vote\.(all|any|uni|ballot)\.sync"')
+#: Later releases of LLVM lack most of these constant expressions.
+_CONSTANT = re.compile(
+    r"(?<=[ (])((?:add|sub|xor|mul|[su]div|[su]rem|shl|[la]shr|and|or|trunc|[sz]ext|select|icmp)(?: [a-z]+)*?) \("
+)
 _PAIR = "{ i32, i1 }"
 _INTRINSICS = {
     "barrier0": ("void", []),
@@ -26,6 +31,7 @@ _INTRINSICS = {
 
 def as_a_unit(module: str) -> str:
     module = _with_names(module)
+    module = reader.FUNCTION.sub(lambda function: _with_constants_computed(function[0]), module)
     module = reader.rewrite(module, _call, "call")
     module = reader.rewrite(module, _alloca, "alloca")
     module = reader.rewrite(module, _division, "[su]div", "[su]rem")
@@ -33,6 +39,8 @@ def as_a_unit(module: str) -> str:
     module = reader.FUNCTION.sub(lambda function: _with_retries_marked(function[0]), module)
     # LLVM 7 has no word for the kind of debug information that `lineinfo` asks for.
     module = module.replace("emissionKind: ,", "emissionKind: DebugDirectivesOnly,")
+    # libNVVM's verifier, which the package does not run, wants this in the data layout.
+    module = module.replace("-i64:64:64-f32", "-i64:64:64-i128:128:128-f32", 1)
     # No card clears shared memory.
     module = re.sub(
         r"(?m)^(@\S+ =) private (addrspace\(3\) global .*) zeroinitializer", r"\1 internal \2 undef", module
@@ -72,6 +80,24 @@ def _with_names(module: str) -> str:
     for number, name in enumerate(dict.fromkeys(own)):
         module = module.replace(name, f'@"private_{number}"')
     return module
+
+
+def _with_constants_computed(function: str) -> str:
+    """Make instructions of the constant expressions, at the function's start."""
+    head, label, body = re.split(r"(?<=\n\{\n)(.*\n)", function, maxsplit=1)
+    lines: list[str] = []
+    # The last one to start has no other inside it.
+    while found := [*_CONSTANT.finditer(body)]:
+        opcode, start = found[-1][1], found[-1].end()
+        depths = itertools.accumulate((letter == "(") - (letter == ")") for letter in body[start:])
+        end = start + next(at for at, depth in enumerate(depths) if depth < 0)
+        operands = reader.split(body[start:end])
+        if len(operands) == 2:
+            operands[1] = reader.type_first(operands[1])[1]
+        name = f'%"constant.{len(lines)}"'
+        lines.append(f"  {name} = {opcode} {', '.join(operands)}\n")
+        body = body[: found[-1].start()] + name + body[end + 1 :]
+    return "".join([head, label, *lines, body])
 
 
 def _call(line: Line) -> list[str]:

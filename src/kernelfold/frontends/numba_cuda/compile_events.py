@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import dispatcher
-
 from kernelfold.frontends.common.compilation import under_way
 
 
-def listen(add: Callable[[float], None]) -> None:
-    """Call `add` with the seconds of each outermost compilation that is no part of compiling a kernel."""
+def listen(dispatcher: Any, add: Callable[[float], None]) -> None:
+    """Call `add` with the seconds of each outermost compilation that is no part of compiling a kernel.
+
+    `dispatcher` is Numba's module of that name.
+    """
     usual, depth = dispatcher.Dispatcher.compile, 0
 
     def compile(*arguments: Any) -> Any:
