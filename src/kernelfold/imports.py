@@ -13,7 +13,7 @@ _waiting: defaultdict[str, list[Context]] = defaultdict(list)
 
 
 def around_import(name: str, context: Context) -> None:
-    """Run the module's code within the context. If it has run already, the context is entered now, round nothing."""
+    """Run the module's code within the context. If that has run already, enter and leave the context now."""
     if name in sys.modules:
         with context():
             return
@@ -35,7 +35,7 @@ def after_import(name: str, act: Callable[[Any], object]) -> None:
 
 class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        """A search alone, as for an optional dependency, imports nothing, and so leaves the contexts waiting."""
+        """A search alone, as for an optional dependency, imports nothing, and so the contexts wait on."""
         others = (finder for finder in sys.meta_path if finder is not self and name in _waiting)
         spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         if spec and spec.loader:

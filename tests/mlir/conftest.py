@@ -15,7 +15,7 @@ def needs_the_extra():
 
 @pytest.fixture
 def run(tmp_path):
-    """Run `kernelfold WORDS script.py` on this source, in a process of its own: the package is taken over for good."""
+    """Run `kernelfold WORDS script.py` on this source, or with no words `python script.py`."""
 
     def run(source, *words, arguments=(), status=0, base=None, **variables):
         (tmp_path / "script.py").write_text(source)

@@ -18,9 +18,9 @@ from numba_cuda_mlir import cuda
 from optimised_on_cpu import optimised_for_a_gpu
 
 def where_both_define_it(source):
-    # It widens a signed integer as unsigned when it stores at a tuple of indices, and its ballots are unsigned.
+    # Its ballots are unsigned, and so is any integer that it widens to store at a tuple of indices.
     source = re.sub(r"(?m)^( *out\\[[457], .*?\\] = )(.*)", r"\\1np.int64(\\2)", source)
-    return re.sub(r"(?m)b = np.int64(\\(cuda.(ballot|match_any)_sync.*)", r"b = np.int64(np.int32\\1)", source)
+    return re.sub(r"b = np.int64(\\(cuda.(ballot|match_any)_sync.*)", r"b = np.int64(np.int32\\1)", source)
 
 checked = 0
 for case in map(Generator, range(*map(int, sys.argv[2:]))):

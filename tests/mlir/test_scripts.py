@@ -64,7 +64,8 @@ def test_a_second_run_compiles_nothing_and_a_change_is_noticed(run):
 
 def test_install_reaches_this_process_and_its_children(run, tmp_path):
     (tmp_path / "child.py").write_text(SCALE)
-    parent = "import subprocess, sys, kernelfold\nkernelfold.install()\nsubprocess.run([sys.executable, 'child.py'])"
+    parent = "import subprocess, sys, kernelfold\nkernelfold.install()\n"
+    parent += "subprocess.run([sys.executable, 'child.py'])"
     assert run(parent + SCALE).stdout == 2 * SCALED
 
 

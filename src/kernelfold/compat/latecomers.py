@@ -12,9 +12,8 @@ def stock_kernels() -> list[str]:
     """Return the names of the user's kernels that a stock `cuda.jit` has made."""
     # The front end has dispatchers of its own, for our functions.
     ours = {each._spec.function for each in kernel.defined}
-    dispatchers = (
-        each for each in gc.get_objects() if type(each).__name__ in ("CUDADispatcher", "MLIRDispatcher")
-    )
+    kinds = tuple(each.Dispatcher for each in packages.taken)
+    dispatchers = (each for each in gc.get_objects() if type(each) in kinds)
     functions = (each.py_func for each in dispatchers if not each.targetoptions.get("device"))
     return sorted({names_of(each)[1] for each in functions if is_users(each) and each not in ours})
 

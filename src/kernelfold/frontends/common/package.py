@@ -44,6 +44,8 @@ class Lowered(NamedTuple):
 
 
 class Package(ABC):
+    #: The class of its stock dispatchers.
+    Dispatcher: type
     #: Its `memory_management.nrt`, if kernels' allocations are counted there.
     nrt: Any = None
     #: Whether it has another type for an array whose elements are not aligned.

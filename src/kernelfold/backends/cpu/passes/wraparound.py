@@ -68,7 +68,7 @@ def _test_before(preheader: Block, header: Block, test: Instruction) -> bool:
 
 
 def _end_by_variable(preheader: Block, header: Block, rising: cfg.Counter) -> bool:
-    """Numba counts the iterations that are left, and LLVM then keeps three counters. End the loop as C does."""
+    """Numba counts the iterations that are left, for which LLVM keeps two more counters."""
     branch = header.instructions[-1]
     match branch.operands:
         case [Instruction(op="icmp", detail="ugt" | "sgt", operands=[left, Value(integer=1)])]:

@@ -10,7 +10,7 @@ import numba
 import numba.cuda
 from numba.cuda import codegen, types
 from numba.cuda.descriptor import cuda_target
-from numba.cuda.dispatcher import _Kernel
+from numba.cuda.dispatcher import CUDADispatcher, _Kernel
 from numba.cuda.memory_management import nrt
 from numba.cuda.typing.typeof import typeof_impl
 
@@ -31,7 +31,7 @@ for _registry in (typeof_impl, numba.extending.typeof_impl):
 
 
 class NumbaCuda(Package):
-    nrt = nrt
+    Dispatcher, nrt = CUDADispatcher, nrt
 
     def declare(self, signature: Any, /, *positional: Any, **options: Any) -> Callable[[Source], Declaration]:
         options |= zip(_OPTIONS_IN_ORDER, positional, strict=False)

@@ -93,7 +93,7 @@ def around(lower: Any, statement: Any) -> Iterator[None]:
 
 
 def in_the_text(module: str) -> str:
-    """Add the markers that take the place of instructions: for the package's own checks, and the grid's barrier."""
+    """Put markers in place of the package's own reports of errors, and of the grid's barrier."""
 
     def raising(failure: Line) -> list[str]:
         _, name, arguments, _ = entry.EXCEPTIONS.get(failure.values[2], entry.EXCEPTIONS["4"])
@@ -190,7 +190,7 @@ def _test(lower: Any, indices: list[_Index], ndim: int) -> Any:
 
 
 def _test_shapes(lower: Any, operands: list[Any]) -> None:
-    """A ufunc goes through all of its last array, which takes the result. The others must be as long, or broadcast."""
+    """A ufunc fills all of its last array. The others must be as long, or broadcast."""
     *inputs, output = [
         lower.load_var(each) for each in operands if type(lower.typeof(each.name)) is types.Array
     ] or [None]

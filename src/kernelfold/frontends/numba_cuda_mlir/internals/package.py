@@ -42,7 +42,7 @@ class _Recorder:
 
 
 class NumbaCudaMlir(Package):
-    types_alignment = True
+    Dispatcher, types_alignment = MLIRDispatcher, True
 
     def replace_jit(self, jit: Callable[..., Any]) -> None:
         @functools.wraps(jit)

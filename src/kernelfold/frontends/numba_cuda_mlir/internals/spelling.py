@@ -19,7 +19,8 @@ _SHUFFLE = re.compile(r'"llvm\.nvvm\.shfl\.sync\.(idx|up|down|bfly)\.[if]32"')
 _VOTE = re.compile(r'"llvm\.nvvm\.vote\.(all|any|uni|ballot)\.sync"')
 #: Later releases of LLVM lack most of these constant expressions.
 _CONSTANT = re.compile(
-    r"(?<=[ (])((?:add|sub|xor|mul|[su]div|[su]rem|shl|[la]shr|and|or|trunc|[sz]ext|select|icmp)(?: [a-z]+)*?) \("
+    r"(?<=[ (])((?:add|sub|xor|mul|[su]div|[su]rem|shl|[la]shr"
+    r"|and|or|trunc|[sz]ext|select|icmp)(?: [a-z]+)*?) \("
 )
 _PAIR = "{ i32, i1 }"
 _INTRINSICS = {
@@ -51,11 +52,8 @@ def as_a_unit(module: str) -> str:
 def _with_names(module: str) -> str:
     """Name all values, blocks and parameters. Drop comments, and the attributes that stand apart."""
     module = re.sub(r"(?m)^; <label>:(\d+):", r"v\1:", module)
-    module = re.sub(
-        rf"({_STRING})|\s*;.*| #\d+",
-        lambda found: found[1] or "",
-        re.sub(r"(?m)^(attributes|source_filename) .*", "", module),
-    )
+    module = re.sub(r"(?m)^(attributes|source_filename) .*", "", module)
+    module = re.sub(rf"({_STRING})|\s*;.*| #\d+", lambda found: found[1] or "", module)
     module = reader.canonical(
         re.sub(rf"({_STRING})|%(\d+)\b", lambda found: found[1] or f"%v{found[2]}", module)
     )
@@ -116,9 +114,10 @@ def _call(line: Line) -> list[str]:
     if call and (shuffle := _SHUFFLE.fullmatch(call.callee)):
         mode, (mask, value, *rest) = ("idx", "up", "down", "bfly").index(shuffle[1]), call.arguments
         given, taken = derived(result, " given"), derived(result, " taken")
+        operands = ", ".join([mask, f"i32 {mode}", f"i32 {given}", *rest])
         return [
             f"{given} = bitcast {value} to i32",
-            f'{pair} = call {_PAIR} @"llvm.nvvm.shfl.sync.i32"({mask}, i32 {mode}, i32 {given}, {", ".join(rest)})',
+            f'{pair} = call {_PAIR} @"llvm.nvvm.shfl.sync.i32"({operands})',
             f"{taken} = extractvalue {_PAIR} {pair}, 0",
             f"{result} = bitcast i32 {taken} to {call.result_type}",
         ]

@@ -14,7 +14,8 @@ from kernelfold.frontends.common.stock import StockLaunches, queued
 _MORE_THAN_ANY_CARD_HAS = 1 << 30
 #: In the order of a driver function's `attrs`.
 _ATTRIBUTES = (
-    "regs_per_thread", "shared_mem_per_block", "local_mem_per_thread", "const_mem_size", "max_threads_per_block",
+    "regs_per_thread", "shared_mem_per_block", "local_mem_per_thread", "const_mem_size",
+    "max_threads_per_block",
 )  # fmt: skip
 
 
@@ -38,7 +39,7 @@ class StockKernel(StockLaunches):
 
     def launch(self, configuration: tuple[Any, ...], arguments: tuple[Any, ...], queue: Any) -> None:
         if not self._is_loaded:
-            # The launcher loads the kernel at its first launch, and that must not be timed. It then refuses this one.
+            # Loading must not be timed. The launcher loads the kernel, and only then refuses this launch.
             with contextlib.suppress(ValueError):
                 self._configure((1,), (1,), 0, _MORE_THAN_ANY_CARD_HAS)(*map(self._as_numba, arguments))
             self._is_loaded = True

@@ -1,6 +1,6 @@
 """Freeing the arrays that expressions make. The package allocates them, and without NRT never frees them.
 
-Each allocation starts with the address of the thread's last one, and the thread frees the chain as it returns.
+Each allocation starts with the address of the one before, and a thread frees its chain as it returns.
 """
 
 import re
