@@ -16,7 +16,7 @@ from kernelfold.errors import UsageError
 from kernelfold.files import parse_json
 from kernelfold.protocol.modes import AOT, JIT, SPELLINGS, Mode
 from kernelfold.protocol.pairing import PairingRequest
-from kernelfold.protocol.stand_ins import StandIns, parse_stand_ins
+from kernelfold.protocol.stand_ins import StandIns, stand_ins_among
 
 #: The whole environment of a process, or a part of it.
 Env = dict[str, str]
@@ -252,8 +252,7 @@ def inherited_choices() -> str | None:
 
 
 def stand_ins() -> StandIns:
-    text = users_variable(variables.STAND_INS)
-    return parse_stand_ins([text] if text else [], variables.STAND_INS)
+    return stand_ins_among(os.environ.items())
 
 
 def steering_variables() -> dict[str, str]:
@@ -262,6 +261,7 @@ def steering_variables() -> dict[str, str]:
         *variables.SET_BY_THE_DRIVER,
         *variables.SWITCH_COLUMNS,
         *variables.OLD_SWITCH_NAMES,
+        variables.STAND_INS,
         variables.TOOLS,
     }
     return {

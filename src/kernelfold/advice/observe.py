@@ -17,6 +17,7 @@ from kernelfold.protocol import ledgers
 from kernelfold.protocol.modes import AUTO
 from kernelfold.protocol.profiling import NO_CARD
 from kernelfold.protocol.script import Script
+from kernelfold.protocol.stand_ins import StandIns
 from kernelfold.runtime.folding import LAUNCH_SIZES
 from kernelfold.runtime.usage import Account, Case, Usage
 
@@ -88,6 +89,7 @@ class Observation:
     ending: Ending = Ending()
     #: Of the run's profile.
     findings: list[Finding] = field(default_factory=list)
+    stand_ins: StandIns = ()
 
     @property
     def kernel_seconds(self) -> float:
@@ -113,7 +115,8 @@ def observe(script: Script, folder: Path, limit: float | None) -> Observation:
     bearers = Counter(name for names in by_names for name in names)
     kernels = [ObservedKernel(min(names, key=bearers.__getitem__), same) for names, same in by_names.items()]
     observation.kernels = sorted(kernels, key=lambda kernel: -kernel.seconds)
-    observation.findings = findings_of(gather(counted))
+    profile = gather(counted)
+    observation.findings, observation.stand_ins = findings_of(profile), profile.stand_ins
     if accounts:
         began, overhead = min(each.began for each in accounts), max(each.overhead for each in accounts)
         if observation.ending == Ending():

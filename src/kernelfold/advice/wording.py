@@ -14,6 +14,7 @@ from kernelfold.outputs.arrays import Agreement
 from kernelfold.protocol.remap import spell_remaps
 from kernelfold.protocol.script import Script
 from kernelfold.protocol.specialize import WITH_SIZES, WITHOUT_SIZES, spell_specialize
+from kernelfold.protocol.stand_ins import as_members, as_options, caveat_sentence
 from kernelfold.tables import Table, cells, plain_lines
 
 FORMAT = 1
@@ -55,6 +56,8 @@ def opening(script: Script, observation: Observation) -> Iterator[str]:
             f"{duration(observation.kernel_seconds, 2)} of {duration(_whole(observation), 2)} on "
             f"{observation.device}, not counting compiling or importing Numba."
         )
+        if observation.stand_ins:
+            yield caveat_sentence(observation.stand_ins)
         yield from ["", _aligned(observation, _HEADER)]
 
 
@@ -65,7 +68,7 @@ def closing(script: Script, observation: Observation, findings: list[Advice]) ->
     yield ""
     yield from _remarks(findings)
     if paying:
-        yield from _to_paste(script, findings)
+        yield from _to_paste(script, observation, findings)
         yield from ["", _effect(observation, findings)]
     elif unclear:
         more = ", or a larger --budget" if any(finding.was_cut_short for finding in unclear) else ""
@@ -90,7 +93,8 @@ def _beyond_folding(script: Script, observation: Observation, advice: list[Advic
     if weighty:
         yield from ["", "On a card, these are likely to matter more than folding:"]
         yield from finding_lines(weighty[:_MOST_FINDINGS])
-        yield f"`kernelfold profile {shlex.join(script.words)}` has the counts."
+        words = [*as_options(observation.stand_ins), *script.words]
+        yield f"`kernelfold profile {shlex.join(words)}` has the counts."
 
 
 def ending(observation: Observation) -> str:
@@ -164,7 +168,7 @@ def _names(findings: list[Advice]) -> str:
     return listed([finding.kernel.name for finding in findings])
 
 
-def _to_paste(script: Script, findings: list[Advice]) -> Iterator[str]:
+def _to_paste(script: Script, observation: Observation, findings: list[Advice]) -> Iterator[str]:
     folded = (each for each in findings if each.pays and (each.arguments or each.folds_sizes))
     wanted = {finding.kernel.name: _words(finding) for finding in folded}
     yield from ["", "For a kernel made with kf.jit:"]
@@ -176,6 +180,7 @@ def _to_paste(script: Script, findings: list[Advice]) -> Iterator[str]:
     remaps = {finding.kernel.name: finding.remap for finding in findings if finding.pays and finding.remap}
     options = [word for text in spell_specialize(wanted) for word in ("--specialize", text)]
     options += [word for text in spell_remaps(remaps) for word in ("--remap", text)]
+    options += as_options(observation.stand_ins)
     yield "For an unmodified script:"
     yield f"  {shlex.join(['kernelfold', 'exec', *options, *script.words])}"
 
@@ -204,6 +209,7 @@ def as_json(observation: Observation, findings: list[Advice]) -> dict[str, Any]:
         "kernels": [_entry(finding) for finding in findings],
         "device": observation.device,
         "program_seconds": observation.seconds,
+        **as_members(observation.stand_ins),
         "ending": ending(observation),
     }
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from kernelfold.analysis import tables
+from kernelfold.analysis.cautions import stand_in_caveats
 from kernelfold.analysis.figures import break_even, compile_time, kernels, lines, roofline, speedups
 from kernelfold.analysis.figures.chart import Chart
 from kernelfold.analysis.folder import MissingRuns, Results
@@ -25,10 +26,13 @@ class Exhibit(Generic[Made]):
     kinds: tuple[str, ...]
     summary: str
 
-    def make(self, results: Results, **options: Any) -> Iterable[tuple[str, Made | MissingRuns]]:
+    def make(
+        self, results: Results, is_in_a_report: bool = False, **options: Any
+    ) -> Iterable[tuple[str, Made | MissingRuns]]:
         """Yield, for each device, the pattern of its file names and what was made, or why nothing was.
 
         Devices never share a figure. A machine's latest device has the plain name; others add their own.
+        A report has its cautions at the top, and anything else must bear its own.
         """
         named = set()
         for machine, device in results.places(*self.kinds) or [Place(results.machine or "", "")]:
@@ -41,6 +45,10 @@ class Exhibit(Generic[Made]):
                 for item in list(built) if isinstance(built, Iterator) else [built]:
                     if isinstance(item, Chart):
                         item.place = place_name(machine, device)
+                    if not is_in_a_report:
+                        item.notes += stand_in_caveats(
+                            group for kind in self.kinds for group in here.groups(kind)
+                        )
                     named.add(machine)
                     yield pattern, item
             except MissingRuns as missing:

@@ -1,11 +1,13 @@
 """What qualifies the verdicts: the runs' own notes, a busy machine, and times that fall into clusters."""
 
 import statistics
+from collections.abc import Iterable
 
 from kernelfold.analysis.density import distinct_modes
 from kernelfold.analysis.folder import Results
 from kernelfold.analysis.groups import BUSY_LOAD, Group, partition
 from kernelfold.analysis.wording import Names, duration, listed
+from kernelfold.protocol.stand_ins import caveat_sentence, stand_ins_among
 from kernelfold.results.model import Metric
 from kernelfold.text import printable, shorten
 
@@ -17,6 +19,12 @@ def cautions(results: Results) -> list[str]:
     groups = results.groups("direct") + results.groups("profiler")
     names = Names((group.case, group.variant) for group in groups)
     return [*_busy(groups, names), *_notes(groups, names), *_unpaired(results, names), *multimodal(results)]
+
+
+def stand_in_caveats(groups: Iterable[Group]) -> list[str]:
+    """Return a sentence if any of these ran with a stand-in, for output that does not show their notes."""
+    names = stand_ins_among(setting for group in groups for setting in group.case.settings)
+    return [caveat_sentence(names)] if names else []
 
 
 def _busy(groups: list[Group], names: Names) -> list[str]:

@@ -3,11 +3,13 @@
 import os
 from typing import Any
 
+from kernelfold.analysis.cautions import stand_in_caveats
 from kernelfold.analysis.count_gate import CountChange
 from kernelfold.analysis.gate import GateResult
 from kernelfold.analysis.groups import Group
 from kernelfold.analysis.wording import Names, duration, factor, figures, multiple
 from kernelfold.measure.regression import Ruling
+from kernelfold.protocol.stand_ins import as_members, stand_ins_among
 from kernelfold.results.model import FOLDS
 from kernelfold.tables import Cell, Table, cells, markdown, markdown_text
 from kernelfold.text import counted, shorten
@@ -119,6 +121,7 @@ def conclusion(gate: GateResult) -> list[str]:
     """Return warnings, and last of all the decision."""
     limit, regressions = f"{100 * gate.threshold:g}%", gate.count(Ruling.REGRESSION)
     lines = [f"warning: unlike machines: {difference}" for difference in gate.unlike]
+    lines += stand_in_caveats(change.group for change in gate.changes)
     if unsure := gate.count(Ruling.INCONCLUSIVE):
         remedy = (
             "raise -r"
@@ -195,6 +198,7 @@ def gate_json(gate: GateResult) -> dict[str, Any]:
         "changed_output": [{"case": case, "difference": text} for case, text in gate.changed_output.items()],
         "not_compared": [_describe(group) | {"reason": why} for group, why in gate.not_compared],
         **_counts_json(gate),
+        **as_members(stand_ins_among(each for change in gate.changes for each in change.group.case.settings)),
     }
 
 

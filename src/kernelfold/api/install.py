@@ -6,12 +6,13 @@ import sys
 import warnings
 from collections.abc import Iterable, Mapping
 
-from kernelfold import environment
+from kernelfold import environment, stand_ins
 from kernelfold.compat import takeover
 from kernelfold.compat.choices import Choices
 from kernelfold.errors import UsageError
 from kernelfold.protocol.modes import SPELLINGS
 from kernelfold.protocol.specialize import spell_specialize
+from kernelfold.protocol.stand_ins import parse_stand_ins
 from kernelfold.runtime import workers
 from kernelfold.text import suggest, warn
 
@@ -19,15 +20,22 @@ Wanted = str | Iterable[str] | Mapping[str, str | Iterable[str]]
 _EXAMPLES = {
     "specialize": '"kernel:a,b" or {"kernel": ["a", "b"]}',
     "remap": '"kernel:yx:64x2" or {"kernel": "yx:64x2"}',
+    "stand_in": '"cupy", "torch" or ["cupy", "torch"]',
 }
 
 
-def install(specialize: Wanted | None = None, mode: str | None = None, remap: Wanted | None = None) -> None:
+def install(
+    specialize: Wanted | None = None,
+    mode: str | None = None,
+    remap: Wanted | None = None,
+    stand_in: str | Iterable[str] | None = None,
+) -> None:
     """Have kernelfold compile and run the kernels that `numba.cuda.jit` makes from now on.
 
     `specialize` is "kernel:a,b", a list of those, or {"kernel": ["a", "b"]}. `remap` is
     "kernel:yx:64x2", a list of those, or {"kernel": "yx:64x2"}. `mode` is "jit" if either names a kernel, and
     otherwise "auto". KERNELFOLD_MODE overrides it, and KERNELFOLD_DISABLE=1 makes this call do nothing.
+    `stand_in` is "cupy", "torch" or a list of both, whose GPU arrays the program then has on the CPU.
     A later call adds to what the earlier ones asked.
     """
     if mode is not None and mode not in tuple(SPELLINGS):
@@ -37,8 +45,10 @@ def install(specialize: Wanted | None = None, mode: str | None = None, remap: Wa
         as_texts("remap", remap or (), "kf.install"),
     )
     choices = Choices.parse(*texts, "kf.install: ", mode=mode)
+    libraries = parse_stand_ins(as_texts("stand_in", stand_in or (), "kf.install"), "kf.install: stand_in")
     if environment.is_disabled():
         return
+    stand_ins.install(libraries)
     may_be_late = "numba.cuda" in sys.modules
     if takeover.install(choices) is not choices:
         return

@@ -41,6 +41,7 @@ def main(argv: Sequence[str]) -> int:
     if options.machine:
         environment.export(variables.MACHINE, options.machine)
     environment.read_settings()
+    scripts.pass_on_stand_ins(options)
 
     from kernelfold.advice import wording
     from kernelfold.advice.advisor import Advice, advise

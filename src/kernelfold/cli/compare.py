@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kernelfold.cli import common
+from kernelfold.cli.scripts import add_stand_in
 from kernelfold.errors import UsageError
 from kernelfold.files import write_text
 from kernelfold.measure.thresholds import SMALL
 from kernelfold.protocol.modes import SPELLINGS
 from kernelfold.protocol.script import MAIN
+from kernelfold.protocol.stand_ins import parse_stand_ins
 
 if TYPE_CHECKING:
     from kernelfold.analysis.gate import GateResult
@@ -76,6 +78,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-r", "--reps", type=common.count, metavar="N", help="exactly N runs (default: until settled)")
     add("--budget", type=common.seconds, metavar="S", help="seconds for each time that is still unsettled")
     add("--results-dir", type=Path, metavar="DIR", help="keep the results, in DIR/old and DIR/new")
+    add_stand_in(parser.add_argument_group("with scripts"))
     return parser
 
 
@@ -96,6 +99,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         )
     if argv[end + 1 :] and not all(scripts):
         raise UsageError("what follows -- is for two scripts; a TOML file has its own inputs")
+    args.stand_in = parse_stand_ins(args.stand_in, "--stand-in")
+    if args.stand_in and not all(scripts):
+        raise UsageError("--stand-in is for two scripts; a TOML file has its own `stand_in`")
     args.arguments = tuple(argv[end + 1 :]) if all(scripts) else None
     refused = () if args.git else _OF_A_TOML if all(scripts) else _OF_A_TOML + _OF_RUNS
     if given := [name for name in refused if vars(args)[name]]:

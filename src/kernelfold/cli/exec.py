@@ -37,11 +37,14 @@ def main(argv: list[str]) -> int:
             # With no build to take generic code from, this run is its own.
             environment.export(variables.BUILD, "1")
 
+    from kernelfold import stand_ins
     from kernelfold.compat import takeover
     from kernelfold.compat.choices import Choices
     from kernelfold.compat.main import run_as_main
 
-    choices = takeover.install(Choices.parse(options.specialize, options.remap, "--"))
+    choices = Choices.parse(options.specialize, options.remap, "--")
+    stand_ins.install(options.stand_in)
+    choices = takeover.install(choices)
     status = run_as_main(options.script)
     if not status and (mistake := next(choices.mistakes(options.script.name), None)):
         raise UsageError(mistake)

@@ -37,6 +37,7 @@ def main(argv: Sequence[str]) -> int:
     if options.machine:
         environment.export(variables.MACHINE, options.machine)
     environment.read_settings()
+    scripts.pass_on_stand_ins(options)
 
     from kernelfold.diagnosis import cards, model
     from kernelfold.diagnosis.output import show

@@ -66,7 +66,8 @@ def measured(args: argparse.Namespace, metrics: list[Metric]) -> Iterator[tuple[
 
 def _of_script(name: str, args: argparse.Namespace) -> Revision:
     """Both scripts are one benchmark, which has the new one's name."""
-    config = direct.config_of(Script(name, False, args.arguments), name=Path(args.new).stem)
+    script = Script(name, False, args.arguments)
+    config = direct.config_of(script, name=Path(args.new).stem, stand_ins=args.stand_in)
     return Revision(name, Path.cwd(), config, {variables.LAUNCH_DIGEST: "1"})
 
 

@@ -16,15 +16,18 @@ from kernelfold.sanitizer.findings import Findings
 def main(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(
         "kernelfold sanitize",
-        usage="%(prog)s SCRIPT [ARGS ...]",
+        usage="%(prog)s [OPTIONS] SCRIPT [ARGS ...]",
         description="Run a script on the CPU, and find its kernels' races, indices out of bounds, reads of "
         "memory that nothing wrote, and barriers that not all threads reach.",
         epilog="Exit codes: 0 no finding; 1 a finding, or the script failed; 2 bad usage.",
     )
     scripts.add_options(parser, specialize=False)
-    script = scripts.parse(parser, argv, required=True).script
+    options = scripts.parse(parser, argv, required=True)
+    script = options.script
     script.file()
     environment.read_settings()
+    environment.export(variables.MACHINE, "cpu")
+    scripts.pass_on_stand_ins(options)
 
     with tempfile.TemporaryDirectory(prefix="kernelfold-", ignore_cleanup_errors=True) as folder:
         env = with_package_path(environment.current()) | {variables.SANITIZE: folder}

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kernelfold import environment, variables
 from kernelfold.errors import UsageError
 from kernelfold.protocol.script import INIT, MAIN, Script
+from kernelfold.protocol.stand_ins import in_order, parse_stand_ins, require_cpu, spell_stand_ins
 
 if TYPE_CHECKING:
     from kernelfold.sweep.config import Config
@@ -17,13 +19,13 @@ _OF_A_TOML = ("toml", "bench", "input")
 
 
 def add_options(parser: argparse.ArgumentParser, specialize: bool = True) -> None:
-    add = parser.add_argument_group(
-        "a script", "Its own arguments follow it; all options go before."
-    ).add_argument
+    group = parser.add_argument_group("a script", "Its own arguments follow it; all options go before.")
+    add = group.add_argument
     add(
         "script", nargs=argparse.REMAINDER, metavar="SCRIPT ARGS", help="a Python file, or a package's folder"
     )
     add("--module", metavar="NAME", help="in place of SCRIPT, a module to run as `python -m` would")
+    add_stand_in(group)
     if specialize:
         add(
             "--specialize",
@@ -39,6 +41,25 @@ def add_options(parser: argparse.ArgumentParser, specialize: bool = True) -> Non
             metavar="KERNEL:ORDER[:BLOCK]",
             help="run the kernel's threads in another order and block, as in fluxes:yx:64x2; may be repeated",
         )
+
+
+def add_stand_in(group: Any) -> None:
+    group.add_argument(
+        "--stand-in",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="cupy or torch: give it that library's GPU arrays, on the cpu back end; may be repeated",
+    )
+
+
+def pass_on_stand_ins(options: argparse.Namespace) -> None:
+    """For a command whose child runs the script, on the machine that this process would choose."""
+    if names := in_order([*options.stand_in, *environment.stand_ins()]):
+        from kernelfold.backends import detect
+
+        require_cpu(names, environment.named_machine() or detect.choose().machine)
+        environment.export(variables.STAND_INS, spell_stand_ins(names))
 
 
 def parse(parser: argparse.ArgumentParser, argv: Sequence[str], required: bool = False) -> argparse.Namespace:
@@ -63,7 +84,8 @@ def parse(parser: argparse.ArgumentParser, argv: Sequence[str], required: bool =
         )
     if not options.script and required:
         parser.error("name the script to run")
-    for name in ("specialize", "remap"):
+    options.stand_in = parse_stand_ins(options.stand_in, "--stand-in")
+    for name in ("specialize", "remap", "stand_in"):
         if vars(options).get(name) and not options.script:
             parser.error(f"name the script to run; a TOML file has its own `{name}`")
     if options.script and options.script.name.endswith(".toml") and not required:
@@ -101,7 +123,9 @@ def configuration(
     from kernelfold.sweep.config import default_toml, direct, load_config
 
     if options.script:
-        return direct.config_of(options.script, options.specialize, options.remap, tune)
+        return direct.config_of(
+            options.script, options.specialize, options.remap, tune, stand_ins=options.stand_in
+        )
     return load_config(options.toml or default_toml(usual_toml))
 
 

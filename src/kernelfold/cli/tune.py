@@ -12,6 +12,7 @@ from kernelfold import environment
 from kernelfold.cli import common, scripts
 from kernelfold.errors import UsageError
 from kernelfold.protocol.modes import JIT, SPELLINGS
+from kernelfold.protocol.stand_ins import caveat_sentence, stand_ins_among
 from kernelfold.results.csv_out import write_views
 from kernelfold.sweep.attempt import DeviceSlot
 from kernelfold.sweep.config import direct
@@ -135,6 +136,11 @@ def _tune(problems: list[Problem], args: argparse.Namespace) -> int:
     asked = _asked(problems, args)
     sweep = open_sweep(folder / "tuning", args.machine, list(benchmarks.values()), asked, "tune", args.resume)
     _say(f"sweep {sweep.id} on {args.machine}")
+    settings = (
+        each for problem in problems for base in problem.bases.values() for each in base.settings.items()
+    )
+    if stand_ins := stand_ins_among(settings):
+        _say(caveat_sentence(stand_ins))
 
     searches: dict[str, list[Search]] = {}
     written = {}

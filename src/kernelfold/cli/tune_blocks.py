@@ -28,6 +28,7 @@ from kernelfold.protocol.specialize import (
     parse_specialize,
     parsed,
 )
+from kernelfold.protocol.stand_ins import as_options, caveat_sentence
 from kernelfold.results.store import new_sweep_id
 from kernelfold.runtime.folding import LAUNCH_SIZES
 from kernelfold.text import suggest
@@ -50,6 +51,7 @@ def main(args: argparse.Namespace) -> int:
     if args.machine:
         environment.export(variables.MACHINE, args.machine)
     environment.read_settings()
+    scripts.pass_on_stand_ins(args)
     budget, progress = min(args.budget or _NO_LIMIT, _NO_LIMIT), Progress()
     with tempfile.TemporaryDirectory(prefix="kernelfold-", ignore_cleanup_errors=True) as folder:
         progress.keep(f"running {script.name}")
@@ -116,10 +118,13 @@ def _folded(kernel: ObservedKernel, specialize: Specialize) -> Names:
 def _closing(
     args: argparse.Namespace, observation: Observation, searches: list[BlockSearch]
 ) -> Iterator[str]:
+    if observation.stand_ins:
+        yield from ["", caveat_sentence(observation.stand_ins)]
     winners = {search.kernel.name: search.winner for search in searches if search.winner}
     if winners:
         options = [word for text in args.specialize for word in ("--specialize", text)]
         options += [word for text in spell_remaps(winners) for word in ("--remap", text)]
+        options += as_options(observation.stand_ins)
         yield from [
             "",
             "To use them:",

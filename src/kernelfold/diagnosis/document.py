@@ -4,6 +4,7 @@ from typing import Any
 
 from kernelfold.diagnosis.findings.finding import Finding
 from kernelfold.diagnosis.model import MEASURES, Kernel, Profile
+from kernelfold.protocol.stand_ins import as_members
 from kernelfold.warps.layout import Place
 
 FORMAT = 1
@@ -15,6 +16,7 @@ def as_json(profile: Profile, findings: list[Finding], has_source: bool = False)
         "format": FORMAT,
         "arch": profile.arch,
         "seconds": profile.seconds,
+        **as_members(profile.stand_ins),
         "copies": [
             {
                 "file": place.file,

@@ -13,6 +13,7 @@ from kernelfold.compiler.abi import CARDS, H100, Card
 from kernelfold.diagnosis.cards import Resources, resources_of
 from kernelfold.protocol import ledgers
 from kernelfold.protocol.profiling import USUAL_ARCH, Copies, CopyPlace
+from kernelfold.protocol.stand_ins import StandIns, in_order
 from kernelfold.sanitizer.events import Event
 from kernelfold.warps.account import Account, KernelAccount, Shape
 from kernelfold.warps.layout import Place
@@ -130,6 +131,7 @@ class Profile:
     copies: dict[CopyPlace, Copies] = field(default_factory=dict)
     kernels: list[Kernel] = field(default_factory=list)
     sources: dict[str, list[str]] = field(default_factory=dict)
+    stand_ins: StandIns = ()
 
     def source(self, place: Place) -> str:
         return "".join(self.sources.get(place.file, [])[place.line - 1 : place.line]).rstrip()
@@ -149,6 +151,7 @@ def gather(folder: Path, arch: str | None = None) -> Profile:
         return Profile(arch=arch or USUAL_ARCH)
     working = next((account for account in accounts if account.kernels), accounts[0])
     profile = Profile(working.device, working.arch)
+    profile.stand_ins = in_order({name for account in accounts for name in account.stand_ins})
     for part in PARTS[:-1]:
         profile.seconds[part] = sum(max(account.seconds.get(part, 0), 0) for account in accounts)
     ended = max(account.ended for account in accounts) or now

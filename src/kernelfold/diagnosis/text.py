@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from kernelfold.analysis.wording import duration
 from kernelfold.diagnosis.findings.finding import Finding, number
 from kernelfold.diagnosis.model import PARTS, Kernel, Profile, short
+from kernelfold.protocol.stand_ins import caveat_sentence
 from kernelfold.tables import Table, cells, plain_lines
 from kernelfold.text import counted, printable, shorten, size_words
 from kernelfold.warps.layout import Place
@@ -32,8 +33,8 @@ _MOST_COPIES, _MOST_KERNELS, _MOST_LINES, _MOST_FINDINGS = 8, 5, 12, 8
 def time_heading(profile: Profile) -> str:
     return (
         f"The program took {duration(profile.seconds['program'], 2)} on {profile.device}, after importing "
-        "Numba. These are that machine's times."
-    )
+        f"Numba. These are that machine's times. {caveat_sentence(profile.stand_ins)}"
+    ).rstrip()
 
 
 def time_table(profile: Profile) -> Table:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from kernelfold.compat.choices import Choices
 
 _SPECIALIZE = "--kernelfold-specialize"
+_STAND_IN = "--kernelfold-stand-in"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -33,6 +34,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default=[],
         metavar="KERNEL:ORDER[:BLOCK]",
         help="the same, and run the kernel's threads in this order and block; may be repeated",
+    )
+    group.addoption(
+        _STAND_IN,
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="the same, and give the tests CuPy's (cupy) or PyTorch's (torch) GPU arrays on the CPU",
     )
     group.addoption(
         "--kernelfold-sanitize",
@@ -63,12 +71,15 @@ _INSTALLED: "pytest.StashKey[Choices]" = pytest.StashKey()
 def _install(config: pytest.Config, options: object) -> None:
     specialize = getattr(options, "kernelfold_specialize", [])
     remap, sanitize = getattr(options, "kernelfold_remap", []), getattr(options, "kernelfold_sanitize", False)
-    is_wanted = specialize or remap or sanitize or getattr(options, "kernelfold", False)
+    libraries = getattr(options, "kernelfold_stand_in", [])
+    is_wanted = specialize or remap or libraries or sanitize or getattr(options, "kernelfold", False)
     if _INSTALLED in config.stash or not is_wanted:
         return
+    from kernelfold import stand_ins
     from kernelfold.compat import takeover
     from kernelfold.compat.choices import Choices
     from kernelfold.errors import KernelfoldError
+    from kernelfold.protocol.stand_ins import parse_stand_ins
 
     if sanitize:
         from kernelfold.pytest_plugin.sanitizing import Plugin
@@ -76,6 +87,7 @@ def _install(config: pytest.Config, options: object) -> None:
         config.pluginmanager.register(Plugin(config))
     try:
         choices = Choices.parse(specialize, remap, "--kernelfold-", eager=True, mode="jit")
+        stand_ins.install(parse_stand_ins(libraries, _STAND_IN), is_quiet=True)
         config.stash[_INSTALLED] = takeover.install(choices)
     except KernelfoldError as error:
         raise pytest.UsageError(str(error)) from None
@@ -86,7 +98,7 @@ def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) ->
     if call.excinfo and _INSTALLED in item.config.stash:
         from kernelfold.stand_ins.missing import explain_missing_gpu
 
-        explain_missing_gpu(call.excinfo.value, "--kernelfold-stand-in {}")
+        explain_missing_gpu(call.excinfo.value, _STAND_IN + " {}")
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:
@@ -100,7 +112,10 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
 def pytest_report_header(config: pytest.Config) -> str | None:
     if _INSTALLED not in config.stash:
         return None
+    from kernelfold import environment
+    from kernelfold.protocol.stand_ins import caveat
     from kernelfold.runtime import session
 
     state = session.current()
-    return f"kernelfold: numba.cuda runs on the {state.machine} machine, in {state.settings.mode.name} mode"
+    where = f"kernelfold: numba.cuda runs on the {state.machine} machine, in {state.settings.mode.name} mode"
+    return "; ".join(filter(None, (where, caveat(environment.stand_ins()))))

@@ -1,9 +1,87 @@
 """Putting a stand-in in place when the program imports its library."""
 
+import functools
+import importlib.util
+import sys
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from kernelfold import environment
 from kernelfold.errors import UsageError
-from kernelfold.protocol.stand_ins import StandIns
+from kernelfold.protocol.stand_ins import StandIns, require_cpu
+
+_CUPYS_PACKAGES = ("cupy", "cupyx", "cupy_backends")
+_watched: set[str] = set()
 
 
 def watch_for(names: StandIns) -> None:
-    if names:
-        raise UsageError(f"this build has no stand-in for {names[0]}")
+    if "cupy" in names and "cupy" not in _watched:
+        if sys.modules.get("cupy"):
+            raise UsageError("CuPy itself has been imported already; ask for its stand-in before that import")
+        sys.meta_path.insert(0, _CupyFinder())
+    if "torch" in names and "torch" not in _watched:
+        if sys.modules.get("torch"):
+            _adapt_torch()
+        else:
+            sys.meta_path.insert(0, _TorchFinder())
+    _watched.update(names)
+
+
+class _CupyFinder:
+    """It is also the loader of what it finds."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name.partition(".")[0] not in _CUPYS_PACKAGES:
+            return None
+        if "." in name:
+            from kernelfold.stand_ins import cupy
+
+            if not cupy.has_module(name):
+                return None
+        return ModuleSpec(name, self, origin="kernelfold's stand-in", is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Python's plain module will do."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        _refuse_on_a_gpu("cupy")
+        from kernelfold.stand_ins import cupy
+
+        cupy.fill(module)
+
+
+class _TorchFinder:
+    """It stays, since a search alone, as for an optional dependency, imports nothing."""
+
+    _is_searching = False
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name != "torch" or self._is_searching or name in sys.modules:
+            return None
+        self._is_searching = True
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self._is_searching = False
+        if spec and spec.origin:
+            spec.loader.exec_module = functools.partial(_then_adapt, spec.loader.exec_module)
+        return spec
+
+
+def _then_adapt(execute: Callable[[ModuleType], None], module: ModuleType) -> None:
+    execute(module)
+    _adapt_torch()
+
+
+def _adapt_torch() -> None:
+    _refuse_on_a_gpu("torch")
+    from kernelfold.stand_ins import torch
+
+    torch.install()
+
+
+def _refuse_on_a_gpu(name: str) -> None:
+    """A program may give its child another machine than its own."""
+    require_cpu((name,), environment.named_machine() or "cpu")

@@ -15,7 +15,7 @@ from kernelfold.files import digest
 from kernelfold.layout import with_package_path
 from kernelfold.processes.helper import Helper, HelperTimeout
 from kernelfold.processes.tools import run_tool
-from kernelfold.variables import SET_BY_THE_DRIVER, TUNED
+from kernelfold.variables import SET_BY_THE_DRIVER, STAND_INS, TUNED
 
 _PACKAGES = ("kernelfold", "numba", "numba-cuda", "llvmlite", "numpy", "cuda-bindings", "nvidia-nvvm")
 _SECONDS_TO_OPEN_A_DEVICE = 180
@@ -25,6 +25,8 @@ def inherited_environment() -> Env:
     env = with_package_path(
         {name: value for name, value in environment.current().items() if name not in SET_BY_THE_DRIVER}
     )
+    # Only a run's settings may ask for a stand-in, so that its results say so.
+    env.pop(STAND_INS, None)
     if env.get(TUNED):
         env[TUNED] = os.path.abspath(env[TUNED])
 

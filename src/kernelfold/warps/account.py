@@ -61,3 +61,4 @@ class Account:
     kernels: list[KernelAccount] = field(default_factory=list)
     #: The lines of each file that a count or a copy refers to, as they were when it ran.
     sources: dict[str, list[str]] = field(default_factory=dict)
+    stand_ins: tuple[str, ...] = ()

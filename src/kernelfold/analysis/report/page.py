@@ -83,7 +83,7 @@ def build_report(results: Results, title: str) -> str:
         tables=[
             table
             for exhibit in TABLES.values()
-            for _, table in exhibit.make(results)
+            for _, table in exhibit.make(results, is_in_a_report=True)
             if isinstance(table, Table)
         ],
         machines=[_machine(members, examples.get(sweep.name)) for sweep, members in sweeps],
@@ -103,7 +103,7 @@ def _hash_source(text: str) -> str:
 def _figures(results: Results) -> _Figures:
     figures = _Figures([], [], [])
     for name, exhibit in FIGURES.items():
-        for _, chart in exhibit.make(results):
+        for _, chart in exhibit.make(results, is_in_a_report=True):
             if isinstance(chart, MissingRuns):
                 figures.missing.append((name, str(chart)))
             else:

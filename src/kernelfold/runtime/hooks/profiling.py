@@ -13,7 +13,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import cast
 
-from kernelfold import backends
+from kernelfold import backends, environment
 from kernelfold.backends.base import Device, Launch, Program, TimedLaunch
 from kernelfold.compiler.pipeline import Pipeline, Stores, open_pipeline
 from kernelfold.compiler.roles import Target
@@ -84,7 +84,7 @@ class ProfileLedger(Ledger):
             sources = {file: linecache.getlines(file) for file in files}
             times = state.began, self._ended, dict(timeline.seconds), dict(timeline.copies)
             device = self._device.name if self._device else "this host"
-            return pickle.dumps(Account(device, self.arch, *times, kernels, sources))
+            return pickle.dumps(Account(device, self.arch, *times, kernels, sources, environment.stand_ins()))
 
 
 ledger_of = functools.cache(ProfileLedger)

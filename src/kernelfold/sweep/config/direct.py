@@ -10,6 +10,7 @@ from kernelfold import variables
 from kernelfold.protocol.remap import parse_remaps
 from kernelfold.protocol.script import MAIN, Script, package_in
 from kernelfold.protocol.specialize import parse_specialize, parsed
+from kernelfold.protocol.stand_ins import StandIns
 from kernelfold.sweep.config import imports, native
 from kernelfold.sweep.config.model import Config
 from kernelfold.sweep.config.table import TomlTable
@@ -26,6 +27,7 @@ def config_of(
     remap: Sequence[str] = (),
     tune: dict[str, Any] | None = None,
     name: str = "",
+    stand_ins: StandIns = (),
 ) -> Config:
     """Without a `name` the benchmark is named after the script, and its one input after the arguments."""
     file = script.file().resolve()
@@ -35,14 +37,15 @@ def config_of(
         name, kind = name or script.name, "module"
     else:
         name = name or (file.parent.name if file.name == MAIN else file.stem)
-        kind = "program" if not (specialize or remap) and _stands_alone(file) else "script"
+        kind = "program" if not (specialize or remap or stand_ins) and _stands_alone(file) else "script"
     arguments = shorten(printable(shlex.join(script.arguments)), _LONGEST_INPUT_NAME)
     table = {
         kind: script.name,
         "inputs": {arguments or "default": list(script.arguments)},
         "tune": tune or {},
     }
-    table |= {key: list(texts) for key, texts in (("specialize", specialize), ("remap", remap)) if texts}
+    choices = {"specialize": specialize, "remap": remap, "stand_in": stand_ins}
+    table |= {key: list(texts) for key, texts in choices.items() if texts}
     if tune is None:
         # A verdict from the stored cache alone would leave out what compiling costs.
         for mode in ("jit", "auto"):

@@ -6,15 +6,17 @@ import re
 import sys
 from pathlib import Path
 
+from kernelfold.errors import UsageError
 from kernelfold.protocol.modes import AOT, JIT, MODES, STOCK
 from kernelfold.protocol.remap import parse_remaps, spell_remaps
 from kernelfold.protocol.script import find_module
 from kernelfold.protocol.specialize import parse_specialize, spell_specialize
+from kernelfold.protocol.stand_ins import parse_stand_ins, spell_stand_ins
 from kernelfold.sweep.config import values
 from kernelfold.sweep.config.model import REPS, TIMEOUT, Argv, Benchmark, Config, EnvAxes, Invocation, Slurm
 from kernelfold.sweep.config.table import TomlTable
 from kernelfold.text import nearest, suggest
-from kernelfold.variables import MACHINES, OLD_SWITCH_NAMES, SWITCH_COLUMNS
+from kernelfold.variables import MACHINES, OLD_SWITCH_NAMES, STAND_INS, SWITCH_COLUMNS
 
 _KINDS = ("program", "script", "module", "command")
 _EXEC = ("-m", "kernelfold", "exec")
@@ -23,7 +25,7 @@ _SHARED_KEYS = (
     "must_match", "must_not_match", *values.MODE_NAMES,
 )  # fmt: skip
 _CHOICES = ("specialize", "remap")
-_BENCHMARK_KEYS = (*_KINDS, *_CHOICES, "description", "inputs", "sources", "tuned", "tune")
+_BENCHMARK_KEYS = (*_KINDS, *_CHOICES, "stand_in", "description", "inputs", "sources", "tuned", "tune")
 
 
 def read(root: TomlTable, folder: Path | None = None) -> Config:
@@ -53,6 +55,8 @@ def _benchmark(name: str, tables: TomlTable, defaults: TomlTable, folder: Path) 
     for key in _CHOICES:
         if key in table and kind not in ("script", "module"):
             table.fail(key, f"this goes with `script` or `module`; a program says @kf.jit({key}=...) itself")
+    if "stand_in" in table and kind not in ("script", "module"):
+        table.fail("stand_in", "this goes with `script` or `module`; a program calls kf.install itself")
 
     sources = [_existing(table, "sources", folder, text) for text in table.texts("sources")]
     if kind == "command":
@@ -91,7 +95,7 @@ def _benchmark(name: str, tables: TomlTable, defaults: TomlTable, folder: Path) 
         default_inputs=_by_machine(defaults, "default_input") | _by_machine(table, "default_input"),
         metrics_inputs=_by_machine(defaults, "metrics_input") | _by_machine(table, "metrics_input"),
         counters=_by_machine(defaults, "counters") | _by_machine(table, "counters"),
-        env=_env_by_mode(defaults, table),
+        env={mode: env | _stand_ins(table) for mode, env in _env_by_mode(defaults, table).items()},
         together=_together(defaults) + _together(table),
         exclude=tuple(_rule(rule) for owner in (defaults, table) for rule in owner.tables("exclude")),
         must_match=values.read_patterns("must_match", (table, defaults)),
@@ -142,6 +146,15 @@ def _choices(table: TomlTable) -> list[str]:
         except ValueError as error:
             table.fail(key, str(error))
     return options
+
+
+def _stand_ins(table: TomlTable) -> EnvAxes:
+    """As a setting, the choice is part of each run's case, and so keeps it apart from runs without."""
+    try:
+        names = parse_stand_ins(table.texts("stand_in"), "")
+    except UsageError as error:
+        table.fail("stand_in", str(error).removeprefix(": "))
+    return {STAND_INS: (spell_stand_ins(names),)} if names else {}
 
 
 def _by_machine(table: TomlTable, key: str) -> dict[str, tuple[str, ...]]:

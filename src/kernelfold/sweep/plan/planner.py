@@ -10,12 +10,13 @@ from kernelfold import environment
 from kernelfold.errors import UsageError
 from kernelfold.protocol.baselines import closest_baselines, settings_agree
 from kernelfold.protocol.modes import AOT, JIT, MODES, STOCK, require_stock_numba
+from kernelfold.protocol.stand_ins import require_cpu, stand_ins_among
 from kernelfold.sweep.config.model import Benchmark, Config, EnvAxes
 from kernelfold.sweep.config.presets import Runconfig
 from kernelfold.sweep.plan import grid
 from kernelfold.sweep.plan.experiment import Comparison, Effort, Experiment
 from kernelfold.text import suggest
-from kernelfold.variables import SWITCH_COLUMNS
+from kernelfold.variables import STAND_INS, SWITCH_COLUMNS
 
 MAX_RUNS = 1_000_000
 
@@ -75,6 +76,9 @@ class Plan:
             choices = " or ".join(f"-m {machine}" for machine in config.machines)
             raise UsageError(f"{config.path} has no programs for the machine {self.machine}; give {choices}")
         benchmarks = self._benchmarks()
+        for benchmark in benchmarks:
+            texts = (text for env in benchmark.env.values() for text in env.get(STAND_INS, ()))
+            require_cpu(stand_ins_among((STAND_INS, text) for text in texts), self.machine)
         self._overrides = grid.overrides_by_benchmark(request.overrides, benchmarks, self.machine)
         self.parts = [self._part(benchmark) for benchmark in benchmarks]
         most = sum(part.most_runs for part in self.parts)
