@@ -3,7 +3,7 @@
 pytest loads this in every run, so it imports nothing more until the option is given.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -99,6 +99,18 @@ def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) ->
         from kernelfold.stand_ins.missing import explain_missing_gpu
 
         explain_missing_gpu(call.excinfo.value, _STAND_IN + " {}")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_exception_interact(
+    node: pytest.Item | pytest.Collector, call: pytest.CallInfo[None], report: Any
+) -> None:
+    """A module that could not be imported has its error as text by now, to which a note would add nothing."""
+    if call.when == "collect" and call.excinfo and _INSTALLED in node.config.stash:
+        from kernelfold.stand_ins.missing import explanation
+
+        if note := explanation(call.excinfo.value, _STAND_IN + " {}"):
+            report.longrepr = f"{report.longreprtext}\n{note}"
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:

@@ -24,16 +24,21 @@ def _explain(usual: Callable[..., object], kind: type, error: BaseException, fra
 
 
 def explain_missing_gpu(error: BaseException, option: str) -> None:
-    """Add a note to an error by which a library says that it has no GPU. `option` takes its name."""
+    if note := explanation(error, option):
+        error.add_note(note)
+
+
+def explanation(error: BaseException, option: str) -> str:
+    """Return one for an error by which a library says that it has no GPU. `option` takes its name."""
     name = _wanting_a_gpu(error) or (error.__context__ and _wanting_a_gpu(error.__context__))
+    if not name or session.current().machine != "cpu":
+        return ""
     if name in environment.stand_ins():
-        if name == "torch":
-            error.add_note("kernelfold: the stand-in for PyTorch does not provide this; it needs a GPU.")
-    elif name and session.current().machine == "cpu":
-        error.add_note(
-            f"kernelfold: this program needs {LIBRARIES[name]} to have a GPU. To run it with a stand-in on "
-            f"the CPU, add {option.format(name)}."
-        )
+        return f"kernelfold: this part of {LIBRARIES[name]} needs a GPU, and its stand-in does not have it."
+    return (
+        f"kernelfold: this program needs {LIBRARIES[name]} to have a GPU. To run it with a stand-in on the "
+        f"CPU, add {option.format(name)}."
+    )
 
 
 def _wanting_a_gpu(error: BaseException) -> str | None:

@@ -64,7 +64,7 @@ def _devices() -> dict[str, Any]:
 
 
 def _memory() -> dict[str, Any]:
-    names = "MemoryPointer", "UnownedMemory", "MemoryPool", "PinnedMemoryPool", "OutOfMemoryError"
+    names = "MemoryPointer", "UnownedMemory", "MemoryPool", "PinnedMemoryPool"
     return {
         **{name: getattr(memory, name) for name in names},
         **dict.fromkeys(("alloc", "malloc_managed"), memory.pool.malloc),
@@ -101,7 +101,7 @@ MODULES: dict[str, Callable[[], dict[str, Any]]] = {
     "cupy.cuda": lambda: _streams() | _devices() | _memory() | {"is_available": lambda: True},
     "cupy.cuda.stream": _streams,
     "cupy.cuda.device": _devices,
-    "cupy.cuda.memory": _memory,
+    "cupy.cuda.memory": lambda: _memory() | {"OutOfMemoryError": memory.OutOfMemoryError},
     "cupy.cuda.runtime": _runtime,
     "cupy.cuda.nvtx": lambda: dict.fromkeys(
         ("Mark", "MarkC", "RangePush", "RangePushC", "RangePop"), device.nothing

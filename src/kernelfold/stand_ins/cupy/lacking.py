@@ -25,6 +25,7 @@ MODULES = {
 _OF_SOURCE = {f"cupy.{name}" for name in ("RawKernel", "RawModule", "ElementwiseKernel", "ReductionKernel")}
 _OTHERS = {
     "cupy.poly1d",
+    "cupy.vectorize",
     "cupy.cuda.Module",
     "cupy.cuda.Function",
     "cupy.cuda.Graph",

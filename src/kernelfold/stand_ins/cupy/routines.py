@@ -21,6 +21,11 @@ floating complexfloating bool bool_ byte short intc int_ long longlong intp int8
 ushort uintc uint ulong ulonglong uintp uint8 uint16 uint32 uint64 half single double float16 float32 float64
 csingle cdouble complex64 complex128 dtype finfo iinfo issubdtype isdtype promote_types broadcast_shapes
 index_exp s_ ndindex isscalar iterable get_printoptions set_printoptions printoptions exceptions"""
+#: CuPy has kept these names, which NumPy has dropped.
+_OLD_NAMES = {
+    "float_": "float64", "complex_": "complex128", "cfloat": "complex128", "singlecomplex": "complex64",
+    "round_": "round", "product": "prod", "cumproduct": "cumprod", "row_stack": "vstack",
+}  # fmt: skip
 _UFUNCS = """abs absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_count
 bitwise_not bitwise_or bitwise_xor cbrt ceil conj conjugate copysign cos cosh deg2rad degrees divide divmod
 equal exp exp2 expm1 fabs float_power floor floor_divide fmax fmin fmod frexp gcd greater greater_equal
@@ -29,22 +34,26 @@ logaddexp logaddexp2 logical_and logical_not logical_or logical_xor matmul maxim
 negative nextafter not_equal positive power rad2deg radians reciprocal remainder right_shift rint sign signbit
 sin sinh sqrt square subtract tan tanh true_divide trunc"""
 #: These make an array from nothing, or copy the host's to the device.
-_OF_ANYTHING = """allclose append arange around array_equal atleast_1d atleast_2d atleast_3d average bartlett
-blackman corrcoef cov cross diag diag_indices diagflat diff dstack einsum eye fromfile fromiter gradient
-hamming hanning hstack identity imag indices isclose ix_ kaiser linspace loadtxt logspace ones real resize
-round tile tri tril tril_indices triu triu_indices vstack zeros"""
+_OF_ANYTHING = """allclose append arange around array_equal array_equiv asarray_chkfinite atleast_1d
+atleast_2d atleast_3d average bartlett blackman corrcoef cov cross diag diag_indices diag_indices_from
+diagflat diff dstack einsum eye fromfile fromfunction fromiter genfromtxt gradient hamming hanning hstack
+identity imag indices isclose ix_ kaiser linspace loadtxt logspace ones real resize round tile tri tril
+tril_indices tril_indices_from triu triu_indices triu_indices_from vstack zeros"""
 _OF_ONE_ARRAY = """all amax amin angle any argmax argmin argpartition argwhere array_split bincount
-broadcast_to column_stack concatenate count_nonzero cumprod cumsum delete diagonal dsplit ediff1d expand_dims
-fill_diagonal fix flatnonzero flip fliplr flipud histogram hsplit i0 iscomplex isneginf isposinf isreal
-lexsort matrix_transpose max mean median min moveaxis nan_to_num nanargmax nanargmin nancumprod nancumsum
-nanmax nanmean nanmedian nanmin nanprod nanstd nansum nanvar nonzero packbits pad partition percentile place
-prod ptp quantile ravel ravel_multi_index repeat reshape roll rollaxis rot90 sinc split squeeze stack std sum
-swapaxes trace transpose trapezoid trim_zeros unique unpackbits unravel_index unwrap vander var vsplit"""
+broadcast_to column_stack concatenate count_nonzero cumprod cumsum cumulative_prod cumulative_sum delete
+diagonal dsplit ediff1d expand_dims fill_diagonal fix flatnonzero flip fliplr flipud histogram histogramdd
+hsplit i0 iscomplex isneginf isposinf isreal lexsort matrix_transpose max mean median min moveaxis nan_to_num
+nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin nanprod nanstd nansum nanvar nonzero
+packbits pad partition percentile place prod ptp quantile ravel ravel_multi_index real_if_close repeat reshape
+roll rollaxis roots rot90 sinc sort_complex split squeeze stack std sum swapaxes trace transpose trapezoid
+trim_zeros unique unique_all unique_counts unique_inverse unique_values unpackbits unravel_index unwrap vander
+var vsplit"""
 _OF_TWO_ARRAYS = """choose convolve copyto correlate digitize dot extract histogram2d inner intersect1d isin
-kron outer polyval put_along_axis putmask searchsorted setdiff1d setxor1d take_along_axis tensordot union1d
-vdot"""
+kron outer polyfit polyval put_along_axis putmask searchsorted select setdiff1d setxor1d take_along_axis
+tensordot union1d vdot"""
 _ABOUT_ARRAYS = """array2string array_repr array_str can_cast common_type iscomplexobj isfortran isrealobj
-may_share_memory min_scalar_type ndim result_type save savetxt savez shape shares_memory size"""
+may_share_memory min_scalar_type ndim result_type save savetxt savez savez_compressed shape shares_memory
+size"""
 
 
 def array(
@@ -113,6 +122,13 @@ def _stable(function: Callable[..., Any]) -> Callable[..., Any]:
     return routine(lambda a, axis=-1, kind=None: function(a, axis, "stable"), 1)
 
 
+def _apply_along_axis(func1d: Any, axis: int, arr: ndarray, *arguments: Any, **keywords: Any) -> ndarray:
+    def on_the_device(line: np.ndarray) -> Any:
+        return unwrapped(func1d(wrapped(line, arr), *arguments, **keywords))
+
+    return routine(lambda a: np.apply_along_axis(on_the_device, axis, a), 1)(arr)
+
+
 def _memoize(for_each_device: bool = False) -> Any:
     return functools.cache
 
@@ -140,6 +156,8 @@ def _cupy() -> dict[str, Any]:
     names |= routines(np, 1, "copy astype", keeps_order=True) | on_the_host(np, _ABOUT_ARRAYS)
     names |= {each.__name__: each for each in (array, asarray, asnumpy, from_dlpack, get_array_module)}
     names |= {name: _Indexed(getattr(np, name)) for name in ("c_", "r_", "mgrid", "ogrid")}
+    names |= {old: names[new] for old, new in _OLD_NAMES.items()}
+    names |= {name: getattr(np.exceptions, name) for name in ("AxisError", "ComplexWarning")}
     return names | {
         "__version__": VERSION,
         "ndarray": ndarray,
@@ -156,6 +174,9 @@ def _cupy() -> dict[str, Any]:
         "argsort": _stable(np.argsort),
         "take": routine(functools.partial(np.take, mode="wrap"), 1),
         "put": routine(functools.partial(np.put, mode="wrap"), 1),
+        "in1d": lambda a, *rest, **keywords: names["isin"](a, *rest, **keywords).ravel(),
+        "require": routine(np.require, 0, keeps_order=True),
+        "apply_along_axis": _apply_along_axis,
         "compress": routine(np.compress, 0),
         "load": routine(np.load, 0, keeps_order=True),
         "frombuffer": lambda *arguments, **keywords: array(np.frombuffer(*arguments, **keywords)),

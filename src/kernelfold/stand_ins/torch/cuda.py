@@ -97,6 +97,10 @@ def _properties(place: Any = None) -> SimpleNamespace:
     )
 
 
+def _memory_info(*arguments: Any, **keywords: Any) -> tuple[int, int]:
+    return device.free_and_total_memory()
+
+
 def _seed(seed: int) -> None:
     """Both sides draw from the CPU's generator."""
     torch.default_generator.manual_seed(int(seed))
@@ -135,7 +139,7 @@ def install() -> None:
         current_stream=lambda device=None: Stream._current(default),
         get_device_properties=lambda device=None: _properties(device),
         get_device_name=lambda device=None: _properties(device).name,
-        mem_get_info=lambda device=None: _memory(),
+        mem_get_info=_memory_info,
         reset_peak_memory_stats=lambda device=None: marks.in_use.reset_peak(),
         get_rng_state=lambda device=None: torch.get_rng_state(),
         get_rng_state_all=lambda: [torch.get_rng_state()],
@@ -143,10 +147,8 @@ def install() -> None:
         set_rng_state_all=lambda new_states: torch.set_rng_state(*new_states),
     )
     vars(torch.cuda.nvtx).update(dict.fromkeys(("range_push", "range_pop", "mark"), device.nothing))
+    torch.backends.cudnn.is_acceptable = _answering(False)
     torch.Generator = _GeneratorType("Generator", (), {"__module__": "torch"})
-
-
-_memory = device.free_and_total_memory
 
 
 def _answering(answer: Any) -> Any:

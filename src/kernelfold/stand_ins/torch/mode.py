@@ -114,6 +114,11 @@ _answer(torch.get_device, 0)
 
 @handles(torch._C._nn._parse_to)
 def _parse_to(usual: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    # PyTorch would take a bare number for a device of the accelerator that it was built for.
+    if arguments and type(arguments[0]) is int:
+        arguments = f"cuda:{arguments[0]}", *arguments[1:]
+    if type(keywords.get("device")) is int:
+        keywords["device"] = f"cuda:{keywords['device']}"
     place, *rest = usual(*arguments, **keywords)
     return marks.GPU if any(map(is_on_gpu, tensors_in((arguments, keywords)))) else place, *rest
 
