@@ -194,6 +194,8 @@ def test_cupyx(cp):
     cupyx.scatter_add(a, cp.array([0, 0, 2]), 1)
     assert a.tolist() == [2, 0, 1] and type(cupyx.empty_pinned(3)) is np.ndarray
     assert ndimage.maximum_filter(a, 3).tolist() == [2, 2, 1] and special.erf(a)[1] == 0
+    matrices, vectors = cp.array([[[2.0, 1], [1, 2]]] * 3), cp.full((3, 2), 3.0)
+    assert cp.allclose(cupyx.lapack.posv(matrices, vectors), 1)
     assert cp.get_array_module(1, a) is cp and cp.get_array_module(HOST) is np
 
 

@@ -66,11 +66,13 @@ gpu.to(torch.half); gpu * host[0]; torch.cat([gpu, gpu]); gpu.max(0).indices; gp
 torch.nn.Parameter(gpu); torch.nn.functional.softmax(gpu, 0); gpu.to_sparse().to_dense(); gpu[:0].clone()
 torch.rand(2, device="cuda", generator=torch.Generator("cuda")); torch.vmap(torch.sin)(gpu)
 torch.compile(torch.sin)(gpu); torch.jit.trace(torch.sin, host)(gpu); torch.from_dlpack(gpu)
+host.to(torch.device(0)); torch.nn.Linear(1, 1).to(0).weight; copy.deepcopy([gpu, gpu[1:]])[1]
 """
 ON_THE_CPU = """
 gpu.cpu(); gpu.to("cpu"); gpu.to(host); gpu.type_as(host); gpu.type(torch.FloatTensor); host.copy_(gpu)
 torch.ones_like(gpu, device="cpu"); host.view_as(gpu); host.new_tensor(gpu); host.pin_memory(); host + 1
-torch.as_tensor(gpu, device="cpu"); torch.zeros(2, pin_memory=True)
+torch.as_tensor(gpu, device="cpu"); torch.zeros(2, pin_memory=True); copy.deepcopy([gpu, host])[1]
+torch.tensor([gpu[0], gpu[1]])
 """
 
 
@@ -155,7 +157,10 @@ def test_threads_and_the_default_device():
     thread.join()
     with torch.device("cuda"):
         seen += [torch.ones(1).is_cuda, torch.tensor([1]).is_cuda, torch.nn.Linear(1, 1).weight.is_cuda]
-    assert seen == [True] * 4 and not torch.ones(1).is_cuda
+    torch.set_default_tensor_type(torch.cuda.DoubleTensor)
+    seen.append(torch.ones(1).type() == "torch.cuda.DoubleTensor")
+    torch.set_default_tensor_type("torch.FloatTensor")
+    assert seen == [True] * 5 and not torch.ones(1).is_cuda
 
 
 def test_the_device_is_the_one_that_kernels_see():
@@ -178,4 +183,19 @@ def test_the_three_libraries_share_memory():
     array = cupy.from_dlpack(tensor)
     array += 1
     torch.from_dlpack(array).mul_(3)
-    assert numbas.copy_to_host().tolist() == [3, 3, 3]
+    torch.from_dlpack(cupy.fromDlpack(torch.to_dlpack(tensor)).toDlpack()).add_(torch.ones(3).cuda())
+    assert numbas.copy_to_host().tolist() == [4, 4, 4]
+
+
+def test_a_custom_operator_runs_the_function_for_its_side():
+    @torch.library.custom_op("cases::square", mutates_args=(), device_types="cuda")
+    def square(x: torch.Tensor) -> torch.Tensor:
+        multiply[1, 32](out := torch.empty(len(x), device=x.device), x, x)
+        assert out.is_cuda
+        return out
+
+    x = torch.full((2,), 3.0)
+    with pytest.raises(NotImplementedError, match="cpu"):
+        square(x)
+    square.register_kernel("cpu")(lambda x: -x)
+    assert square(x.cuda()).tolist() == [9, 9] and square(x).tolist() == [-3, -3]

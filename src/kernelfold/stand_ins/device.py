@@ -1,6 +1,7 @@
 """The one device that both stand-ins show. Its work is done when a call returns, so nothing has to wait."""
 
 import contextvars
+import sys
 import time
 import weakref
 from typing import Any, ClassVar, Self
@@ -52,12 +53,9 @@ def nothing(*arguments: Any, **keywords: Any) -> None:
 def shared_memory_of(array: Any) -> np.ndarray:
     """Return a view of another library's device array, which a stand-in may then write."""
     view = borrowing.borrow(array).view
-    if getattr(array, "_is_a_stand_in", False):
-        return view
-    # Importing this sooner would look to a child's start-up hook like a program that uses kernelfold itself.
-    from kernelfold.runtime import session
-
-    if session.current().settings.sanitize:
+    # To import it would tell a child's start-up hook that the program uses kernelfold by itself.
+    session = sys.modules.get("kernelfold.runtime.session")
+    if session and session.current().settings.sanitize:
         # The sanitiser will not see those writes, and so must take all of it as written.
         session.current().device.assign(view, view.copy())
     return view

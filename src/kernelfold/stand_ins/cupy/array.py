@@ -39,7 +39,6 @@ class ndarray:
     __array_priority__ = 100
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
     __hash__ = None  # type: ignore[assignment]
-    _is_a_stand_in = True
     device = memory.Device()
     _view: np.ndarray
     base: "ndarray | None"
@@ -89,6 +88,10 @@ class ndarray:
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACKS_CUDA, 0
+
+    def toDlpack(self) -> "ndarray":
+        """A capsule would say that it is the host's. Both stand-ins take the array in its place."""
+        return self
 
     def get(self, stream: Any = None, order: Any = "C", out: Any = None, blocking: bool = True) -> np.ndarray:
         if out is None:

@@ -59,6 +59,13 @@ def _cupyx() -> dict[str, Any]:
     }
 
 
+def _posv(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`b` has a vector or a matrix for each of the positive definite matrices in `a`."""
+    lower = np.linalg.cholesky(a)
+    halfway = np.linalg.solve(lower, b.reshape(*a.shape[:-1], -1))
+    return np.linalg.solve(lower.conj().mT, halfway).reshape(b.shape)
+
+
 @contextlib.contextmanager
 def _annotation(*arguments: Any, **keywords: Any) -> Iterator[None]:
     yield
@@ -66,6 +73,7 @@ def _annotation(*arguments: Any, **keywords: Any) -> Iterator[None]:
 
 MODULES: dict[str, Callable[[], dict[str, Any]]] = {
     "cupyx": _cupyx,
+    "cupyx.lapack": lambda: {"posv": routine(_posv, 2)},
     "cupyx.profiler": lambda: dict.fromkeys(("time_range", "profile"), _annotation),
     "cupyx.scipy": lambda: {"get_array_module": _array_module},
     **{f"cupyx.scipy.{name}": functools.partial(_of_scipy, name) for name in _SCIPYS},

@@ -14,7 +14,7 @@ MODULES = {
         for name in ("compiler", "cub", "cublas", "cufft", "curand", "cusolver", "cusparse")
     ),
     *(f"cupy.cuda.{name}" for name in ("driver", "function", "graph", "nccl", "nvrtc", "texture", "thrust")),
-    *(f"cupyx.{name}" for name in ("cusolver", "cusparse", "cutensor", "distributed", "jit", "lapack")),
+    *(f"cupyx.{name}" for name in ("cusolver", "cusparse", "cutensor", "distributed", "jit")),
     *(f"cupyx.{name}" for name in ("linalg", "optimizing", "signal")),
     *(f"cupyx.scipy.{name}" for name in _SCIPYS.split()),
     "cupy.fft.config",
@@ -39,7 +39,11 @@ def is_in_a_module_left_out(name: str) -> bool:
 
 def is_cupys(name: str) -> bool:
     """Whether CuPy has it, or may have. Any other name is a plain AttributeError, for `hasattr`'s sake."""
-    return name in _OF_SOURCE | _OTHERS or name.startswith("cupyx.scipy.") or is_in_a_module_left_out(name)
+    return (
+        name in _OF_SOURCE | _OTHERS
+        or name.startswith(("cupyx.scipy.", "cupyx.lapack."))
+        or is_in_a_module_left_out(name)
+    )
 
 
 def explanation(name: str) -> str:

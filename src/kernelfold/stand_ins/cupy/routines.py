@@ -162,6 +162,7 @@ def _cupy() -> dict[str, Any]:
         "__version__": VERSION,
         "ndarray": ndarray,
         "ufunc": calls.ufunc,
+        "fromDlpack": from_dlpack,
         "asanyarray": asarray,
         "ascontiguousarray": lambda a, dtype=None: asarray(wrapped(operand(a), a), dtype, "C"),
         "asfortranarray": lambda a, dtype=None: asarray(wrapped(operand(a), a), dtype, "F"),

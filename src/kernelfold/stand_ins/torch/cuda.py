@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import functools
 from types import SimpleNamespace
 from typing import Any
 
@@ -106,6 +107,12 @@ def _seed(seed: int) -> None:
     torch.default_generator.manual_seed(int(seed))
 
 
+def _set_default_tensor_type(usual: Any, kind: Any) -> None:
+    name = kind if isinstance(kind, str) else f"{kind.__module__}.{kind.__name__}"
+    usual(name.replace(".cuda.", "."))
+    torch.set_default_device("cuda" if ".cuda." in name else None)
+
+
 def install() -> None:
     default = Stream()
     answers = {
@@ -148,6 +155,7 @@ def install() -> None:
     )
     vars(torch.cuda.nvtx).update(dict.fromkeys(("range_push", "range_pop", "mark"), device.nothing))
     torch.backends.cudnn.is_acceptable = _answering(False)
+    torch.set_default_tensor_type = functools.partial(_set_default_tensor_type, torch.set_default_tensor_type)
     torch.Generator = _GeneratorType("Generator", (), {"__module__": "torch"})
 
 

@@ -97,8 +97,13 @@ def _require_one_side(inputs: list[Any], sides: list[bool]) -> None:
 
 
 @handles(torch.device)
-def _unchanged(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    return function(*arguments, **keywords)
+def _device(usual: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    return usual(*_spelled(arguments), **keywords)
+
+
+def _spelled(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """PyTorch would take a bare number for a device of the accelerator that it was built for."""
+    return (f"cuda:{arguments[0]}", *arguments[1:]) if arguments and type(arguments[0]) is int else arguments
 
 
 def _answer(function: Any, on_gpu: Any) -> None:
@@ -114,12 +119,9 @@ _answer(torch.get_device, 0)
 
 @handles(torch._C._nn._parse_to)
 def _parse_to(usual: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    # PyTorch would take a bare number for a device of the accelerator that it was built for.
-    if arguments and type(arguments[0]) is int:
-        arguments = f"cuda:{arguments[0]}", *arguments[1:]
-    if type(keywords.get("device")) is int:
-        keywords["device"] = f"cuda:{keywords['device']}"
-    place, *rest = usual(*arguments, **keywords)
+    if "device" in keywords:
+        (keywords["device"],) = _spelled((keywords["device"],))
+    place, *rest = usual(*_spelled(arguments), **keywords)
     return marks.GPU if any(map(is_on_gpu, tensors_in((arguments, keywords)))) else place, *rest
 
 
@@ -170,6 +172,8 @@ def _from_data(usual: Any, /, *arguments: Any, **keywords: Any) -> Any:
         data = shared_tensor(data)
     place = keywords.get("device")
     place = default_device.CURRENT_DEVICE if place is None else place
+    if not isinstance(data, Tensor) and place is None:
+        return usual(data, **keywords)
     if isinstance(data, Tensor) and place is not None:
         data = moved(data, names_the_gpu(place))
     elif usual is not torch.tensor and place is not None and names_the_gpu(place):
@@ -193,9 +197,15 @@ def _getitem(usual: Any, tensor: Any, key: Any, /) -> Any:
 
 @handles(Tensor.new, Tensor.new_tensor, Tensor.view_as, Tensor.reshape_as, Tensor.expand_as)
 def _beside_the_first(usual: Any, tensor: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    return (_compute if is_on_gpu(tensor) or "device" in keywords else _unchanged)(
-        usual, tensor, *arguments, **keywords
-    )
+    if is_on_gpu(tensor) or "device" in keywords:
+        return _compute(usual, tensor, *arguments, **keywords)
+    return usual(tensor, *arguments, **keywords)
+
+
+@handles(Tensor.__deepcopy__)
+def _deepcopy(usual: Any, tensor: Any, /, memo: Any) -> Any:
+    """The tensors in `memo` are no operands."""
+    return mark_new(usual(tensor, memo)) if is_on_gpu(tensor) else usual(tensor, memo)
 
 
 @handles(torch._pack_padded_sequence, torch._pad_packed_sequence)
