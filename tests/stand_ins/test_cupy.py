@@ -158,6 +158,11 @@ def test_random_numbers_take_a_dtype_and_repeat(cp):
         cp.random.seed(3)
         drawn.append(cp.random.randn(5, dtype=cp.float32))
     assert drawn[0].dtype == np.float32 and cp.array_equal(*drawn) and drawn[0].std() > 0
+    assert (
+        cp.random.RandomState(3).rand()
+        == np.random.RandomState(3).rand()
+        != cp.random.RandomState(3 + 2**40).rand()
+    )
     assert cp.random.default_rng(1).integers(0, 5, 3, dtype=cp.int32).dtype == np.int32
 
 
@@ -189,11 +194,13 @@ def test_an_array_over_a_pointer(cp):
 def test_cupyx(cp):
     import cupyx
     from cupyx.scipy import ndimage, special
+    from cupyx.scipy.signal.windows import hann
 
     a = cp.zeros(3)
     cupyx.scatter_add(a, cp.array([0, 0, 2]), 1)
     assert a.tolist() == [2, 0, 1] and type(cupyx.empty_pinned(3)) is np.ndarray
     assert ndimage.maximum_filter(a, 3).tolist() == [2, 2, 1] and special.erf(a)[1] == 0
+    assert hann(3).get().tolist() == [0, 1, 0]
     matrices, vectors = cp.array([[[2.0, 1], [1, 2]]] * 3), cp.full((3, 2), 3.0)
     assert cp.allclose(cupyx.lapack.posv(matrices, vectors), 1)
     assert cp.get_array_module(1, a) is cp and cp.get_array_module(HOST) is np

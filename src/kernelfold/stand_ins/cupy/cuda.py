@@ -64,14 +64,25 @@ def _devices() -> dict[str, Any]:
 
 
 def _memory() -> dict[str, Any]:
-    names = "MemoryPointer", "UnownedMemory", "MemoryPool", "PinnedMemoryPool"
+    names = "MemoryPointer", "UnownedMemory", "MemoryPool"
     return {
         **{name: getattr(memory, name) for name in names},
         **dict.fromkeys(("alloc", "malloc_managed"), memory.pool.malloc),
-        **dict.fromkeys(("set_allocator", "set_pinned_memory_allocator"), device.nothing),
-        "alloc_pinned_memory": memory.pinned_pool.malloc,
+        "set_allocator": device.nothing,
         "using_allocator": lambda allocator=None: contextlib.nullcontext(),
     }
+
+
+def _pinned_memory() -> dict[str, Any]:
+    return {
+        "PinnedMemoryPool": memory.PinnedMemoryPool,
+        "alloc_pinned_memory": memory.pinned_pool.malloc,
+        "set_pinned_memory_allocator": device.nothing,
+    }
+
+
+def _cuda() -> dict[str, Any]:
+    return _streams() | _devices() | _memory() | _pinned_memory() | {"is_available": lambda: True}
 
 
 def _properties(number: int) -> dict[str, Any]:
@@ -98,10 +109,11 @@ def _runtime() -> dict[str, Any]:
 
 
 MODULES: dict[str, Callable[[], dict[str, Any]]] = {
-    "cupy.cuda": lambda: _streams() | _devices() | _memory() | {"is_available": lambda: True},
+    "cupy.cuda": _cuda,
     "cupy.cuda.stream": _streams,
     "cupy.cuda.device": _devices,
     "cupy.cuda.memory": lambda: _memory() | {"OutOfMemoryError": memory.OutOfMemoryError},
+    "cupy.cuda.pinned_memory": _pinned_memory,
     "cupy.cuda.runtime": _runtime,
     "cupy.cuda.nvtx": lambda: dict.fromkeys(
         ("Mark", "MarkC", "RangePush", "RangePushC", "RangePop"), device.nothing

@@ -24,7 +24,8 @@ _SCIPYS = {
         uniform_filter uniform_filter1d zoom""",
         2: "affine_transform convolve convolve1d correlate correlate1d map_coordinates",
     },
-    "signal": {2: "convolve convolve2d correlate correlate2d fftconvolve oaconvolve", 3: "lfilter"},
+    "signal": {2: "convolve convolve2d correlate correlate2d fftconvolve oaconvolve", 3: "filtfilt lfilter"},
+    "signal.windows": {0: "bartlett blackman boxcar cosine gaussian hamming hann kaiser triang tukey"},
     "special": {
         1: """beta betaln digamma erf erfc erfcinv erfcx erfinv expit gamma gammainc gammaincc gammaln i0
         i0e i1 i1e j0 j1 k0 k1 log_softmax logit logsumexp ndtr ndtri softmax xlogy y0 y1"""

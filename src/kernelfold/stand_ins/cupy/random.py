@@ -1,4 +1,4 @@
-"""`cupy.random`, drawn by NumPy. A seed repeats its numbers, which are not those of cuRAND."""
+"""`cupy.random`, drawn by NumPy. A seed gives NumPy's numbers, and not cuRAND's."""
 
 import functools
 from collections.abc import Callable
@@ -50,7 +50,9 @@ class RandomState(_Source):
         self.seed(seed)
 
     def seed(self, seed: Any = None) -> None:
-        self._numpys = np.random.RandomState(np.random.MT19937(seed))
+        # Tests that run with either library often hold only for the numbers that NumPy draws from their seed.
+        is_wide = isinstance(seed, int | np.integer) and seed >= 2**32
+        self._numpys = np.random.RandomState(divmod(int(seed), 2**32) if is_wide else seed)
 
 
 class Generator(_Source):
