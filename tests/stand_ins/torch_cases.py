@@ -45,6 +45,35 @@ def test_kernels_run_in_autograd_functions():
     assert torch.autograd.gradcheck(Square.apply, there.detach().requires_grad_())
 
 
+class Product(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(a, b):
+        return a * b
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        ctx.save_for_backward(*inputs)
+        ctx.save_for_forward(*inputs)
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return tuple(gradient * each for each in reversed(ctx.saved_tensors))
+
+    @staticmethod
+    def jvp(ctx, *tangents):
+        return sum(t * each for t, each in zip(tangents, reversed(ctx.saved_tensors), strict=True))
+
+
+def test_forward_mode_second_derivatives_and_transforms():
+    a, b = (torch.rand(3, dtype=torch.float64, device="cuda", requires_grad=True) for _ in range(2))
+    assert torch.autograd.gradcheck(Product.apply, (a, b), check_forward_ad=True, check_batched_grad=True)
+    assert torch.autograd.gradgradcheck(Product.apply, (a, b))
+    for transform in (torch.func.jacrev, torch.func.jacfwd):
+        assert torch.equal(transform(lambda x: Product.apply(x.clone(), b))(a), b.diag())
+
+
 def test_gradients_are_where_their_tensors_are():
     x, seen = torch.ones(2, device="cuda", requires_grad=True), []
     x.register_hook(lambda gradient: seen.append(gradient.is_cuda))
