@@ -92,6 +92,7 @@ def test_inspect(kernelfold):
 def test_two_scripts_are_compared_with_it(kernelfold):
     said = kernelfold("compare", "-r", "2", "--threshold", "900%", "script.py", "script.py")
     assert said.count(CAVEAT) == 1
+    kernelfold("compare", "--counts", "script.py", "script.py")
 
 
 @slow

@@ -64,7 +64,7 @@ HOST = np.random.default_rng(0).random((4, 4), np.float32)
 )
 def test_results_are_numpys(cp, text):
     ours, theirs = (eval(text, {"xp": xp, "np": np, "a": xp.array(HOST), "HOST": HOST}) for xp in (cp, np))
-    assert type(ours) is cp.ndarray
+    assert type(ours) is cp.ndarray and ours.data.mem.ptr % 256 == 0
     np.testing.assert_allclose(ours.get(), theirs, rtol=1e-5, strict=True)
 
 

@@ -231,14 +231,23 @@ def wrapped(result: Any, *sources: Any) -> Any:
             base = source if source.base is None else source.base
     if view.dtype.char not in _DTYPES and view.dtype.name != "bfloat16" and not view.dtype.names:
         raise ValueError(f"Unsupported dtype {view.dtype}: a CuPy array holds numbers")
-    if not view.flags.writeable:
+    owner = view if view.base is None else view.base
+    if isinstance(owner, np.ndarray) and owner.flags.owndata:
+        view = _in_the_pool(view)
+    elif not view.flags.writeable:
         # CuPy has no read-only arrays, and a kernel would refuse to write a diagonal.
         view = view_at(address_of(view), view.shape, view.dtype, view.strides, view)
     array = ndarray.__new__(ndarray)
     array._view, array.base = view, base
-    if base is None:
-        memory.in_use.add(view, view.nbytes)
     return array
+
+
+def _in_the_pool(new: np.ndarray) -> np.ndarray:
+    """Return a copy of an array that NumPy allocated, with its axes in the same order."""
+    pointer = memory.pool.malloc(new.nbytes)
+    view = view_at(pointer.ptr, new.shape, new.dtype, np.empty_like(new).strides, pointer)
+    view[...] = new
+    return view
 
 
 def unwrapped(value: Any) -> Any:

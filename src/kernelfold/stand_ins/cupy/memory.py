@@ -1,10 +1,15 @@
-"""CuPy's device, pointers and pools. NumPy allocates, and a pool only reports."""
+"""CuPy's device, pointers and pools. All pools share one account."""
 
 import ctypes
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
+from kernelfold.extents import address_of
 from kernelfold.stand_ins import device
 
+#: CUDA's. With NumPy's 16 bytes, a profile's count of sectors would vary from run to run.
+_ALIGNMENT = 256
 in_use = device.MemoryInUse()
 
 
@@ -113,9 +118,10 @@ class MemoryPool:
         self._limit = 0
 
     def malloc(self, size: int) -> MemoryPointer:
-        memory = (ctypes.c_char * size)()
+        memory = np.zeros(size + _ALIGNMENT, np.uint8)
         in_use.add(memory, size)
-        return MemoryPointer(UnownedMemory(ctypes.addressof(memory), size, memory), 0)
+        start = address_of(memory) + -address_of(memory) % _ALIGNMENT
+        return MemoryPointer(UnownedMemory(start, size, memory), 0)
 
     def used_bytes(self) -> int:
         return in_use.now
