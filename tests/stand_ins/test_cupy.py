@@ -191,6 +191,13 @@ def test_an_array_over_a_pointer(cp):
     assert a.tolist() == [0, 1, 2, 3, -1, -1]
 
 
+def test_files_give_device_arrays(cp, tmp_path):
+    cp.save(tmp_path / "one.npy", cp.ones(2))
+    cp.savez(tmp_path / "many.npz", first=cp.ones(2))
+    with cp.load(tmp_path / "many.npz") as archive:
+        assert (archive["first"] + cp.load(tmp_path / "one.npy")).get().tolist() == [2, 2]
+
+
 def test_cupyx(cp):
     import cupyx
     from cupyx.scipy import ndimage, special

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelfold.stand_ins.cupy.array import is_on_device, ndarray, operand, unwrapped, wrapped
+from kernelfold.stand_ins.cupy.array import ndarray, operand, unwrapped, wrapped
 
 #: Under these keywords too CuPy takes only what is on the device.
 _OPERANDS = ("out", "weights", "a", "x", "y")
@@ -42,7 +42,7 @@ _OF_SEQUENCES = ("concatenate", "stack", "column_stack", "ravel_multi_index", "s
 
 
 def _operands(value: Any) -> Any:
-    if isinstance(value, list | tuple) and all(map(is_on_device, value)):
+    if isinstance(value, list | tuple) and any(isinstance(each, ndarray | np.ndarray) for each in value):
         return type(value)(map(operand, value))
     return value if value is None or isinstance(value, str) else operand(value)
 
@@ -113,6 +113,9 @@ def on_the_host(module: Any, names: str) -> dict[str, Any]:
     """Return functions that read CuPy's arrays, and whose answers are the host's."""
 
     def reading(function: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *arguments, **keywords: function(*unwrapped(arguments), **keywords)
+        def read(*arguments: Any, **keywords: Any) -> Any:
+            return function(*unwrapped(arguments), **{key: unwrapped(each) for key, each in keywords.items()})
+
+        return read
 
     return {name: reading(getattr(module, name)) for name in names.split()}

@@ -24,7 +24,11 @@ _SCIPYS = {
         uniform_filter uniform_filter1d zoom""",
         2: "affine_transform convolve convolve1d correlate correlate1d map_coordinates",
     },
-    "signal": {2: "convolve convolve2d correlate correlate2d fftconvolve oaconvolve", 3: "filtfilt lfilter"},
+    "signal": {
+        0: "filtfilt",
+        2: "convolve convolve2d correlate correlate2d fftconvolve oaconvolve",
+        3: "lfilter",
+    },
     "signal.windows": {0: "bartlett blackman boxcar cosine gaussian hamming hann kaiser triang tukey"},
     "special": {
         1: """beta betaln digamma erf erfc erfcinv erfcx erfinv expit gamma gammainc gammaincc gammaln i0

@@ -1,5 +1,6 @@
 """The names in `cupy` itself, and in its modules that follow NumPy's."""
 
+import contextlib
 import functools
 import sys
 from collections.abc import Callable
@@ -138,6 +139,23 @@ def _fuse(function: Any = None, **keywords: Any) -> Any:
     return function or (lambda later: later)
 
 
+class _Archive(contextlib.closing[Any]):
+    def __init__(self, numpys: Any) -> None:
+        super().__init__(numpys)
+        self.close, self._numpys = numpys.close, numpys
+
+    def __enter__(self) -> "_Archive":
+        return self
+
+    def __getitem__(self, name: str) -> ndarray:
+        return array(self._numpys[name])
+
+
+def _load(*arguments: Any, **keywords: Any) -> Any:
+    loaded = np.load(*arguments, **keywords)
+    return _Archive(loaded) if isinstance(loaded, np.lib.npyio.NpzFile) else array(loaded)
+
+
 class _Indexed:
     """For `r_`, `mgrid` and their kin."""
 
@@ -179,7 +197,7 @@ def _cupy() -> dict[str, Any]:
         "require": routine(np.require, 0, keeps_order=True),
         "apply_along_axis": _apply_along_axis,
         "compress": routine(np.compress, 0),
-        "load": routine(np.load, 0, keeps_order=True),
+        "load": _load,
         "frombuffer": lambda *arguments, **keywords: array(np.frombuffer(*arguments, **keywords)),
         "fuse": _fuse,
         "memoize": _memoize,
