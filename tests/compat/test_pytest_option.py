@@ -25,7 +25,7 @@ def test_kernels_from_a_conftest_run_and_fold(tmp_path, environment):
     )
     ended = pytest_in(tmp_path, environment, "--kernelfold-specialize", "fill:value")
     assert ended.returncode == 0, ended.stdout + ended.stderr
-    assert "numba.cuda runs on the cpu machine" in ended.stdout
+    assert "kernels run on the cpu machine" in ended.stdout
 
 
 def test_without_the_option_nothing_is_imported(tmp_path, environment):

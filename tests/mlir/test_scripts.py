@@ -133,6 +133,21 @@ def test_another_version_or_none_gets_one_sentence(run, tmp_path):
     for said in (other, missing):
         assert said.count("\n") == 1 and "pip install 'numba-cuda-mlir==0.6.1'" in said
     assert "this is 0.7.0" in other
+    under_pytest = "import pytest; raise SystemExit(pytest.main(['--kernelfold', 'test_it.py']))"
+    (tmp_path / "test_it.py").write_text(HEAD)
+    assert "pip install 'numba-cuda-mlir==0.6.1'" in run(under_pytest, status=2).stdout
+
+
+def test_install_after_the_import_mends_names_and_reports_earlier_kernels(run):
+    late = "from numba_cuda_mlir.cuda import jit\n@jit\ndef early(x): pass\n"
+    late += "import kernelfold as kf\nkf.install()\n"
+    ended = run(SCALE.replace("OFFSET = 1", late + "OFFSET = 1").replace("@cuda.jit\n", "@jit\n"))
+    assert ended.stdout == SCALED and "too late for these kernels" in ended.stderr and "early" in ended.stderr
+
+
+def test_it_takes_the_arrays_of_cupys_stand_in(run):
+    source = SCALE.replace("cuda.to_device(np.ones", "__import__('cupy').asarray(np.ones")
+    assert run(source.replace("copy_to_host", "get"), "exec", "--stand-in", "cupy").stdout == SCALED
 
 
 def test_a_program_that_does_not_use_it_never_imports_it(run):
@@ -146,7 +161,7 @@ def test_it_compiles_for_every_gpu(run):
     entries = list(map(json.loads, ended.stdout.splitlines()))
     assert [entry["target"][1] for entry in entries] == archs
     for entry in entries:
-        assert entry["specialised"]["Instructions"] < entry["generic"]["Instructions"]
+        assert entry["specialised"]["CodeBytes"] < entry["generic"]["CodeBytes"]
         assert "stock" not in entry or entry["generic"]["Instructions"] < entry["stock"]["Instructions"]
 
 

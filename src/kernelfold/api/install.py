@@ -30,7 +30,7 @@ def install(
     remap: Wanted | None = None,
     stand_in: str | Iterable[str] | None = None,
 ) -> None:
-    """Have kernelfold compile and run the kernels that `numba.cuda.jit` makes from now on.
+    """Have kernelfold compile and run the kernels that `cuda.jit` makes from now on.
 
     `specialize` is "kernel:a,b", a list of those, or {"kernel": ["a", "b"]}. `remap` is
     "kernel:yx:64x2", a list of those, or {"kernel": "yx:64x2"}. `mode` is "jit" if either names a kernel, and
@@ -49,7 +49,7 @@ def install(
     if environment.is_disabled():
         return
     stand_ins.install(libraries)
-    may_be_late = "numba.cuda" in sys.modules
+    may_be_late = any(name in sys.modules for name in takeover.MODULES)
     if takeover.install(choices) is not choices:
         return
     if not workers.is_started_by_multiprocessing():

@@ -12,7 +12,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "kernelfold exec",
         usage="%(prog)s [OPTIONS] SCRIPT [ARGS ...]",
-        description="Run a script that says `from numba import cuda`, compiled, with or without a GPU.",
+        description="Run a script for numba-cuda or numba-cuda-mlir, compiled, with or without a GPU.",
     )
     parser.add_argument(
         "-x",

@@ -1,10 +1,6 @@
 """What a device that is not NVIDIA's answers to NVIDIA's questions. The figures are about an H100's."""
 
 from kernelfold.compiler import abi
-from kernelfold.frontends.common.compilation import DEFAULT_CAPABILITY
-
-#: Programs size their grids by this, so that it must not vary with the host. An H100's would waste time.
-MULTIPROCESSORS = 16
 
 _NUMBERS = {
     "MAX_THREADS_PER_BLOCK": abi.MOST_THREADS,
@@ -16,8 +12,8 @@ _NUMBERS = {
     "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": abi.SHARED_OF_MULTIPROCESSOR,
     "RESERVED_SHARED_MEMORY_PER_BLOCK": abi.RESERVED_SHARED,
     "WARP_SIZE": 32,
-    "MULTIPROCESSOR_COUNT": MULTIPROCESSORS,
-    "LOCALITY_DOMAIN_MULTIPROCESSOR_COUNT": MULTIPROCESSORS,
+    "MULTIPROCESSOR_COUNT": abi.SHOWN_MULTIPROCESSORS,
+    "LOCALITY_DOMAIN_MULTIPROCESSOR_COUNT": abi.SHOWN_MULTIPROCESSORS,
     "LOCALITY_DOMAIN_COUNT": 1,
     "MAX_THREADS_PER_MULTIPROCESSOR": abi.MOST_RESIDENT_THREADS,
     "MAX_BLOCKS_PER_MULTIPROCESSOR": abi.MOST_RESIDENT_BLOCKS,
@@ -36,8 +32,8 @@ _NUMBERS = {
     "GLOBAL_MEMORY_BUS_WIDTH": 5120,
     "ASYNC_ENGINE_COUNT": 3,
     "MEM_SYNC_DOMAIN_COUNT": 4,
-    "COMPUTE_CAPABILITY_MAJOR": DEFAULT_CAPABILITY[0],
-    "COMPUTE_CAPABILITY_MINOR": DEFAULT_CAPABILITY[1],
+    "COMPUTE_CAPABILITY_MAJOR": abi.CAPABILITY[0],
+    "COMPUTE_CAPABILITY_MINOR": abi.CAPABILITY[1],
     "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": 2,
 }
 #: No kernel of Numba's can use textures or surfaces, whose many limits all get this answer.

@@ -22,7 +22,6 @@ from kernelfold.compat import heap
 from kernelfold.compat.attributes import attribute
 from kernelfold.compiler import abi
 from kernelfold.errors import UnsupportedError
-from kernelfold.frontends.common.compilation import DEFAULT_CAPABILITY
 from kernelfold.frontends.common.package import Package
 from kernelfold.runtime import session
 
@@ -63,7 +62,7 @@ def stream_for(stream: Any) -> Any:
 class _Card:
     """Stands for `cuda.core.Device`."""
 
-    compute_capability = DEFAULT_CAPABILITY
+    compute_capability = abi.CAPABILITY
     uuid = "00000000-0000-0000-0000-000000000000"
     context = SimpleNamespace(handle=_binding.CUcontext(1), _handle=_binding.CUcontext(1))
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from kernelfold import environment
+from kernelfold.compat import missing
 from kernelfold.compat.choices import Choices
 from kernelfold.frontends.common.package import Package
 from kernelfold.frontends.numba_cuda import simulator
@@ -17,12 +18,12 @@ from kernelfold.frontends.numba_cuda_mlir import adapter as mlir
 from kernelfold.imports import after_import, around_import
 from kernelfold.protocol.remap import parse_remaps, spell_remaps
 from kernelfold.runtime import checks, kernel, session
-from kernelfold.stand_ins import missing
 from kernelfold.variables import INHERITED_CHOICES
 
 if TYPE_CHECKING:
     from kernelfold.compat.dispatcher import Dispatcher
 
+MODULES = ("numba.cuda", f"{mlir.NAME}.cuda")
 #: In force in this process, once `install` has been called.
 _choices: Choices | None = None
 
@@ -66,7 +67,7 @@ def _begin(choices: Choices) -> None:
     after_import("numba.cuda", lambda module: take_over_numba())
     after_import(mlir.NAME, lambda module: mlir.require_version(module.__version__))
     after_import(f"{mlir.NAME}.cuda", lambda module: _take_over_mlir())
-    for name in ("numba", "numba.cuda", mlir.NAME, f"{mlir.NAME}.cuda"):
+    for name in ("numba", mlir.NAME, *MODULES):
         around_import(name, _importing)
     kernel.on_definition.append(choices.apply)
     if not choices.eager:

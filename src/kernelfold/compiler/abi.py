@@ -20,6 +20,10 @@ LARGEST_EXTENT = 2**56
 MOST_STATIC_SHARED = 48 << 10
 MOST_SHARED = 227 << 10
 MULTIPROCESSORS = 132
+#: What programs are told on other devices. They size their grids by it, and an H100's would waste time.
+SHOWN_MULTIPROCESSORS = 16
+#: Back ends other than NVIDIA's take the IR that a card of this compute capability would get.
+CAPABILITY = (9, 0)
 #: What one multiprocessor holds at a time.
 MOST_RESIDENT_BLOCKS, MOST_RESIDENT_THREADS, REGISTERS = 32, 2048, 65536
 SHARED_OF_MULTIPROCESSOR = 228 << 10

@@ -24,7 +24,15 @@ _ONLY_FOR = {
     "tomli": "the syntax of TOML 1.1",
 }
 #: What numba-cuda and its users bring. Any version may matter to a bug report.
-_OTHERS = ("cuda-bindings", "cuda-core", "cuda-pathfinder", "rocm-bindings-hip", "submitit", "torch")
+_OTHERS = (
+    "cuda-bindings",
+    "cuda-core",
+    "cuda-pathfinder",
+    "numba-cuda-mlir",
+    "rocm-bindings-hip",
+    "submitit",
+    "torch",
+)
 
 
 def project() -> dict[str, Any]:

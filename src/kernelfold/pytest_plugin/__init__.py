@@ -19,7 +19,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--kernelfold",
         action="store_true",
-        help="compile and run numba.cuda kernels with kernelfold: on the CPU if there is no GPU",
+        help="compile and run Numba CUDA kernels with kernelfold: on the CPU if there is no GPU",
     )
     group.addoption(
         _SPECIALIZE,
@@ -96,9 +96,9 @@ def _install(config: pytest.Config, options: object) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
     if call.excinfo and _INSTALLED in item.config.stash:
-        from kernelfold.stand_ins.missing import explain_missing_gpu
+        from kernelfold.compat.missing import explain
 
-        explain_missing_gpu(call.excinfo.value, _STAND_IN + " {}")
+        explain(call.excinfo.value, _STAND_IN + " {}")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -107,7 +107,7 @@ def pytest_exception_interact(
 ) -> None:
     """A module that could not be imported has its error as text by now, to which a note would add nothing."""
     if call.when == "collect" and call.excinfo and _INSTALLED in node.config.stash:
-        from kernelfold.stand_ins.missing import explanation
+        from kernelfold.compat.missing import explanation
 
         if note := explanation(call.excinfo.value, _STAND_IN + " {}"):
             report.longrepr = f"{report.longreprtext}\n{note}"
@@ -129,5 +129,5 @@ def pytest_report_header(config: pytest.Config) -> str | None:
     from kernelfold.runtime import session
 
     state = session.current()
-    where = f"kernelfold: numba.cuda runs on the {state.machine} machine, in {state.settings.mode.name} mode"
+    where = f"kernelfold: kernels run on the {state.machine} machine, in {state.settings.mode.name} mode"
     return "; ".join(filter(None, (where, caveat(environment.stand_ins()))))

@@ -13,18 +13,15 @@ from kernelfold.backends import cpuinfo
 from kernelfold.compiler import abi
 from kernelfold.runtime import borrowing
 
-#: These are what kernels are told too.
-CAPABILITY, MULTIPROCESSORS = (9, 0), 16
-
 
 def properties() -> dict[str, Any]:
     """The keys are those of `cudaDeviceProp`."""
     return {
         "name": cpuinfo.name().encode(),
         "totalGlobalMem": free_and_total_memory()[1],
-        "major": CAPABILITY[0],
-        "minor": CAPABILITY[1],
-        "multiProcessorCount": MULTIPROCESSORS,
+        "major": abi.CAPABILITY[0],
+        "minor": abi.CAPABILITY[1],
+        "multiProcessorCount": abi.SHOWN_MULTIPROCESSORS,
         "warpSize": 32,
         "maxThreadsPerBlock": abi.MOST_THREADS,
         "maxThreadsPerMultiProcessor": abi.MOST_RESIDENT_THREADS,

@@ -1,15 +1,13 @@
 """Putting a stand-in in place when the program imports its library."""
 
-import functools
-import importlib.util
 import sys
-from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 from kernelfold import environment
 from kernelfold.errors import UsageError
+from kernelfold.imports import after_import
 from kernelfold.protocol.stand_ins import StandIns, require_cpu
 
 _CUPYS_PACKAGES = ("cupy", "cupyx", "cupy_backends")
@@ -22,10 +20,7 @@ def watch_for(names: StandIns) -> None:
             raise UsageError("CuPy itself has been imported already; ask for its stand-in before that import")
         sys.meta_path.insert(0, _CupyFinder())
     if "torch" in names and "torch" not in _watched:
-        if sys.modules.get("torch"):
-            _adapt_torch()
-        else:
-            sys.meta_path.insert(0, _TorchFinder())
+        after_import("torch", _adapt_torch)
     _watched.update(names)
 
 
@@ -52,30 +47,7 @@ class _CupyFinder:
         cupy.fill(module)
 
 
-class _TorchFinder:
-    """It stays, since a search alone, as for an optional dependency, imports nothing."""
-
-    _is_searching = False
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name != "torch" or self._is_searching or name in sys.modules:
-            return None
-        self._is_searching = True
-        try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            self._is_searching = False
-        if spec and spec.origin:
-            spec.loader.exec_module = functools.partial(_then_adapt, spec.loader.exec_module)
-        return spec
-
-
-def _then_adapt(execute: Callable[[ModuleType], None], module: ModuleType) -> None:
-    execute(module)
-    _adapt_torch()
-
-
-def _adapt_torch() -> None:
+def _adapt_torch(module: ModuleType) -> None:
     _refuse_on_a_gpu("torch")
     from kernelfold.stand_ins import torch
 

@@ -17,7 +17,16 @@ from kernelfold.processes.helper import Helper, HelperTimeout
 from kernelfold.processes.tools import run_tool
 from kernelfold.variables import SET_BY_THE_DRIVER, STAND_INS, TUNED
 
-_PACKAGES = ("kernelfold", "numba", "numba-cuda", "llvmlite", "numpy", "cuda-bindings", "nvidia-nvvm")
+_PACKAGES = (
+    "kernelfold",
+    "numba",
+    "numba-cuda",
+    "numba-cuda-mlir",
+    "llvmlite",
+    "numpy",
+    "cuda-bindings",
+    "nvidia-nvvm",
+)
 _SECONDS_TO_OPEN_A_DEVICE = 180
 
 

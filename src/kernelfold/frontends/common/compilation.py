@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from kernelfold.compiler import abi
 from kernelfold.compiler.markers import Purpose
 from kernelfold.compiler.roles import Target
 from kernelfold.frontends.common.function import JitFunction
 from kernelfold.frontends.common.package import Package
-
-#: Back ends other than NVIDIA's take the IR that this card would get.
-DEFAULT_CAPABILITY = (9, 0)
 
 #: Callees that were compiled for one flavour serve no other.
 Flavour = tuple[Target, Purpose | None]
@@ -55,7 +53,7 @@ def compiling_for(
 
 def capability(target: Target) -> tuple[int, int]:
     if target.machine != "nvidia":
-        return DEFAULT_CAPABILITY
+        return abi.CAPABILITY
     return divmod(int("".join(filter(str.isdigit, target.arch))), 10)
 
 

@@ -143,7 +143,9 @@ def _beyond_checking(unit: Unit) -> list[str]:
     limits = {
         "the bounds of a bare pointer": markers.MAKES_ADDRESSES in text
         or any(parameter.holds_pointer for parameter in unit.parameters),
-        "whether an array that it allocates is written before it is read": "NRT_MemInfo_alloc" in text,
+        "whether an array that it allocates is written before it is read": any(
+            allocator in text for allocator in ("NRT_MemInfo_alloc", '@"malloc"')
+        ),
         "whether it waits for its asynchronous copies": markers.COPIES_ASYNCHRONOUSLY in text,
     }
     return [what for what, applies in limits.items() if applies]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from kernelfold.compiler import abi
 from kernelfold.extents import address_of
 from kernelfold.stand_ins import device
 
@@ -23,7 +24,7 @@ class OutOfMemoryError(MemoryError):
 
 class Device:
     id = 0
-    compute_capability = "{}{}".format(*device.CAPABILITY)
+    compute_capability = "{}{}".format(*abi.CAPABILITY)
     synchronize = __exit__ = device.nothing
 
     def __init__(self, device: Any = None) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from kernelfold.compiler import abi
 from kernelfold.stand_ins import device
 from kernelfold.stand_ins.torch import marks
 
@@ -123,7 +124,7 @@ def install() -> None:
         "device_count": 1,
         "current_device": 0,
         "default_stream": default,
-        "get_device_capability": device.CAPABILITY,
+        "get_device_capability": abi.CAPABILITY,
     }
     names: dict[str, Any] = {name: _answering(answer) for name, answer in answers.items()}
     names |= dict.fromkeys(("init", "synchronize", "empty_cache", "ipc_collect"), device.nothing)

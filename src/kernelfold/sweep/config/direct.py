@@ -71,7 +71,8 @@ def _stands_alone(file: Path) -> bool:
     imported = {module for each in files for module in imports.named_in(each)}
     is_in_package = file.name == MAIN and package_in(file.parent)
     checks = re.search(r"\b(kf|kernelfold)\.(check|verify)\(", _text(files))
-    return bool(checks) and ("numba", "cuda") not in imported and not is_in_package
+    uses_stock_jit = imported & {("numba", "cuda"), ("numba_cuda_mlir",)}
+    return bool(checks) and not uses_stock_jit and not is_in_package
 
 
 def _files(file: Path) -> set[Path]:

@@ -1,4 +1,4 @@
-"""Explaining the error of a program whose CuPy or PyTorch has no GPU."""
+"""Explaining the error of a program that lacks numba-cuda-mlir, or whose CuPy or PyTorch has no GPU."""
 
 import functools
 import sys
@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kernelfold import environment
+from kernelfold.frontends.numba_cuda_mlir import adapter as mlir
 from kernelfold.protocol.stand_ins import LIBRARIES
 from kernelfold.runtime import session
 
@@ -15,21 +16,23 @@ _WANTING_A_GPU = {"torch.cuda": "torch", "cupy": "cupy", "cupyx": "cupy", "cupy_
 
 
 def explain_uncaught_errors() -> None:
-    sys.excepthook = functools.partial(_explain, sys.excepthook)
+    sys.excepthook = functools.partial(_explain_first, sys.excepthook)
 
 
-def _explain(usual: Callable[..., object], kind: type, error: BaseException, frames: Any) -> None:
-    explain_missing_gpu(error, "--stand-in {0} (in kf.install, stand_in={0!r})")
+def _explain_first(usual: Callable[..., object], kind: type, error: BaseException, frames: Any) -> None:
+    explain(error, "--stand-in {0} (in kf.install, stand_in={0!r})")
     usual(kind, error, frames)
 
 
-def explain_missing_gpu(error: BaseException, option: str) -> None:
+def explain(error: BaseException, option: str) -> None:
     if note := explanation(error, option):
         error.add_note(note)
 
 
 def explanation(error: BaseException, option: str) -> str:
-    """Return one for an error by which a library says that it has no GPU. `option` takes its name."""
+    """Return none for any other error. `option` asks for a stand-in, and is formatted with its name."""
+    if lacks_mlir(error):
+        return f"kernelfold: {mlir.MISSING}"
     name = _wanting_a_gpu(error) or (error.__context__ and _wanting_a_gpu(error.__context__))
     if not name or session.current().machine != "cpu":
         return ""
@@ -39,6 +42,11 @@ def explanation(error: BaseException, option: str) -> str:
         f"kernelfold: this program needs {LIBRARIES[name]} to have a GPU. To run it with a stand-in on the "
         f"CPU, add {option.format(name)}."
     )
+
+
+def lacks_mlir(error: BaseException) -> bool:
+    causes = error, error.__context__
+    return any(isinstance(each, ModuleNotFoundError) and each.name == mlir.NAME for each in causes)
 
 
 def _wanting_a_gpu(error: BaseException) -> str | None:
