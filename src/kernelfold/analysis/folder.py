@@ -6,16 +6,19 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from kernelfold.analysis.groups import Group, Pair, PairedGroup, latest, make_groups, make_pairs, partition
+from kernelfold.analysis.order import case_order
 from kernelfold.errors import UsageError
 from kernelfold.layout import bundled
 from kernelfold.measure.estimates import Estimate
-from kernelfold.protocol.modes import PROFMODES
+from kernelfold.protocol.modes import PROFMODES, SPELLINGS
 from kernelfold.protocol.pairing import AGAINST_AOT
 from kernelfold.results.csv_in import FileName, parse_name, read_runs
 from kernelfold.results.model import Case, Place, Variant
 from kernelfold.results.record import Record
+from kernelfold.text import suggest
 
 
 class MissingRuns(UsageError):
@@ -48,8 +51,24 @@ class Contrast:
         return self.direct.speedup("exe_time") if self.direct else None
 
 
+class Selection(NamedTuple):
+    """What -b, -i and -x choose. Where one is empty, all are chosen. The baseline always is."""
+
+    benchmarks: Sequence[str] = ()
+    inputs: Sequence[str] = ()
+    modes: Sequence[str] = ()
+
+    def admits(self, group: Group) -> bool:
+        mode = group.variant.mode
+        return (
+            (not self.benchmarks or group.case.benchmark in self.benchmarks)
+            and (not self.inputs or group.case.input in self.inputs)
+            and (not self.modes or mode.is_baseline or any(SPELLINGS[name] is mode for name in self.modes))
+        )
+
+
 class Results:
-    """The CSV files of a folder. `narrow` gives a view of one machine, device or sweep."""
+    """The CSV files of a folder. `narrow`, `of_sweep` and `select` give views of a part."""
 
     def __init__(self, folder: Path, files: dict[Path, FileName] | None = None) -> None:
         self.folder = Path(folder)
@@ -57,6 +76,7 @@ class Results:
         self.machine: str | None = None
         self.device: str | None = None
         self.sweep: str | None = None
+        self.selection = Selection()
         self._loaded: dict[str, list[Group]] = {}
 
     @classmethod
@@ -94,6 +114,24 @@ class Results:
             raise UsageError(f"--sweep: {self.folder} has no sweep {name!r}; {known}")
         return self.narrow(sweep=fitting[0])
 
+    def select(self, selection: Selection) -> "Results":
+        """Narrow to the rows that a user names. A name that no run has is an error."""
+        groups = [group for kind in PROFMODES for group in self.groups(kind)] if any(selection) else []
+        modes = {group.variant.mode for group in groups}
+        present = {
+            ("-b", "benchmark"): [group.case.benchmark for group in groups],
+            ("-i", "input"): [group.case.input for group in groups],
+            ("-x", "mode"): [spelling for spelling, mode in SPELLINGS.items() if mode in modes],
+        }
+        for ((flag, noun), known), wanted in zip(present.items(), selection, strict=True):
+            for name in wanted:
+                if groups and name not in known:
+                    hint = suggest(name, dict.fromkeys(known))
+                    raise UsageError(f"{flag}: {self.folder} has no {noun} {name!r}; {hint}")
+        view = copy.copy(self)
+        view.selection = selection
+        return view
+
     def every_group(self, kind: str) -> list[Group]:
         """Return the groups of every sweep.
 
@@ -104,7 +142,9 @@ class Results:
         return [
             group
             for group in self._loaded[kind]
-            if self.machine in (None, group.case.machine) and self.device in (None, group.case.device)
+            if self.machine in (None, group.case.machine)
+            and self.device in (None, group.case.device)
+            and self.selection.admits(group)
         ]
 
     def groups(self, kind: str) -> list[Group]:
@@ -140,7 +180,12 @@ class Results:
         )
         if source == "processes":
             direct = {key: replace(pair, attempted=None) for key, pair in direct.items()}
-        keys = sorted(direct | profiled, key=lambda key: (key[0].order(), key[1].order()))
+        # A pair's case also has its baseline's settings.
+        order = case_order(
+            replace(pair.group.runs[0], settings=dict(pair.case.settings))
+            for pair in (*direct.values(), *profiled.values())
+        )
+        keys = sorted(direct | profiled, key=lambda key: (order(key[0]), key[1].order()))
         return [Contrast(*key, direct.get(key), profiled.get(key)) for key in keys]
 
     def places(self, *kinds: str) -> list[Place]:
@@ -152,6 +197,12 @@ class Results:
 
     def missing(self, what: str, options: str) -> MissingRuns:
         """`options` are the driver's."""
+        benchmarks, inputs, _ = self.selection
+        for flag, names in (("-b", benchmarks), ("-i", inputs)):
+            if names and f"{flag} " not in options:
+                options += f" {flag} {shlex.join(names)}"
+        if any(self.selection):
+            what += " among the rows chosen"
         if self.machine:
             options += f" -m {self.machine}"
         if self.folder.resolve() != Path("results").resolve():

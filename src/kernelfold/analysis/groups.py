@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+from kernelfold.analysis.order import case_order
 from kernelfold.measure import estimates
 from kernelfold.measure.estimates import Estimate
 from kernelfold.measure.pairs import Times, kernel_times, program_times
@@ -221,7 +222,8 @@ def make_groups(runs: Iterable[Record]) -> list[Group]:
     """Return the groups in the order of their cases and variants, and then oldest first."""
     parts = partition(runs, lambda run: (run.case, run.variant, run.sweep_id))
     groups = [(PairedGroup if same[0].paired_against else Group)(*key, same) for key, same in parts.items()]
-    return sorted(groups, key=lambda group: (group.case.order(), group.variant.order(), group.sweep))
+    order = case_order(group.runs[0] for group in groups)
+    return sorted(groups, key=lambda group: (order(group.case), group.variant.order(), group.sweep))
 
 
 def latest(groups: Iterable[Group]) -> list[Group]:

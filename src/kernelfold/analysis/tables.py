@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from kernelfold.analysis.folder import Contrast, Results
 from kernelfold.analysis.groups import Group, once_for_each_code, partition
+from kernelfold.analysis.order import case_order
 from kernelfold.analysis.wording import (
     NOT_INTERLEAVED,
     NOT_INTERLEAVED_NOTE,
@@ -198,8 +199,9 @@ def _by_variant(title: str, groups: list[Group], cell: Callable[[Group], Cell]) 
     variants = sorted({group.variant for group in groups}, key=lambda variant: variant.order())
     columns = list(dict.fromkeys(map(names.variant, variants)))
     rows = []
+    order = case_order(group.runs[0] for group in groups)
     for case, members in sorted(
-        partition(groups, lambda group: group.case).items(), key=lambda row: row[0].order()
+        partition(groups, lambda group: group.case).items(), key=lambda row: order(row[0])
     ):
         by_column = {names.variant(group.variant): cell(group) for group in members}
         rows.append(

@@ -4,7 +4,7 @@ from typing import Any
 
 from kernelfold.compat import takeover
 from kernelfold.frontends.numba_cuda import simulator
-from kernelfold.runtime import checks, session
+from kernelfold.runtime import session
 
 #: What these modules define goes to the driver, or launches kernels.
 _ON_THE_HOST = tuple(f"numba.cuda.{name}" for name in ("api", "cudadrv", "device_init", "kernels"))
@@ -12,7 +12,7 @@ _ON_THE_HOST = tuple(f"numba.cuda.{name}" for name in ("api", "cudadrv", "device
 
 def numbas(name: str) -> Any:
     """Return a member of `numba.cuda`, which will work on the chosen machine."""
-    simulator.turn_off(checks.note)
+    simulator.turn_off(session.note)
     from numba import cuda
 
     member = getattr(cuda, name)

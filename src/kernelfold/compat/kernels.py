@@ -12,7 +12,7 @@ from kernelfold.errors import UsageError
 from kernelfold.frontends.common.adapter import Adapter, NumbaCallable
 from kernelfold.frontends.numba_cuda.adapter import NumbaFrontend
 from kernelfold.protocol.remap import Remap
-from kernelfold.runtime import checks
+from kernelfold.runtime import session
 from kernelfold.runtime.kernel import Kernel, describe
 from kernelfold.text import nearest
 
@@ -80,7 +80,7 @@ class NumbaKernel(NumbaCallable, Kernel):
         specialize: str | Iterable[str],
         options: dict[str, Any],
     ) -> None:
-        frontend = self._FRONTEND(describe(function, declared, specialize, options), checks.note)
+        frontend = self._FRONTEND(describe(function, declared, specialize, options), session.note)
         NumbaCallable.__init__(self, frontend)
         Kernel.__init__(self, frontend)
 

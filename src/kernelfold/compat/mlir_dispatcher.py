@@ -12,7 +12,7 @@ from kernelfold.errors import UnsupportedError
 from kernelfold.frontends.common import signatures
 from kernelfold.frontends.numba_cuda_mlir.adapter import MlirFrontend
 from kernelfold.frontends.numba_cuda_mlir.internals.stock import answer_for_the_driver
-from kernelfold.runtime import checks, session
+from kernelfold.runtime import session
 from kernelfold.runtime.argument_types import Arguments
 
 
@@ -91,4 +91,4 @@ class MlirDispatcher(Dispatcher):
             raise reason
         if not self._is_stock:
             self._is_stock = True
-            checks.note(f"{reason}; it runs as numba-cuda-mlir's own code, with nothing folded")
+            session.note(f"{reason}; it runs as numba-cuda-mlir's own code, with nothing folded")

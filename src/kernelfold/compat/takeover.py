@@ -17,7 +17,7 @@ from kernelfold.frontends.numba_cuda import simulator
 from kernelfold.frontends.numba_cuda_mlir import adapter as mlir
 from kernelfold.imports import after_import, around_import
 from kernelfold.protocol.remap import parse_remaps, spell_remaps
-from kernelfold.runtime import checks, kernel, session
+from kernelfold.runtime import kernel, session
 from kernelfold.variables import INHERITED_CHOICES
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def install_as_inherited() -> None:
 
 
 def _begin(choices: Choices) -> None:
-    simulator.turn_off(checks.note)
+    simulator.turn_off(session.note)
     from kernelfold.compat import timing
     from kernelfold.compat.output import observer
 
@@ -85,7 +85,7 @@ def _begin(choices: Choices) -> None:
 @contextlib.contextmanager
 def _importing() -> Iterator[None]:
     """This is no part of the program's own time. A script may have asked for the simulator just before."""
-    simulator.turn_off(checks.note)
+    simulator.turn_off(session.note)
     state = session.current()
     began, start = state.began, time.monotonic()
     yield
@@ -134,5 +134,5 @@ def _close() -> None:
 
 def _reload_settings(usual: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
     """Numba reads its variables again when it compiles, and a script may have set one meanwhile."""
-    simulator.turn_off(checks.note)
+    simulator.turn_off(session.note)
     usual(*arguments, **keywords)

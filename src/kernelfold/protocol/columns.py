@@ -21,6 +21,8 @@ ARGUMENTS = "Input arguments"
 LOAD = "Other load"
 BACKGROUND = "Background JitTime"
 FOLDED = "Folded KernelTime"
+REMARKS = "Own notes"
+LISTING = "Listed at"
 #: A row of a pairs file has these after the columns of its run.
 PAIRS = (
     "Reason", "Notes", "Threads", LOAD, "Paired against", "Stopping rule", "Name", "Kernel speedup",
@@ -30,7 +32,6 @@ PROFILE = ("Name", "Duration", "Hash", "Grid", "Block", "RunIndex", "Profiler")
 CACHING = ("HashValue", "NumExecs", "NumHits", "Name", "CacheSizeObj", "CacheSizeBC")
 SAMPLES = ("Name", "Library", "Sample", "Time", "Flops", "Bytes")
 
-#: No setting may have one of these names, since every setting becomes a column.
 #: The counts of a profile that `-p metrics` gives on the CPU, with their keys in the profile's JSON.
 MODELLED = {
     "ModelledGlobalRequests": "global_requests",
@@ -45,4 +46,5 @@ MODELLED_OF_GENERIC_CODE = {
     "ModelledSpillBytes": "spill_bytes",
     "ModelledOccupancy": "occupancy",
 }
+#: No setting may have one of these names, since every setting becomes a column.
 RESERVED_COLUMNS = frozenset(COLUMNS + PROFILE + CACHING + SAMPLES)

@@ -125,6 +125,8 @@ class ProgramReport:
         self.wrong: list[str] = []
         self.skipped: str | None = None
         self.notes: list[str] = []
+        #: The notes that the program made itself, with `kf.note`. The others are warnings.
+        self.remarks: list[str] = []
         self.samples: dict[str, SampleSet] = {}
         #: Only a paired process has these.
         self.pairs: list[Series] = []
@@ -155,6 +157,7 @@ class ProgramReport:
         self.pairs += other.pairs
         self.wrong += other.wrong
         self.notes += other.notes
+        self.remarks += other.remarks
         self.trace = self.trace or []
         self.trace += other.trace or ()
         self.counter_reasons |= other.counter_reasons

@@ -15,8 +15,10 @@ from kernelfold.protocol.columns import (
     BASELINES,
     COMPARED,
     FOLDED,
+    LISTING,
     LOAD,
     PAIRS,
+    REMARKS,
     RESERVED_COLUMNS,
     SANITIZED,
     WHICH_RUN,
@@ -97,6 +99,7 @@ class _Reader:
         self.name = name
         numeric = (*_MEASURES, "ExeSize", "Duration", "Time", "Series time", "Baseline time", "Variant time")
         known = RESERVED_COLUMNS | {BASELINES, COMPARED, SANITIZED, ARGUMENTS, BACKGROUND, FOLDED, *PAIRS}
+        known |= {LISTING, REMARKS}
         self.sheet = SheetFile(path, ("Benchmark", "Input"), known, numeric)
         self.at = self.sheet.columns
         self.file_time = path.stat().st_mtime_ns
@@ -203,7 +206,8 @@ class _Reader:
             raise self.sheet.error(f"Compile is {mode!r}; it must be one of {', '.join(MODES)}")
         switches = SWITCH_COLUMNS.values() if SPELLINGS[mode].has_switches else ()
         self._require(switches)
-        sweep = self._text(row, "Sweep")
+        sweep, remarks = self._text(row, "Sweep"), self._text(row, REMARKS)
+        warnings = self._text(row, "Notes").removesuffix(remarks).removesuffix("; ")
         run = Record(
             sweep=sweep or self.sheet.path.name,
             id="",
@@ -224,7 +228,9 @@ class _Reader:
             provenance={} if sweep else {"file_time": self.file_time},
             baselines=self._baselines(row),
             profiler=self._text(row, "Profiler"),
-            notes=list(filter(None, [self._text(row, "Notes")])),
+            notes=list(filter(None, [warnings, remarks])),
+            remarks=list(filter(None, [remarks])),
+            listing=self._text(row, LISTING),
             arguments=self._text(row, ARGUMENTS),
             paired_against=self._text(row, "Paired against"),
             is_sequential=self._text(row, "Stopping rule").lower() == "sequential",

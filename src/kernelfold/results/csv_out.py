@@ -20,9 +20,11 @@ from kernelfold.protocol.columns import (
     COLUMNS,
     COMPARED,
     FOLDED,
+    LISTING,
     LOAD,
     PAIRS,
     PROFILE,
+    REMARKS,
     SAMPLES,
     SANITIZED,
     WHICH_RUN,
@@ -50,6 +52,7 @@ def _which_run(record: Record) -> CsvRow:
         "Suffix": record.suffix,
         "Settings": json.dumps(record.settings, sort_keys=True, ensure_ascii=False),
         **record.settings,
+        **({LISTING: record.listing} if record.listing else {}),
     }
 
 
@@ -66,13 +69,14 @@ def result_rows(record: Record) -> Iterator[CsvRow]:
         "Launches": record.launches,
         "Verified": record.verified,
         "Reason": record.reason,
-        "Notes": "; ".join(record.notes),
+        "Notes": "; ".join(record.warnings + record.remarks),
         "Threads": record.threads,
     }
     if record.baselines is not None:
         row[BASELINES] = json.dumps(record.baselines, sort_keys=True, ensure_ascii=False)
     optional = {COMPARED: record.compared, ARGUMENTS: record.arguments, LOAD: record.other_load}
     optional |= {BACKGROUND: record.background_time, FOLDED: record.folded_time, SANITIZED: record.sanitized}
+    optional[REMARKS] = "; ".join(record.remarks)
     row |= {column: value for column, value in optional.items() if value not in ("", None)}
     if record.profmode == "direct":
         yield row

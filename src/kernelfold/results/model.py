@@ -28,8 +28,6 @@ SettingPairs = tuple[tuple[str, str], ...]
 #: The name of a sweep ends so if it has interleaved two revisions, whose results are in two folders.
 OF_REVISIONS = "-revisions"
 
-_INPUT_SIZES = {"small": 0, "default": 1, "mid": 2, "large": 3}
-
 
 class Place(NamedTuple):
     machine: str
@@ -56,11 +54,6 @@ class Case(NamedTuple):
     @property
     def without_settings(self) -> "Case":
         return self._replace(settings=())
-
-    def order(self) -> tuple[object, ...]:
-        size = _INPUT_SIZES.get(self.input, len(_INPUT_SIZES))
-        settings = [(name, natural(value)) for name, value in self.settings]
-        return self.machine, self.device, natural(self.benchmark.lower()), size, natural(self.input), settings
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,14 @@ class Record:
     own_difference: str = ""
     #: The JSON of a profile, from an untimed run of the same program.
     counts: dict[str, Any] = field(default_factory=dict)
+    #: The notes that the program made itself, with `kf.note`.
+    remarks: list[str] = field(default_factory=list)
+    #: Where the TOML file has this case, as in "benchmark.toml #3.2". Rows are shown in this order.
+    listing: str = ""
+
+    @property
+    def warnings(self) -> list[str]:
+        return [note for note in self.notes if note not in self.remarks]
 
     @property
     def case(self) -> Case:

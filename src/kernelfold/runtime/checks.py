@@ -77,7 +77,10 @@ def skip(reason: str) -> NoReturn:
 
 def note(text: str) -> None:
     """Attach a remark to this run's results."""
-    session.current().report.note(text)
+    report = session.current().report
+    if text not in report.notes:
+        report.note(text)
+        report.remarks.append(text)
 
 
 def work(kernel: Any, flops: float | None = None, bytes: float | None = None) -> None:

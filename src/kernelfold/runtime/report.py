@@ -76,7 +76,7 @@ class LiveReport(ProgramReport):
         self.work: dict[str, dict[str, float]] = {}
 
     def note(self, text: str) -> None:
-        """Tell the user, once, and attach the remark to the results."""
+        """Tell the user, once, and attach the note to the results."""
         if text not in self.notes:
             self.notes.append(text)
             print(f"kernelfold: {text}", file=sys.stderr)

@@ -275,3 +275,8 @@ atexit.register(_finish)
 # This is set on import, since `kf.jit` can fail before there is a session.
 sys.excepthook = functools.partial(_explain, sys.excepthook)
 os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child)
+
+
+def note(text: str) -> None:
+    """Warn the user once, and attach the warning to the results."""
+    current().report.note(text)

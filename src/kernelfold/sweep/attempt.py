@@ -200,6 +200,7 @@ def copy_report(report: ProgramReport, record: Record) -> None:
     record.launch_digest = report.launch_digest
     record.background_time, record.folded_time = report.background_time, report.folded_time
     record.notes += dict.fromkeys(report.notes)
+    record.remarks = list(dict.fromkeys(report.remarks))
     record.specializations, record.kernels = report.specializations, report.kernels
     record.samples, record.parameters, record.pairs = report.samples, report.parameters, report.pairs
     # A script's own check values take the place of the digests of what it copies back.

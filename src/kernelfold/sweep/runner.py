@@ -373,6 +373,7 @@ class Runner:
         provenance = host.provenance(experiment.benchmark.cwd)
         return replace(
             bare_record(self.sweep, run),
+            listing=experiment.listing,
             profmode="direct" if repeat is None else experiment.profmode,
             repeat=repeat or 0,
             timed=repeat is not None,

@@ -10,7 +10,7 @@ _BUILD = "AOT"
 
 
 def compile_time(results: Results) -> BarChart:
-    pairs = sorted(headline(results.pairs("direct")), key=lambda pair: pair.case.order())
+    pairs = headline(results.pairs("direct"))
     if not any(pair.variant.mode.adapts or any(pair.group.values("jit_time")) for pair in pairs):
         raise results.missing_compile_times("runs that report their compile time")
     names = Names((pair.case, pair.variant) for pair in pairs)

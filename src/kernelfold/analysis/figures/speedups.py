@@ -149,7 +149,7 @@ def _chart(
 ) -> BarChart:
     names = Names((pair.case, pair.variant) for pair in pairs)
     bars = []
-    for pair in sorted(pairs, key=lambda pair: pair.case.order()):
+    for pair in pairs:
         estimate = pair.speedup(metric)
         row = BarLabel(pair.case.benchmark, pair.case.input, names.settings(pair.case))
         marks = mark(pair) + interleaving_mark(pair)

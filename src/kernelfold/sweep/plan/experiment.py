@@ -47,6 +47,8 @@ class Experiment:
     baselines: list[dict[str, str]] = field(default_factory=list)
     #: Whether its program also runs once under the sanitiser.
     sanitize: bool = False
+    #: See `Record.listing`.
+    listing: str = ""
 
     @cached_property
     def all_switches(self) -> dict[str, str]:

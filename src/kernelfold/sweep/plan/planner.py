@@ -230,6 +230,7 @@ class Plan:
                     ),
                     baselines=[] if is_baseline else closest_baselines(settings, offered),
                     sanitize=self.request.sanitize,
+                    listing=self._listing(part.benchmark, name, mode, settings),
                 )
                 if part.benchmark.exclude:
                     described = {"input": name, "mode": mode, "machine": self.machine}
@@ -243,6 +244,18 @@ class Plan:
         only_baselines = all(experiment.mode.is_baseline for experiment in experiments)
         asked_for = self.request.modes or self.request.runconfig or self.config.modes
         return [] if only_baselines and AOT.name not in asked_for else experiments
+
+    def _listing(self, benchmark: Benchmark, input_name: str, mode: str, settings: grid.Setting) -> str:
+        """Number the benchmark, its input and its settings by their places in the file."""
+        places = [
+            list(self.config.benchmarks).index(benchmark.name),
+            list(benchmark.inputs).index(input_name),
+        ]
+        for name, values in benchmark.env.get(mode, {}).items():
+            if name in settings:
+                # A value from the command line comes last.
+                places.append([*values, settings[name]].index(settings[name]))
+        return f"{self.config.path.name} #{'.'.join(str(place + 1) for place in places)}"
 
 
 def _with_the_shells_settings(benchmark: Benchmark) -> Benchmark:
