@@ -1,8 +1,8 @@
-"""A table, and how it is written for a terminal, a script, Markdown and LaTeX. Users' text stays text."""
+"""A table, and how it is written for a terminal, a script and Markdown. Users' text stays text."""
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from kernelfold.text import printable
@@ -10,12 +10,6 @@ from kernelfold.text import printable
 if TYPE_CHECKING:
     from rich.console import Console
 
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}",
-    "×": r"$\times$", "±": r"$\pm$", "µ": r"$\mu$", "†": r"\dag{}", "‡": r"\ddag{}",
-    "“": "``", "”": "''", "–": "--", "…": r"\dots{}", "\ufffd": "?",
-}  # fmt: skip
 #: An underscore between two letters or digits starts no emphasis.
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
@@ -45,6 +39,25 @@ class Table:
     def is_text(self, column: int) -> bool:
         return column < self.labels or (self.remarks and column == len(self.header) - 1)
 
+    def compacted(self) -> "Table":
+        """Return it without its empty columns. A label that all rows share goes into the notes."""
+        body = self.rows[: len(self.rows) - self.totals]
+        kept, shared = [], []
+        for column, name in enumerate(self.header):
+            texts = {row[column].text for row in body}
+            if column and len(texts) == 1 and (column < self.labels or texts == {""}):
+                shared += [f"{name}: {text}" for text in texts if text]
+            else:
+                kept.append(column)
+        return replace(
+            self,
+            header=[self.header[column] for column in kept],
+            rows=[[row[column] for column in kept] for row in self.rows],
+            labels=sum(column < self.labels for column in kept),
+            notes=shared + self.notes,
+            remarks=self.remarks and len(self.header) - 1 in kept,
+        )
+
 
 def cells(texts: Iterable[str]) -> list[Cell]:
     return [Cell(text) for text in texts]
@@ -71,7 +84,7 @@ def print_table(table: Table, console: "Console") -> None:
     grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, name in enumerate(table.header):
         grid.add_column(
-            Text(printable(name)), justify="left" if index < table.labels else "right", overflow="fold"
+            Text(printable(name)), justify="left" if table.is_text(index) else "right", overflow="fold"
         )
     for row in table.rows:
         grid.add_row(*(Text(printable(cell.text)) for cell in row))
@@ -90,10 +103,6 @@ def markdown_text(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", printable(text)).translate(_ENTITIES)
 
 
-def latex_text(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in printable(text))
-
-
 def markdown(table: Table) -> str:
     rule = ["---" if table.is_text(column) else "---:" for column in range(len(table.header))]
     rows = [
@@ -103,28 +112,5 @@ def markdown(table: Table) -> str:
     grid = "\n".join(
         f"| {' | '.join(row)} |" for row in [list(map(markdown_text, table.header)), rule, *rows]
     )
-    return "\n\n".join([f"**{markdown_text(table.title)}**", grid, *map(markdown_text, table.notes)]) + "\n"
-
-
-def latex(table: Table) -> str:
-    """The result needs no LaTeX package."""
-    columns = "".join("l" if table.is_text(column) else "r" for column in range(len(table.header)))
-    rows = [
-        [f"\\textbf{{{latex_text(cell.text)}}}" if cell.best else latex_text(cell.text) for cell in row]
-        for row in table.rows
-    ]
-    caption = " ".join(f"{latex_text(text).rstrip('.')}." for text in [table.title, *table.notes])
-    lines = [
-        r"\begin{table}",
-        r"\centering\small",
-        f"\\caption{{{caption}}}",
-        f"\\begin{{tabular}}{{{columns}}}",
-        r"\hline",
-        " & ".join(map(latex_text, table.header)) + r" \\",
-        r"\hline",
-        *(" & ".join(row) + r" \\" for row in rows),
-        r"\hline",
-        r"\end{tabular}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
+    title = [f"**{markdown_text(table.title)}**"] if table.title else []
+    return "\n\n".join([*title, grid, *map(markdown_text, table.notes)]) + "\n"

@@ -9,12 +9,14 @@ from kernelfold.analysis.cautions import stand_in_caveats
 from kernelfold.analysis.figures import break_even, compile_time, kernels, lines, roofline, speedups
 from kernelfold.analysis.figures.chart import Chart
 from kernelfold.analysis.folder import MissingRuns, Results
+from kernelfold.analysis.typesetting.layout import Layout
 from kernelfold.analysis.wording import place_name
 from kernelfold.files import safe_name
 from kernelfold.results.model import Place
 from kernelfold.tables import Table
 
 Made = TypeVar("Made", Chart, Table)
+_USUAL = Layout()
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,12 @@ class Exhibit(Generic[Made]):
     summary: str
 
     def make(
-        self, results: Results, is_in_a_report: bool = False, **options: Any
+        self,
+        results: Results,
+        layout: Layout = _USUAL,
+        title: str | None = None,
+        is_in_a_report: bool = False,
+        **options: Any,
     ) -> Iterable[tuple[str, Made | MissingRuns]]:
         """Yield, for each device, the pattern of its file names and what was made, or why nothing was.
 
@@ -44,7 +51,8 @@ class Exhibit(Generic[Made]):
                 built = self.build(here, **options)
                 for item in list(built) if isinstance(built, Iterator) else [built]:
                     if isinstance(item, Chart):
-                        item.place = place_name(machine, device)
+                        item.place, item.layout = place_name(machine, device), layout
+                    item.title = item.title if title is None else title
                     if not is_in_a_report:
                         item.notes += stand_in_caveats(
                             group for kind in self.kinds for group in here.groups(kind)

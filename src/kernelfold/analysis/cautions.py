@@ -1,7 +1,7 @@
 """What qualifies the verdicts: the runs' own notes, a busy machine, and times that fall into clusters."""
 
 import statistics
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from kernelfold.analysis.density import distinct_modes
 from kernelfold.analysis.folder import Results
@@ -9,6 +9,7 @@ from kernelfold.analysis.groups import BUSY_LOAD, Group, partition
 from kernelfold.analysis.wording import Names, duration, listed
 from kernelfold.protocol.stand_ins import caveat_sentence, stand_ins_among
 from kernelfold.results.model import Metric
+from kernelfold.results.record import Record
 from kernelfold.text import printable, shorten
 
 _TIMES: dict[Metric, str] = {"kernel_time": "kernel times", "exe_time": "process times"}
@@ -18,7 +19,18 @@ def cautions(results: Results) -> list[str]:
     """Return the warnings, with the weightiest first."""
     groups = results.groups("direct") + results.groups("profiler")
     names = Names((group.case, group.variant) for group in groups)
-    return [*_busy(groups, names), *_notes(groups, names), *_unpaired(results, names), *multimodal(results)]
+    return [
+        *_busy(groups, names),
+        *_notes(groups, names, lambda run: run.warnings),
+        *_unpaired(results, names),
+        *multimodal(results),
+    ]
+
+
+def remarks(results: Results) -> list[str]:
+    """Return what the programs said of themselves."""
+    groups = results.groups("direct") + results.groups("profiler")
+    return _notes(groups, Names((group.case, group.variant) for group in groups), lambda run: run.remarks)
 
 
 def stand_in_caveats(groups: Iterable[Group]) -> list[str]:
@@ -42,14 +54,19 @@ def _busy(groups: list[Group], names: Names) -> list[str]:
     ]
 
 
-def _notes(groups: list[Group], names: Names) -> list[str]:
-    """Runs that say the same share a line."""
-    said = [(note, group) for group in groups for run in group.good for note in run.notes]
+def _notes(groups: list[Group], names: Names, of_run: Callable[[Record], list[str]]) -> list[str]:
+    """Runs that say the same share a line, which names their variants unless all said it."""
+    said = [(note, group) for group in groups for run in group.good for note in of_run(run)]
+    by_case = partition((group for group in groups if group.good), lambda group: group.case)
     lines = []
     for note, same in partition(said, lambda item: item[0]).items():
-        cases = listed([names.case(group.case) for _, group in same])
-        variants = listed([names.variant(group.variant) for _, group in same])
-        lines.append(printable(f"{cases}, under {variants}: {shorten(note, 600)}"))
+        who = listed([names.case(group.case) for _, group in same])
+        variants = dict.fromkeys(names.variant(group.variant) for _, group in same)
+        if any(
+            names.variant(other.variant) not in variants for _, group in same for other in by_case[group.case]
+        ):
+            who += f", under {listed(list(variants))}"
+        lines.append(printable(f"{who}: {shorten(note, 600)}"))
     return lines
 
 

@@ -159,10 +159,10 @@ class Results:
         return [replace(pair, attempted=paired(pair.group)) for pair in pairs]
 
     def paired_with(self, against: str) -> Callable[[Group], PairedGroup | None]:
-        """Return a way to find a group's paired processes. The stored cache changes no kernel's code."""
+        """Return a way to find a group's paired processes."""
 
         def code(group: Group) -> Hashable:
-            return group.case, replace(group.variant, stored=False), group.sweep
+            return group.case, group.variant.uncached, group.sweep
 
         found = {
             code(group): group

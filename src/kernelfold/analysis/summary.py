@@ -5,39 +5,35 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from kernelfold.analysis import tables
-from kernelfold.analysis.cautions import cautions
-from kernelfold.analysis.folder import MissingRuns, Results
+from kernelfold.analysis.cautions import cautions, remarks
+from kernelfold.analysis.folder import Results
 from kernelfold.analysis.verdicts import verdicts
 from kernelfold.tables import Table, print_table
 
 _MOST_ROWS = 200
-_MOST_WARNINGS = 20
+_MOST_NOTES = 20
 
 
 def print_summary(results_dir: Path, sweep: str, console: Console) -> None:
-    """Print the sweep's speedups, its verdicts and any warnings. Its CSV files must be up to date."""
+    """Print any notes and warnings, and end on the verdicts. The sweep's CSV files must be up to date."""
     results = Results(results_dir).narrow(sweep=sweep)
-    for machine, device in results.places("direct", "profiler"):
-        here = results.narrow(machine, device)
-        for build in (tables.speedups, tables.plain_times):
-            try:
-                print_table(_abridged(build(here)), console)
-                break
-            except MissingRuns:
-                continue
-    lines = verdicts(results)
-    if len(lines) > _MOST_ROWS:
-        lines[_MOST_ROWS:] = [f"{len(lines) - _MOST_ROWS:,} more verdicts: kernelfold report"]
+    lines = _labelled("note", remarks(results)) + _labelled("warning", cautions(results))
     if not results.places("direct", "profiler") and results.groups("metrics"):
         lines.append(
             "Times taken under counters give no speedup. Draw the counters: kernelfold plot barh-metric"
         )
-    warnings = cautions(results)
-    if len(warnings) > _MOST_WARNINGS:
-        warnings[_MOST_WARNINGS:] = [f"{len(warnings) - _MOST_WARNINGS} more warnings: kernelfold report"]
-    for line in lines + [f"warning: {warning}" for warning in warnings]:
+    for line in lines:
         console.print(Text(line), soft_wrap=True)
+    for table, headline in verdicts(results):
+        print_table(_abridged(table), console)
+        if headline:
+            console.print(Text(headline, style="bold"), soft_wrap=True)
+
+
+def _labelled(label: str, lines: list[str]) -> list[str]:
+    if len(lines) > _MOST_NOTES:
+        lines[_MOST_NOTES:] = [f"{len(lines) - _MOST_NOTES} more: kernelfold report"]
+    return [f"{label}: {line}" for line in lines]
 
 
 def _abridged(table: Table) -> Table:

@@ -26,13 +26,12 @@ from kernelfold.results.model import Metric
 from kernelfold.tables import Cell, Table, cells
 
 _ABSENT = Cell("–")
+_DITTO = Cell("as uncached")
 _PROFILED = "‡"
 
 
 def speedups(results: Results, remarks: Mapping[str, str] | None = None) -> Table:
-    """Return kernel and end-to-end speedup of every variant, with a remark on each benchmark if there are
-    any.
-    """
+    """Return a row for each of the results' contrasts, and then the geometric means."""
     contrasts = results.contrasts()
     if all(contrast.kernels.baseline is None for contrast in contrasts):
         raise results.missing("runs of a JIT and its AOT baseline", "-x jit")
@@ -40,14 +39,18 @@ def speedups(results: Results, remarks: Mapping[str, str] | None = None) -> Tabl
     unsaid = dict(remarks or {})
     direct = [each.kernels for each in contrasts if each.kernels is each.direct and each.kernel_speedup]
     is_any_paired = any(pair.paired for pair in direct)
+    # Variants that differ only in the stored cache share their paired runs. The first shows what those gave.
+    shown = {id(pair) for pair in once_for_each_code([contrast.kernels for contrast in contrasts])}
     rows = []
     for contrast in contrasts:
         labels = [contrast.case.benchmark, names.input(contrast.case), names.variant(contrast.variant)]
-        rows.append([*cells(labels), *_speedup_cells(contrast, is_any_paired)])
+        rows.append([*cells(labels), *_speedup_cells(contrast, is_any_paired, id(contrast.kernels) in shown)])
         if remarks:
             rows[-1].append(Cell(unsaid.pop(contrast.case.benchmark, "")))
     for label, members in partition(contrasts, lambda contrast: names.variant(contrast.variant)).items():
         kernels = _overall([contrast.kernel_speedup for contrast in members])
+        if id(members[0].kernels) not in shown:
+            kernels = _DITTO
         whole = _overall([contrast.whole_speedup for contrast in members])
         if len(members) > 1:
             rows.append([*cells(["Geometric mean", "", label]), kernels, Cell(""), whole])
@@ -69,7 +72,7 @@ def speedups(results: Results, remarks: Mapping[str, str] | None = None) -> Tabl
     return Table(title, header, rows, 3, notes, remarks=bool(remarks), totals=len(rows) - len(contrasts))
 
 
-def _speedup_cells(contrast: Contrast, is_any_paired: bool) -> list[Cell]:
+def _speedup_cells(contrast: Contrast, is_any_paired: bool, has_own_kernels: bool) -> list[Cell]:
     kernels, whole = contrast.kernel_speedup, contrast.whole_speedup
     pair = contrast.kernels
     method = _PROFILED if pair is contrast.profiled else UNPAIRED if is_any_paired and not pair.paired else ""
@@ -78,10 +81,13 @@ def _speedup_cells(contrast: Contrast, is_any_paired: bool) -> list[Cell]:
     words = [str(judge(kernels))] if kernels else [f"{judge(whole)} (end to end)"] if whole else []
     if words and pair.group.kept_to_generic_code:
         words = ["not folded"]
-    words += [source.problem for source in (pair, contrast.direct) if source and source.problem]
+    words = words if has_own_kernels else []
+    words += [
+        source.problem for source in (pair, contrast.direct, contrast.profiled) if source and source.problem
+    ]
     return [
-        _factor(kernels, marks),
-        Cell(", ".join(dict.fromkeys(words)) or "no times"),
+        _factor(kernels, marks) if has_own_kernels else _DITTO,
+        Cell(", ".join(dict.fromkeys(words)) or "no times" * has_own_kernels),
         _factor(whole, whole_marks),
     ]
 
@@ -107,7 +113,7 @@ def kernel_speedups(results: Results) -> Table:
                 [*cells([*labels, name]), Cell(f"{share:.1%}", share), _factor(estimate), *cells(words)]
             )
     header = ["Benchmark", "Input", "Variant", "Kernel", "Share", "Speedup", "Verdict", "Pairing"]
-    notes = ["Share: of the kernel time under AOT", *mixed_sweeps(pair.group for pair in pairs)]
+    notes = ["A kernel's share is of the kernel time under AOT", *mixed_sweeps(pair.group for pair in pairs)]
     return Table(f"Speedup of each kernel (95% interval) on {_place(results)}", header, rows, 4, notes)
 
 

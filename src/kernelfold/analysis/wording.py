@@ -6,11 +6,19 @@ from collections.abc import Iterable, Sequence
 from kernelfold.analysis.groups import Group, Pair, partition
 from kernelfold.measure.estimates import Estimate
 from kernelfold.results.model import Case, Variant
-from kernelfold.text import printable
+from kernelfold.text import counted, printable
 
 UNPAIRED = "§"
 NOT_INTERLEAVED = "†"
 NOT_INTERLEAVED_NOTE = f"{NOT_INTERLEAVED} not interleaved: the AOT baseline is from another sweep"
+
+
+class Hint(str):
+    """A note for whoever makes a figure or table, which its readers have no use for."""
+
+
+def sentence(note: str) -> str:
+    return note if note.endswith(".") else f"{note}."
 
 
 def interleaving_mark(pair: Pair) -> str:
@@ -18,20 +26,22 @@ def interleaving_mark(pair: Pair) -> str:
 
 
 def mixed_sweeps(groups: Iterable[Group]) -> list[str]:
-    """Return the note that a figure or table of these groups needs, if any. Upstream's files count as one."""
+    """Return the notes that a figure or table of these groups needs. Upstream's files count as one."""
     sweeps = {group.sweep.name if group.sweep.named else "files that name none" for group in groups}
     if len(sweeps) < 2:
         return []
-    return [printable(f"This mixes {len(sweeps)} sweeps ({listed(sorted(sweeps))}); --sweep chooses one.")]
+    hint = Hint(printable(f"--sweep chooses one of {listed(sorted(sweeps))}."))
+    return [f"This mixes {len(sweeps)} sweeps, which were run at different times.", hint]
 
 
 def method_note(pairs: Sequence[Pair]) -> str:
     """Say how the kernel speedups of direct runs were measured."""
-    if all(pair.paired for pair in pairs):
-        return "Kernel speedups are from launches paired within each process"
-    if any(pair.paired for pair in pairs):
-        return f"Kernel speedups are from paired launches, or {UNPAIRED} from whole processes"
-    return "Kernel speedups compare whole processes"
+    counts = sorted(len(pair.paired.good) for pair in pairs if pair.paired)
+    if not counts:
+        return "Kernel speedups compare whole processes"
+    runs = f"{counts[0]} to " * (counts[0] < counts[-1]) + counted(counts[-1], "paired run")
+    others = f", or {UNPAIRED} from whole processes" * (len(counts) < len(pairs))
+    return f"Kernel speedups are from {runs}{others}"
 
 
 def listed(names: Sequence[str]) -> str:
@@ -111,6 +121,10 @@ class Names:
         detail = self.input(case) if case.benchmark in self._several_inputs else self.settings(case)
         name = f"{case.benchmark} ({detail})" if detail else case.benchmark
         return f"{name} on {case.device or case.machine}" if self._several_places else name
+
+    def series(self, variants: Iterable[Variant]) -> dict[str, Variant]:
+        """Return the variants by name, in the order of a legend."""
+        return {self.variant(variant): variant for variant in sorted(variants, key=Variant.order)}
 
     def variant(self, variant: Variant) -> str:
         return f"{variant.label} “{variant.suffix}”" if self._suffixed and variant.suffix else variant.label

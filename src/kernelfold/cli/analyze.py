@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kernelfold.analysis.typesetting.layout import Layout
 from kernelfold.cli import common
 from kernelfold.errors import UsageError
-from kernelfold.files import write_bytes
 from kernelfold.text import regular_expression, warn
 
 if TYPE_CHECKING:
@@ -72,6 +72,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("-f", "--format", action="append", choices=("png", "pdf", "svg"), help="default: png and pdf")
     add("--show", action="store_true", help="also open the figures in windows")
+    common.add_layout(parser)
     return parser
 
 
@@ -118,17 +119,17 @@ def _plot(cases: list[TuningCase], args: argparse.Namespace) -> None:
         matplotlib.use("agg")
     import matplotlib.pyplot as plt
 
-    from kernelfold.analysis.figures.style import FOR_A_SCREEN, render, style
+    from kernelfold.analysis.figures.style import FOR_A_COLUMN, FOR_A_SCREEN, render, style
+    from kernelfold.analysis.typesetting import parts
+    from kernelfold.tuning.ranking.space_plots import lay_out
 
-    drawn = False
-    with style(FOR_A_SCREEN):
+    drawn, layout = False, Layout.of(args.style, args.size)
+    with style(FOR_A_COLUMN if layout.is_paper else FOR_A_SCREEN):
         for case in cases:
             for stem, figure in _figures(case, args):
-                drawn = True
-                for ending in args.format or ("png", "pdf"):
-                    path = args.plot_dir / f"{stem}.{ending}"
-                    write_bytes(path, render(figure, ending))
-                    print(path)
+                drawn, caption = True, lay_out(figure, layout)
+                files = {ending: render(figure, ending) for ending in args.format or ("png", "pdf")}
+                print(*parts.save(args.plot_dir / stem, [(files, caption)]), sep="\n")
                 if not args.show:
                     plt.close(figure)
         if not drawn:

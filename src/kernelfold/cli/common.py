@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kernelfold.analysis.typesetting.layout import STYLES
 from kernelfold.variables import MACHINES
 
 if TYPE_CHECKING:
@@ -34,6 +35,19 @@ def add_results_to_read(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sweep", help="only this sweep: a part of its name, or `latest` (default: each variant's latest)"
     )
+
+
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-b", "--bench", dest="benchmarks", metavar="NAME", help="only these benchmarks", **SEVERAL)
+    add("-i", "--input", dest="inputs", metavar="NAME", help="only these inputs", **SEVERAL)
+    add("-x", "--exemode", dest="modes", metavar="MODE", help="only these modes, and aot", **SEVERAL)
+
+
+def add_layout(parser: argparse.ArgumentParser) -> None:
+    about = "paper: no title and no notes, which go into a caption file (default: screen)"
+    parser.add_argument("--style", choices=STYLES, default=STYLES[0], help=about)
+    parser.add_argument("--size", metavar="WxH", help="in inches, as in 3.3x2")
 
 
 def count(text: str) -> int:

@@ -7,12 +7,14 @@ from typing import Any
 
 from kernelfold.analysis.catalogue import FIGURES, TABLES, Exhibit
 from kernelfold.analysis.figures.chart import Chart
-from kernelfold.analysis.folder import MissingRuns, Results
+from kernelfold.analysis.folder import MissingRuns, Results, Selection
+from kernelfold.analysis.typesetting import latex, parts
+from kernelfold.analysis.typesetting.layout import Layout
 from kernelfold.cli import common
 from kernelfold.errors import UsageError
 from kernelfold.files import safe_name, write_text
 from kernelfold.sweep.config.table import read_toml
-from kernelfold.tables import Table, latex, markdown
+from kernelfold.tables import Table, markdown
 
 _EXHIBITS: dict[str, Exhibit[Any]] = {**FIGURES, **TABLES}
 #: The figures that take --file, and the kind of file that each takes.
@@ -36,16 +38,23 @@ def _parser() -> argparse.ArgumentParser:
             where += "; - only prints the Markdown"
         add("--plot-dir", "--outdir", type=Path, default=Path("plots"), metavar="DIR", help=where)
         common.add_machine_to_show(command)
+        common.add_selection(command)
+        common.add_layout(command)
         if not is_table:
             formats = ("svg", "pdf", "png")
             add("-f", "--format", nargs="+", action="extend", choices=formats, help="default: png and pdf")
         if name != "all":
-            add("--plot-title", metavar="TEXT", help="replaces the title")
+            add("--plot-title", metavar="TEXT", help="replaces the title; '' removes it")
         if name.startswith(("bar-kernel", "line-")):
             about = "of kernel times (default: profiler if any); processes ignores paired runs"
             add("--source", choices=("profiler", "direct", "processes"), help=about)
         if name == "line-speedup":
-            add("-x", metavar="NAME", help="a variable, or `input` (default: each that was swept)")
+            add(
+                "--x-axis",
+                dest="x",
+                metavar="NAME",
+                help="a variable, or `input` (default: each that was swept)",
+            )
             add("--end-to-end", action="store_true", help="of the whole process, in place of the kernels")
         if name in _FILE_KINDS:
             add("--file", nargs="+", action="extend", type=Path, help="CSV files to read in place of --dir")
@@ -60,33 +69,36 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: list[str]) -> int:
     args = _parser().parse_args(argv)
 
+    layout = Layout.of(args.style, args.size)
     if args.file:
         results = Results.of_files(args.file, _FILE_KINDS[args.name], args.machine)
     else:
         results = Results(args.dir)
     results = results.narrow(args.machine).of_sweep(args.sweep)
+    results = results.select(Selection(args.benchmarks, args.inputs, args.modes))
     keys = ("source", "counters", "x", "end_to_end")
     options: dict[str, Any] = {key: vars(args)[key] for key in keys if vars(args).get(key)}
     if vars(args).get("remarks"):
         options["remarks"] = _read_remarks(args.remarks)
 
-    missing: list[MissingRuns] = []
+    left_out: list[MissingRuns] = []
     made = 0
     for name in _EXHIBITS if args.name == "all" else [args.name]:
-        for pattern, item in _EXHIBITS[name].make(results, **options):
+        for pattern, item in _EXHIBITS[name].make(results, layout, args.plot_title, **options):
             if isinstance(item, MissingRuns):
-                missing.append(item)
-                continue
-            made += 1
-            item.title = args.plot_title or item.title
-            if isinstance(item, Table):
-                _write_table(item, pattern.format(name), args)
+                left_out.append(item)
+            elif isinstance(item, Table):
+                _write_table(item, pattern.format(name), args, layout)
+                made += 1
+            elif args.name == "all" and (why := item.why_empty()):
+                left_out.append(MissingRuns(f"{pattern.format(item.name)} is not drawn, as {why}"))
             else:
                 _write_chart(item, pattern.format(item.name), args)
+                made += 1
     if not made:
-        raise missing[0]
-    for error in missing:
-        print(f"kernelfold: {error}", file=sys.stderr)
+        raise left_out[0]
+    for reason in dict.fromkeys(map(str, left_out)):
+        print(f"kernelfold: {reason}", file=sys.stderr)
     return 0
 
 
@@ -98,14 +110,15 @@ def _write_chart(chart: Chart, name: str, args: argparse.Namespace) -> None:
     print(*paths, sep="\n", flush=True)
 
 
-def _write_table(table: Table, name: str, args: argparse.Namespace) -> None:
+def _write_table(table: Table, name: str, args: argparse.Namespace, layout: Layout) -> None:
     if args.name != "all":
         print(markdown(table))
     if args.plot_dir != Path("-"):
-        for ending, write in (("md", markdown), ("tex", latex)):
-            path = args.plot_dir / f"{name}.{ending}"
-            write_text(path, write(table))
-            print(path)
+        path = args.plot_dir / f"{name}.md"
+        write_text(path, markdown(table))
+        typeset = latex.table_parts(table.compacted() if layout.is_paper else table, layout)
+        pages = [({"tex": source.encode()}, caption) for source, caption in typeset]
+        print(path, *parts.save(args.plot_dir / name, pages), sep="\n")
 
 
 def _read_remarks(path: Path) -> dict[str, str]:

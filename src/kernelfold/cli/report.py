@@ -17,10 +17,11 @@ def main(argv: list[str]) -> int:
     common.add_results_to_read(parser)
     add("-o", "--output", type=Path, metavar="FILE", help="default: report.html in the results folder")
     common.add_machine_to_show(parser)
+    common.add_selection(parser)
     add("--title", default="kernelfold report")
     args = parser.parse_args(argv)
 
-    from kernelfold.analysis.folder import Results
+    from kernelfold.analysis.folder import Results, Selection
     from kernelfold.analysis.report import build_report
 
     folder = args.folder or args.dir
@@ -29,7 +30,8 @@ def main(argv: list[str]) -> int:
         output /= "report.html"
     if output.exists() and not output.is_file():
         raise UsageError(f"-o: {output} is not a plain file; name one, such as report.html")
-    page = build_report(Results(folder).narrow(args.machine).of_sweep(args.sweep), args.title)
+    results = Results(folder).narrow(args.machine).of_sweep(args.sweep)
+    page = build_report(results.select(Selection(args.benchmarks, args.inputs, args.modes)), args.title)
     write_text(output, page)
     print(output)
     return 0

@@ -1,7 +1,7 @@
 """What a run is a run of: a variant of a case, in a sweep. The driver and the analysis both use these."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from kernelfold.protocol.modes import SPELLINGS, Mode
@@ -78,6 +78,11 @@ class Variant:
     @property
     def all_on(self) -> bool:
         return self.folds == ALL_FOLDS
+
+    @property
+    def uncached(self) -> "Variant":
+        """The stored cache changes no kernel's code."""
+        return replace(self, stored=False)
 
     @property
     def label(self) -> str:

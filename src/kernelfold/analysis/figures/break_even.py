@@ -8,24 +8,19 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from kernelfold.analysis.figures.chart import (
-    WIDTH,
-    Chart,
-    Page,
-    PlottedValue,
-    label_ticks,
-    looks,
-    qualified,
-    wrap,
-)
+from kernelfold.analysis.figures.chart import Chart, PlottedValue, qualified
+from kernelfold.analysis.figures.looks import BASELINE, looks
+from kernelfold.analysis.figures.page import Page
 from kernelfold.analysis.figures.speedups import headline
-from kernelfold.analysis.figures.style import FONT, SMALL
+from kernelfold.analysis.figures.style import ColumnFigure
+from kernelfold.analysis.figures.ticks import label_ticks
 from kernelfold.analysis.folder import Results
 from kernelfold.analysis.groups import Pair, partition
-from kernelfold.analysis.verdicts import Payback, payback, per_launch
+from kernelfold.analysis.payback import Payback, payback, per_launch
+from kernelfold.analysis.typesetting.layout import TALLEST
+from kernelfold.analysis.typesetting.typography import LEADING, wrap
 from kernelfold.analysis.wording import (
     NOT_INTERLEAVED,
     NOT_INTERLEAVED_NOTE,
@@ -38,9 +33,9 @@ from kernelfold.measure.estimates import Estimate
 from kernelfold.results.model import Case
 from kernelfold.text import shorten
 
-_PANELS_A_PAGE = 12
-_PLOT = 52.0
-_DASHES = ("-", (0, (4, 1.5)), (0, (4, 1, 1, 1)), (0, (1, 1)))
+#: In points. The first two are the least that a panel's axes get.
+_PANEL_WIDTH, _PLOT = 110.0, 50.0
+_LEFT, _BELOW = 42.0, 15.0
 
 
 class CostLine(NamedTuple):
@@ -88,40 +83,53 @@ class BreakEven(Chart):
             ]
         return numbers
 
-    def pages(self) -> Iterator[Figure]:
-        every = sorted(
-            (line for lines in self.cases.values() for line in lines),
-            key=lambda line: line.pair.variant.order(),
+    def why_empty(self) -> str:
+        return (
+            "" if any(line.payback for lines in self.cases.values() for line in lines) else "no run has times"
         )
-        series = list(dict.fromkeys(["AOT", *(line.series for line in every)]))
+
+    def pages(self) -> Iterator[ColumnFigure]:
+        variants = (line.pair.variant for lines in self.cases.values() for line in lines)
         pens: dict[str, dict] = {
-            name: {
-                "color": look.colour,
-                "linestyle": _DASHES[max(0, index - 1) % len(_DASHES)],
-                "linewidth": 1,
-            }
-            for index, (name, look) in enumerate(looks(series).items())
+            name: {"color": look.colour, "linestyle": look.dashes, "linewidth": 1}
+            for name, look in looks({"AOT": BASELINE} | self.names.series(variants)).items()
         }
         legend: dict[str, Artist] = {name: Line2D([], [], **pen) for name, pen in pens.items()}
         cases = list(self.cases)
-        columns = min(2, len(cases))
-        width = WIDTH / columns
-        titles = {case: wrap(shorten(self.names.case(case), 90), FONT, width - 14) for case in cases}
-        heading = 8.0 * max(map(len, titles.values())) + 7.2 * max(map(len, self.cases.values())) + 5
-        plot = _PLOT * (3 - columns)
-        pitch = heading + plot + 14
-        rows_a_page = max(1, min(_PANELS_A_PAGE // 2, int(600 // pitch)))
-        for start in range(0, len(cases), rows_a_page * columns):
-            part = cases[start : start + rows_a_page * columns]
-            page = Page(self, legend, math.ceil(len(part) / columns) * pitch + 8)
+        columns = max(1, min(len(cases), int(self.layout.width // _PANEL_WIDTH)))
+        width = (self.layout.width - LEADING) / columns
+        headings = {case: self._heading(case, width - 4) for case in cases}
+        heading = LEADING * max(map(len, headings.values())) + 6
+        pitch = heading + _PLOT * (2 if len(cases) == 1 else 1) + _BELOW
+        rows_a_page = max(1, int((Page(self, legend, TALLEST * 0.8).body - LEADING) // pitch))
+        pages = math.ceil(len(cases) / (rows_a_page * columns))
+        each = math.ceil(len(cases) / pages / columns) * columns
+        for start in range(0, len(cases), each):
+            part = cases[start : start + each]
+            rows = math.ceil(len(part) / columns)
+            page = Page(self, legend, rows * pitch + LEADING)
+            stretched = (page.body - LEADING) / rows
+            if stretched - heading - _BELOW < _PLOT / 2:
+                raise self.layout.too_small()
             for index, case in enumerate(part):
                 row, column = divmod(index, columns)
-                axes = page.axes(column * width + 29, row * pitch + heading, width - 38, plot)
+                top = row * stretched + heading
+                axes = page.axes(column * width + _LEFT, top, width - _LEFT + 1, stretched - heading - _BELOW)
                 _panel(axes, self.cases[case], pens)
-                _heading(axes, titles[case], self.cases[case])
+                where: dict = {"xycoords": "axes fraction", "xytext": (-30, 5), "textcoords": "offset points"}
+                axes.annotate("\n".join(headings[case]), (0, 1), va="bottom", linespacing=1.1, **where)
                 if index + columns >= len(part):
-                    axes.set_xlabel("Launches", labelpad=1, size=SMALL)
+                    axes.set_xlabel("Launches", labelpad=1)
+                if not column:
+                    axes.set_ylabel("Total time", labelpad=1)
             yield page.figure
+
+    def _heading(self, case: Case, width: float) -> list[str]:
+        texts = [
+            shorten(self.names.case(case), 90),
+            *(f"{line.series}: {line.outcome}" for line in self.cases[case]),
+        ]
+        return [line for text in texts for line in wrap(text, width)]
 
 
 def break_even(results: Results) -> BreakEven:
@@ -183,25 +191,14 @@ def _panel(axes: Axes, lines: list[CostLine], pens: dict[str, dict]) -> None:
     totals = [fixed.value + count * rate.value for _, fixed, rate in curves for count in (1, launches[-1])]
     first, last = math.floor(math.log10(min(totals))), math.ceil(math.log10(max(totals) * 1.01))
     axes.set(xscale="log", yscale="log", xlim=(1, launches[-1]), ylim=(10.0**first, 10.0**last))
-    label_ticks(axes.xaxis, [10**n for n in range(0, decades + 1, math.ceil(decades / 4))], _short_count)
-    times = [10.0**n for n in range(first, last + 1, math.ceil((last - first) / 4))]
+    label_ticks(axes.xaxis, [10**n for n in range(0, decades + 1, math.ceil(decades / 3))], _short_count)
+    times = [10.0**n for n in range(first, last + 1, math.ceil((last - first) / 3))]
     label_ticks(
         axes.yaxis,
         times,
         lambda seconds: duration(seconds, 1) if seconds < 1e3 else f"{_short_count(seconds)} s",
     )
     axes.grid()
-
-
-def _heading(axes: Axes, title: list[str], lines: list[CostLine]) -> None:
-    texts = [(text, FONT) for text in title]
-    texts += [(shorten(f"{line.series}: {line.outcome}", 36), SMALL) for line in lines]
-    rise = 5.0
-    for text, size in reversed(texts):
-        axes.annotate(
-            text, (0, 1), xycoords="axes fraction", xytext=(-24, rise), textcoords="offset points", size=size
-        )
-        rise += size + 1.1
 
 
 def _short_count(count: float) -> str:

@@ -1,6 +1,7 @@
 """What compiling costs in each mode: in the build step, from a cold start, and from the stored cache."""
 
 from kernelfold.analysis.figures.bars import Bar, BarChart, BarLabel
+from kernelfold.analysis.figures.looks import BASELINE
 from kernelfold.analysis.figures.speedups import headline
 from kernelfold.analysis.folder import Results
 from kernelfold.analysis.wording import Names, duration, mixed_sweeps
@@ -24,16 +25,16 @@ def compile_time(results: Results) -> BarChart:
             bars.append(Bar(row, names.variant(pair.variant) + ending, known, problem))
         if pair.baseline and (build := pair.baseline.mean("ctime")):
             bars.append(Bar(row, _BUILD, build))
-    variants = sorted((pair.variant for pair in pairs), key=lambda variant: variant.order())
-    series = [bar.series for bar in bars if bar.series == _BUILD]
-    series += [names.variant(variant) + ending for variant in variants for _, ending in _kinds(variant)]
+    series = {_BUILD: BASELINE} if any(bar.series == _BUILD for bar in bars) else {}
+    for name, variant in names.series(pair.variant for pair in pairs).items():
+        series |= {name + ending: variant for _, ending in _kinds(variant)}
     note = "AOT compiles once, in the build step, which JIT needs too. The other bars are paid by every run."
     return BarChart(
         name="bar-compile-time",
         title="Time spent compiling",
-        axis="Time (lower is better)",
+        axis="Time spent compiling",
         bars=bars,
-        series=list(dict.fromkeys(series)),
+        series=series,
         words=duration,
         notes=[note, *mixed_sweeps(pair.group for pair in pairs)],
     )

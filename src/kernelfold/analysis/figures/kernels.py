@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from kernelfold.analysis.figures.bars import Bar, BarChart, BarLabel
+from kernelfold.analysis.figures.looks import Series
 from kernelfold.analysis.folder import Results
 from kernelfold.analysis.groups import Group, partition
 from kernelfold.analysis.wording import Names, duration, figures, mixed_sweeps
@@ -18,6 +19,28 @@ from kernelfold.text import nearest
 #: Columns that describe the device or the workload. They are drawn only when asked for.
 _NOT_OF_THE_CODE = ("Flops", "Bytes", "PeakFlopsPerSecond", "PeakFlopsPerSecond64", "PeakBytesPerSecond")
 _MODELLED = f"Modelled for an NVIDIA card ({USUAL_ARCH}) from a run on the CPU, and not measured on one."
+#: Any other counter is a count, or has its unit in its name.
+_QUANTITIES = {
+    "Registers": "Registers per thread",
+    "SpillBytes": "Spills (bytes)",
+    "SharedBytes": "Shared memory per block (bytes)",
+    "Instructions": "Instructions in the code",
+    "CodeBytes": "Code size (bytes)",
+    "FlopsPerSecond": "Throughput (FLOP/s)",
+    "BytesPerSecond": "Bandwidth (bytes/s)",
+    "FlopsShare": "Throughput (share of the peak)",
+    "BytesShare": "Bandwidth (share of the peak)",
+    "PeakFlopsPerSecond": "Peak in float32 (FLOP/s)",
+    "PeakFlopsPerSecond64": "Peak in float64 (FLOP/s)",
+    "PeakBytesPerSecond": "Peak bandwidth (bytes/s)",
+    "ModelledRegisters": "Modelled registers per thread",
+    "ModelledSpillBytes": "Modelled spills (bytes)",
+    "ModelledOccupancy": "Modelled occupancy (share of the most warps)",
+    "task-clock": "CPU time per launch (ns)",
+    "gpu__time_duration.sum": "Time per launch (ns)",
+    "FETCH_SIZE": "Fetched per launch (KB)",
+    "WRITE_SIZE": "Written per launch (KB)",
+}
 
 
 def durations(results: Results) -> BarChart:
@@ -56,8 +79,8 @@ def metrics(results: Results, counters: Sequence[str] = ()) -> Iterator[BarChart
         bars, series = _bars(groups, lambda kernel: kernel["counters"].get(name))  # noqa: B023 (used at once)
         yield BarChart(
             name=f"barh-metric-{safe_name(name)}",
-            title=name,
-            axis="Mean over launches",
+            title=f"{name}, as a mean over launches",
+            axis=_QUANTITIES.get(name) or (f"{name} (%)" if "pct" in name else f"{name} per launch"),
             bars=bars,
             series=series,
             words=_count,
@@ -75,7 +98,7 @@ def kernel_mean(group: Group, name: str, value: Callable[[KernelTotals], float |
     return estimate if min(known) >= 0 else Estimate(estimate.value)
 
 
-def _bars(groups: list[Group], value: Callable[[KernelTotals], float | None]) -> tuple[list[Bar], list[str]]:
+def _bars(groups: list[Group], value: Callable[[KernelTotals], float | None]) -> tuple[list[Bar], Series]:
     names = Names((group.case, group.variant) for group in groups)
     bars = []
     for case, members in partition(groups, lambda group: group.case).items():
@@ -93,8 +116,7 @@ def _bars(groups: list[Group], value: Callable[[KernelTotals], float | None]) ->
                         group.problem or ("" if estimate else absent),
                     )
                 )
-    variants = sorted((group.variant for group in groups), key=lambda variant: variant.order())
-    return bars, list(dict.fromkeys(map(names.variant, variants)))
+    return bars, names.series(group.variant for group in groups)
 
 
 def _across_sweeps(groups: list[Group]) -> list[str]:

@@ -7,14 +7,18 @@ from typing import NamedTuple
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from kernelfold.analysis.axes import INPUT, Axis, axes_of
-from kernelfold.analysis.figures.chart import WIDTH, Chart, Page, PlottedValue, label_ticks, looks, qualified
+from kernelfold.analysis.figures.chart import Chart, PlottedValue, qualified
+from kernelfold.analysis.figures.looks import looks
+from kernelfold.analysis.figures.page import Page
 from kernelfold.analysis.figures.speedups import headline
+from kernelfold.analysis.figures.style import ColumnFigure
+from kernelfold.analysis.figures.ticks import label_ticks, round_ticks, shown_range
 from kernelfold.analysis.folder import Results
 from kernelfold.analysis.groups import Pair, once_for_each_code, partition
+from kernelfold.analysis.typesetting.typography import LEADING, text_width, wrap
 from kernelfold.analysis.wording import Names, listed, mixed_sweeps
 from kernelfold.errors import UsageError
 from kernelfold.files import safe_name
@@ -22,10 +26,8 @@ from kernelfold.measure.estimates import Estimate
 from kernelfold.results.model import Metric
 
 _PLOT = 110.0
-_MOST_TICKS = 6
 #: Positive values that span more than this go on a logarithmic axis.
 _LINEAR_SPAN = 8
-_MARKERS = "os^Dv"
 
 
 class Point(NamedTuple):
@@ -37,6 +39,8 @@ class Point(NamedTuple):
 @dataclass(kw_only=True)
 class LineChart(Chart):
     axis: Axis
+    #: Labels the other axis.
+    quantity: str
     lines: dict[str, list[Point]]
 
     def numbers(self) -> list[PlottedValue]:
@@ -48,28 +52,46 @@ class LineChart(Chart):
             for x, pair, estimate in points
         ]
 
-    def pages(self) -> Iterator[Figure]:
+    def pages(self) -> Iterator[ColumnFigure]:
+        series = {name: points[0].pair.variant for name, points in self.lines.items()}
         pens: dict[str, dict] = {
             name: {
                 "color": look.colour,
-                "marker": _MARKERS[at % len(_MARKERS)],
-                "markersize": 2.5,
+                "marker": look.marker,
+                "linestyle": look.dashes,
+                "markersize": 3,
                 "linewidth": 1,
             }
-            for at, (name, look) in enumerate(looks(list(self.lines)).items())
+            for name, look in looks(series).items()
         }
         legend: dict[str, Artist] = {name: Line2D([], [], **pen) for name, pen in pens.items()}
-        page = Page(self, legend, _PLOT + 26, ["Bands are 95% intervals."])
-        axes = page.axes(36, 2, WIDTH - 50, _PLOT)
+        every = [point for points in self.lines.values() for point in points]
+        estimates = [point.estimate for point in every if point.estimate]
+        low, high = shown_range(estimates, 1.0, is_log=False)
+        is_cut = any(not low <= end <= high for each in estimates for end in (each.low, each.high) if end)
+        page = Page(
+            self, legend, _PLOT + 26, [f"Bands are 95% intervals{', and some go on past the edge' * is_cut}."]
+        )
+        height, margin = page.body - 26, 0.05 * (high - low) or 0.05
+        low, high = low - margin, high + margin
+        quantity = wrap(self.quantity, height)
+        ticks = round_ticks(low, high, False, height, lambda tick: LEADING)
+        left = len(quantity) * LEADING + 10 + max((text_width(_times(tick)) for tick in ticks), default=0)
+        axes = page.axes(left, 2, page.width - left - 14, height)
         for name, points in self.lines.items():
             _draw(axes, points, pens[name])
         axes.axhline(1.0, color="black", linewidth=0.7)
-        axes.set_ylabel("Speedup over AOT", labelpad=2)
-        axes.yaxis.set_major_formatter(lambda value, _: f"{value:.4g}×")
+        axes.set_ylim(low, high)
+        label_ticks(axes.yaxis, ticks, _times)
+        axes.set_ylabel("\n".join(quantity), labelpad=2)
         axes.set_xlabel(self.axis.label, labelpad=2)
-        _scale_x(axes, sorted({point.x for points in self.lines.values() for point in points}))
+        _scale_x(axes, sorted({point.x for point in every}), page.width - left - 14)
         axes.grid()
         yield page.figure
+
+
+def _times(value: float) -> str:
+    return f"{value:.4g}×"
 
 
 def _draw(axes: Axes, points: list[Point], pen: dict) -> None:
@@ -84,13 +106,14 @@ def _draw(axes: Axes, points: list[Point], pen: dict) -> None:
     axes.vlines(xs, lows, highs, color=pen["color"], linewidth=0.4)
 
 
-def _scale_x(axes: Axes, xs: list[float]) -> None:
+def _scale_x(axes: Axes, xs: list[float], width: float) -> None:
     is_logarithmic = xs[0] > 0 and xs[-1] > _LINEAR_SPAN * xs[0]
     axes.set_xscale("log" if is_logarithmic else "linear")
     place = math.log if is_logarithmic else float
     ticks = xs[:1]
     for x in xs[1:]:
-        if place(x) - place(ticks[-1]) >= (place(xs[-1]) - place(xs[0])) / (_MOST_TICKS + 1):
+        gap = (place(x) - place(ticks[-1])) / (place(xs[-1]) - place(xs[0])) * 0.9 * width
+        if gap > (text_width(f"{x:.8g}") + text_width(f"{ticks[-1]:.8g}")) / 2 + 5:
             ticks.append(x)
     label_ticks(axes.xaxis, ticks, lambda value: f"{value:.8g}")
 
@@ -110,7 +133,9 @@ def speedup_lines(
         raise results.missing("benchmark that ran with several sizes or numeric settings", "-i small default")
     if x and all(axis.name != x for axis, _ in found):
         choices = ", ".join(dict.fromkeys(axis.name for axis, _ in found))
-        raise UsageError(f"-x: no benchmark in {results.folder} was swept along {x!r}; choose from {choices}")
+        raise UsageError(
+            f"--x-axis: no benchmark in {results.folder} was swept along {x!r}; choose from {choices}"
+        )
     for axis, same in found:
         if x in (None, axis.name):
             yield _chart(axis, [pair for pair in same if pair.case in axis.values], metric)
@@ -141,6 +166,7 @@ def _chart(axis: Axis, pairs: list[Pair], metric: Metric) -> LineChart:
         name=f"line-{subject}-speedup-{safe_name(benchmark)}-{safe_name(axis.name)}",
         title=f"{benchmark}: {'end-to-end' if is_whole else 'kernel'} speedup against {along}",
         axis=axis,
+        quantity=f"{'End-to-end' if is_whole else 'Kernel'} speedup over AOT",
         lines=lines,
         notes=notes,
     )

@@ -9,13 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from kernelfold.analysis.figures.bars import BarLabel
-from kernelfold.analysis.figures.chart import WIDTH, Chart, Page, PlottedValue, label_ticks, looks, qualified
+from kernelfold.analysis.figures.chart import Chart, PlottedValue, qualified
 from kernelfold.analysis.figures.kernels import kernel_mean
-from kernelfold.analysis.figures.style import SMALL
+from kernelfold.analysis.figures.looks import Series, looks
+from kernelfold.analysis.figures.page import Page
+from kernelfold.analysis.figures.style import ColumnFigure
+from kernelfold.analysis.figures.ticks import label_ticks
 from kernelfold.analysis.folder import Results
 from kernelfold.analysis.groups import Group, partition
 from kernelfold.analysis.wording import Names, figures, mixed_sweeps
@@ -24,9 +26,8 @@ from kernelfold.text import counted, shorten
 
 _MEMORY = "PeakBytesPerSecond"
 _COMPUTE = {"PeakFlopsPerSecond": ("float32", (1, 0)), "PeakFlopsPerSecond64": ("float64", (3, 1.5))}
-_MARKERS = "os^Dv<>P"
 _KERNELS_A_PAGE = 15
-_PLOT = 160.0
+_PLOT = 140.0
 
 
 class RooflinePoint(NamedTuple):
@@ -40,7 +41,7 @@ class RooflinePoint(NamedTuple):
 @dataclass(kw_only=True)
 class Roofline(Chart):
     points: list[RooflinePoint]
-    series: list[str]
+    series: Series
     peaks: dict[str, float]
 
     def numbers(self) -> list[PlottedValue]:
@@ -54,26 +55,30 @@ class Roofline(Chart):
             )
         return numbers + [PlottedValue("Roof", "", name, peak) for name, peak in self.peaks.items()]
 
-    def pages(self) -> Iterator[Figure]:
+    def pages(self) -> Iterator[ColumnFigure]:
         pens: dict[str, dict] = {
             name: {
                 "color": look.colour,
-                "marker": _MARKERS[index % len(_MARKERS)],
+                "marker": look.marker,
                 "markersize": 3.5,
                 "linestyle": "",
             }
-            for index, (name, look) in enumerate(looks(self.series).items())
+            for name, look in looks(self.series).items()
         }
         legend: dict[str, Artist] = {name: Line2D([], [], **pen) for name, pen in pens.items()}
         for name, (words, dashes) in _COMPUTE.items():
             if name in self.peaks:
-                label = f"{words} peak {figures(self.peaks[name] / 1e9)}"
+                label = f"{words} peak, {figures(self.peaks[name] / 1e9)}"
                 legend[label] = Line2D([], [], color="black", linewidth=0.8, dashes=dashes)
-        rows = list(enumerate(partition(self.points, lambda point: point.row).items(), 1))
-        for start in range(0, len(rows), _KERNELS_A_PAGE):
-            part = rows[start : start + _KERNELS_A_PAGE]
+        # Kernels with no point come last, and share the last page that has any.
+        kernels = sorted(
+            partition(self.points, lambda point: point.row).items(), key=lambda row: not _is_drawn(row[1])
+        )
+        rows, drawn = list(enumerate(kernels, 1)), sum(_is_drawn(points) for _, points in kernels)
+        for start in range(0, drawn, _KERNELS_A_PAGE):
+            part = rows[start : start + _KERNELS_A_PAGE] if start + _KERNELS_A_PAGE < drawn else rows[start:]
             page = Page(self, legend, _PLOT + 26, [_key(number, *row) for number, row in part])
-            axes = page.axes(33, 3, WIDTH - 42, _PLOT)
+            axes = page.axes(35, 3, page.width - 44, page.body - 26)
             self._frame(axes)
             taken: list[np.ndarray] = []
             for number, (_, points) in part:
@@ -161,8 +166,7 @@ def _chart(groups: list[Group]) -> Roofline:
         )
     else:
         note += "The device's peaks were not measured."
-    variants = sorted((group.variant for group in groups), key=lambda variant: variant.order())
-    series = list(dict.fromkeys(map(names.variant, variants)))
+    series = names.series(group.variant for group in groups)
     return Roofline(
         name="roofline",
         title="Roofline",
@@ -189,6 +193,10 @@ def _point(row: BarLabel, series: str, group: Group, name: str) -> RooflinePoint
     )
 
 
+def _is_drawn(points: list[RooflinePoint]) -> bool:
+    return any(point.rate for point in points)
+
+
 def _key(number: int, row: BarLabel, points: list[RooflinePoint]) -> str:
     name = ", ".join(shorten(part, 60) for part in row if part)
     problems = partition((point for point in points if point.problem), lambda point: point.problem)
@@ -196,20 +204,20 @@ def _key(number: int, row: BarLabel, points: list[RooflinePoint]) -> str:
         problem if len(same) == len(points) else f"{', '.join(point.series for point in same)}: {problem}"
         for problem, same in problems.items()
     ]
-    return f"{number}. {name} ({'; '.join(remarks)})" if remarks else f"{number}. {name}"
+    return f"{number}: {name} ({'; '.join(remarks)})" if remarks else f"{number}: {name}"
 
 
 def _tag(axes: Axes, text: str, at: tuple[float, float], taken: list[np.ndarray]) -> None:
     """Write a kernel's number at the nearest spot that no other number has."""
     origin = axes.transData.transform(at) * 72 / axes.figure.dpi
     angles = np.radians([45, 135, 90, 0, 180, -45, -135])
-    offsets = [radius * np.array([np.cos(a), np.sin(a)]) for radius in (6.5, 13, 20, 28) for a in angles]
+    offsets = [radius * np.array([np.cos(a), np.sin(a)]) for radius in (7, 14, 22, 30) for a in angles]
     offset = next(
-        (o for o in offsets if all(np.abs(origin + o - spot).max() > 8 for spot in taken)), offsets[0]
+        (o for o in offsets if all(np.abs(origin + o - spot).max() > 9 for spot in taken)), offsets[0]
     )
     taken.append(origin + offset)
     leader = (
-        {"arrowstyle": "-", "linewidth": 0.3, "shrinkA": 0, "shrinkB": 2} if np.hypot(*offset) > 7 else None
+        {"arrowstyle": "-", "linewidth": 0.3, "shrinkA": 0, "shrinkB": 2} if np.hypot(*offset) > 8 else None
     )
     axes.annotate(
         text,
@@ -218,6 +226,5 @@ def _tag(axes: Axes, text: str, at: tuple[float, float], taken: list[np.ndarray]
         textcoords="offset points",
         ha="center",
         va="center",
-        size=SMALL,
         arrowprops=leader,
     )

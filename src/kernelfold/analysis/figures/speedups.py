@@ -10,6 +10,7 @@ from kernelfold.analysis.wording import (
     NOT_INTERLEAVED,
     NOT_INTERLEAVED_NOTE,
     UNPAIRED,
+    Hint,
     Names,
     interleaving_mark,
     method_note,
@@ -18,7 +19,11 @@ from kernelfold.analysis.wording import (
 from kernelfold.measure.estimates import Estimate
 from kernelfold.results.model import ALL_FOLDS, Metric, Variant
 
-_SPEEDUP = "Speedup over AOT (higher is better)"
+_AXES = {
+    "exe_time": "End-to-end speedup over AOT",
+    "kernel_time": "Kernel speedup over AOT",
+    "ctime": "Build time relative to AOT",
+}
 _DIRECT = "*"
 _ABLATION = [(), *((fold,) for fold in ALL_FOLDS), ALL_FOLDS]
 _FOLD_NAMES = "RCF: arguments folded. LB: launch bounds. DIM: launch dimensions folded."
@@ -39,12 +44,8 @@ def end_to_end_unfolded(results: Results) -> BarChart:
 
 def compilation(results: Results) -> BarChart:
     pairs = _one_cache_setting(headline(results.pairs("direct")), stored=True)
-    pairs = [
-        replace(pair, group=replace(pair.group, variant=replace(pair.variant, stored=False)))
-        for pair in pairs
-    ]
+    pairs = [replace(pair, group=replace(pair.group, variant=pair.variant.uncached)) for pair in pairs]
     chart = _chart("bar-compilation-time-slowdown", "Build time relative to AOT", pairs, "ctime")
-    chart.axis = "Slowdown (lower is better)"
     chart.bars = [replace(bar, estimate=bar.estimate and bar.estimate.inverse()) for bar in chart.bars]
     if any(bar.estimate and not bar.estimate.degrees_of_freedom for bar in chart.bars):
         chart.notes.append("A build that was timed once has no interval.")
@@ -78,7 +79,7 @@ def ablation(results: Results, source: str | None = None) -> BarChart:
     untimed = source == "profiler" or (every and not any(pair.group.values("kernel_time") for pair in every))
     command = preset("ablation-profiler" if untimed else "ablation")
     if unrun:
-        chart.notes.append(f"The driver's {command} makes the runs that are missing.")
+        chart.notes.append(Hint(f"The driver's {command} makes the runs that are missing."))
     return _checked(chart, results, "kernel times of an ablation", command)
 
 
@@ -101,7 +102,7 @@ def _one_cache_setting(pairs: list[Pair], *, stored: bool) -> list[Pair]:
 
     Where both settings were run, `stored` says which to keep.
     """
-    same = partition(pairs, lambda pair: (pair.case, replace(pair.variant, stored=False)))
+    same = partition(pairs, lambda pair: (pair.case, pair.variant.uncached))
     return [max(both, key=lambda pair: pair.variant.stored == stored) for both in same.values()]
 
 
@@ -135,7 +136,7 @@ def _kernel_chart(
         direct.get((pair.case, pair.variant), pair.group).sweep > pair.group.sweep and pair.group.sweep.named
         for pair in profiled
     ):
-        chart.notes.append("There are newer direct results, which --source direct draws.")
+        chart.notes.append(Hint("There are newer direct results, which --source direct draws."))
     return chart
 
 
@@ -154,12 +155,13 @@ def _chart(
         row = BarLabel(pair.case.benchmark, pair.case.input, names.settings(pair.case))
         marks = mark(pair) + interleaving_mark(pair)
         bars.append(Bar(row, names.variant(pair.variant), estimate, _problem(pair, estimate, metric), marks))
-    variants = sorted([*(pair.variant for pair in pairs), *expected], key=lambda variant: variant.order())
     is_marked = any(bar.estimate and NOT_INTERLEAVED in bar.marks for bar in bars)
     notes = [f"{NOT_INTERLEAVED_NOTE}."] if is_marked else []
     notes += mixed_sweeps(pair.group for pair in pairs)
-    series = list(dict.fromkeys(map(names.variant, variants)))
-    return BarChart(name=name, title=title, notes=notes, bars=bars, series=series, axis=_SPEEDUP, ratios=True)
+    series = names.series([*(pair.variant for pair in pairs), *expected])
+    return BarChart(
+        name=name, title=title, notes=notes, bars=bars, series=series, axis=_AXES[metric], ratios=True
+    )
 
 
 def _problem(pair: Pair, estimate: Estimate | None, metric: Metric) -> str:

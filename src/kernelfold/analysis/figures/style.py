@@ -2,17 +2,18 @@
 
 import contextlib
 import io
+import os
 import warnings
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import matplotlib.style
 from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 
-#: These sizes are in points, and suit one column of a paper.
-FONT = 7.0
-SMALL = 6.0
+from kernelfold.analysis.typesetting.latex import write_caption
+from kernelfold.analysis.typesetting.typography import FONT
 
 #: Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
@@ -33,14 +34,16 @@ FOR_A_COLUMN = {
     "axes.linewidth": 0.5,
     "grid.linewidth": 0.4,
     "hatch.linewidth": 0.4,
+    "axes.titlesize": FONT,
+    "figure.labelsize": FONT,
     "savefig.dpi": 300,
 } | {
     f"{axis}tick.{key}": value
     for axis in "xy"
-    for key, value in {"labelsize": SMALL, "major.width": 0.5, "major.size": 2, "major.pad": 2}.items()
+    for key, value in {"major.width": 0.5, "major.size": 2, "major.pad": 2}.items()
 }
-#: The tuning figures have many panels, and keep Matplotlib's larger sizes.
-FOR_A_SCREEN = {"savefig.dpi": 130}
+#: The tuning figures have many panels, and are larger on a screen.
+FOR_A_SCREEN = {"font.size": 9, "axes.titlesize": 9, "figure.labelsize": 10, "savefig.dpi": 130}
 _PIXELS_AN_INCH = 150
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
@@ -58,13 +61,18 @@ def style(sizes: Mapping[str, float] = FOR_A_COLUMN) -> Iterator[None]:
 class ColumnFigure(Figure):
     """It keeps its look wherever it is shown or saved, since Matplotlib settles some of that only then."""
 
+    #: In LaTeX. Only a figure for a paper has one, which is saved beside it.
+    caption = ""
+
     def draw(self, renderer: RendererBase) -> None:
         with style():
             super().draw(renderer)
 
-    def savefig(self, *arguments: Any, **keywords: Any) -> None:
+    def savefig(self, fname: Any, **keywords: Any) -> None:
         with style():
-            super().savefig(*arguments, **keywords)
+            super().savefig(fname, **keywords)
+        if self.caption and isinstance(fname, str | os.PathLike):
+            write_caption(Path(fname), self.caption)
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         """A notebook shows this, even if pyplot has never been used."""

@@ -13,7 +13,7 @@ import jinja2
 from markupsafe import Markup
 
 from kernelfold.analysis.catalogue import FIGURES, TABLES
-from kernelfold.analysis.cautions import cautions
+from kernelfold.analysis.cautions import cautions, remarks
 from kernelfold.analysis.figures.chart import Chart
 from kernelfold.analysis.figures.style import render, style
 from kernelfold.analysis.folder import MissingRuns, Results
@@ -39,6 +39,8 @@ class _Picture(NamedTuple):
 
 
 class _Figures(NamedTuple):
+    #: The first that the results allow.
+    main: list[_Picture]
     shown: list[_Picture]
     counters: list[_Picture]
     #: Each is a figure's name, and how to make the runs that it needs.
@@ -76,13 +78,15 @@ def build_report(results: Results, title: str) -> str:
         policy=_POLICY.format(style=_hash_source(css), script=_hash_source(script)),
         style=Markup(css),
         script=Markup(script),
-        verdicts=verdicts(results),
-        warnings=[*cautions(results), *mixed_sweeps(groups)],
+        verdicts=list(verdicts(results)),
+        warnings=list(filter(None, [*cautions(results), " ".join(mixed_sweeps(groups))])),
+        remarks=remarks(results),
         troubles=list(_troubles(groups, problems)),
         figures=_figures(results),
         tables=[
             table
-            for exhibit in TABLES.values()
+            for name, exhibit in TABLES.items()
+            if name != "table-speedups"  # The verdicts hold all of it.
             for _, table in exhibit.make(results, is_in_a_report=True)
             if isinstance(table, Table)
         ],
@@ -101,13 +105,18 @@ def _hash_source(text: str) -> str:
 
 
 def _figures(results: Results) -> _Figures:
-    figures = _Figures([], [], [])
+    figures = _Figures([], [], [], [])
     for name, exhibit in FIGURES.items():
+        gallery = (
+            figures.counters if name == "barh-metric" else figures.shown if figures.main else figures.main
+        )
         for _, chart in exhibit.make(results, is_in_a_report=True):
             if isinstance(chart, MissingRuns):
                 figures.missing.append((name, str(chart)))
+            elif why := chart.why_empty():
+                figures.missing.append((chart.name, f"There is nothing to draw, as {why}."))
             else:
-                (figures.counters if name == "barh-metric" else figures.shown).extend(_pictures(chart))
+                gallery += _pictures(chart)
     return figures
 
 

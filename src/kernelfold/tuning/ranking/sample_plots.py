@@ -68,7 +68,7 @@ def density_plot(case: TuningCase, subbench: str, variants: Sequence[str]) -> Fi
         axes.set(xlabel=f"time ({unit})" + (f"; {beyond} slower not shown" if beyond else ""), yticks=[])
         axes.ticklabel_format(axis="x", useOffset=False)
     set_title(figure, case.title, f"{subbench}: lines mark the quartiles, dots the modes")
-    figure.supylabel("density", fontsize=10)
+    figure.supylabel("density")
     return figure
 
 
@@ -83,14 +83,14 @@ def ratio_plot(case: TuningCase, subbench: str, variants: Sequence[str]) -> Figu
         axes.set(xlabel="quantile", xlim=(0, 1))
         axes.ticklabel_format(axis="y", useOffset=False)
     set_title(figure, case.title, f"{subbench}: above 1, the variant is faster than base")
-    figure.supylabel("base time / variant time", fontsize=10)
+    figure.supylabel("base time / variant time")
     return figure
 
 
 def _figure(styles: dict[str, Pen]) -> Figure:
     figure = plt.figure(layout="constrained")
     handles = [Line2D([], [], color=pen["color"], linestyle=pen["linestyle"]) for pen in styles.values()]
-    figure.legend(handles, list(styles), loc="outside right center", frameon=False, fontsize=9)
+    figure.legend(handles, list(styles), loc="outside right center", frameon=False)
     return figure
 
 
@@ -117,5 +117,5 @@ def _panels(figure: Figure, case: TuningCase, subbench: str) -> Iterator[tuple[W
     grid = figure.add_gridspec(height, width)
     for workload, place in zip(workloads, places, strict=True):
         axes = figure.add_subplot(grid[place])
-        axes.set_title(textwrap.fill(point_name(workload.axes), 44), fontsize=9)
+        axes.set_title(textwrap.fill(point_name(workload.axes), 44))
         yield workload, axes

@@ -11,6 +11,9 @@ from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from kernelfold.analysis.typesetting import latex
+from kernelfold.analysis.typesetting.layout import TALLEST, TWO_COLUMNS, Layout
+from kernelfold.analysis.wording import Hint
 from kernelfold.text import printable
 from kernelfold.tuning.ranking.scores import Score
 from kernelfold.tuning.workloads import value_order, variant_values
@@ -55,7 +58,7 @@ def coverage_plot(title: str, scores: Sequence[Score]) -> Figure:
                 "ha": side,
                 "va": "center",
             }
-            axes.annotate(text, (x, place), fontsize=8, bbox=backing, **where)
+            axes.annotate(text, (x, place), bbox=backing, **where)
     axes.set(xlim=(-0.25, len(columns) - 0.75), ylim=(-0.04, 1.04), yticks=[])
     axes.set_xticks(range(len(columns)), [column.label for column in columns])
     axes.spines[:].set_visible(False)
@@ -93,10 +96,26 @@ def set_title(figure: Figure, *lines: str) -> None:
     """Matplotlib's own wrapping would read dollar signs as mathematics."""
     width = int(10 * figure.get_figwidth())
     figure.suptitle("\n".join(textwrap.fill(printable(line), width) for line in lines))
+    figure.set_label("\n".join(map(printable, lines)))
+
+
+def lay_out(figure: Figure, layout: Layout) -> str:
+    """Give a finished figure its size, and return its caption if it is for a paper."""
+    width, height = figure.get_size_inches() * 72
+    if layout.size:
+        width, height = layout.size
+    elif layout.is_paper:
+        width, height = TWO_COLUMNS, min(TALLEST, height * TWO_COLUMNS / width)
+    figure.set_size_inches(width / 72, height / 72)
+    if not layout.is_paper:
+        return ""
+    figure.suptitle("").set_in_layout(False)
+    hints = [] if layout.size else [Hint("This figure takes two columns: put it in figure*.")]
+    return latex.caption([*str(figure.get_label()).splitlines(), *hints])
 
 
 def _label(axis: Axis, column: _Column, outermost: bool) -> None:
-    axis.set_ticks(list(column.ticks), list(column.ticks.values()) if outermost else [], fontsize=8)
+    axis.set_ticks(list(column.ticks), list(column.ticks.values()) if outermost else [])
     axis.set_label_text(column.label if outermost else "")
 
 
