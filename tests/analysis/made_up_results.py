@@ -1,9 +1,13 @@
 """Results with known times, written through the records and views that the driver uses."""
 
 import csv
+import io
 import itertools
 from pathlib import Path
 
+from rich.console import Console
+
+from kernelfold.analysis.summary import print_summary
 from kernelfold.results.csv_out import write_views
 from kernelfold.results.record import Record
 from kernelfold.results.store import save_record
@@ -79,3 +83,10 @@ def read_numbers(path):
     numbers = {tuple(row[:3]): [float(cell) if cell else None for cell in row[3:]] for row in rows[1:]}
     assert len(numbers) == len(rows) - 1, "two rows have one name"
     return numbers
+
+
+def summary(folder, sweep="s1"):
+    """What the driver prints."""
+    text = io.StringIO()
+    print_summary(folder.done(), sweep, Console(file=text, width=80))
+    return text.getvalue()

@@ -10,12 +10,15 @@ import matplotlib
 import pytest
 from analysis.made_up_results import HOSTILE, launches, noisy, read_numbers
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.path import Path as Shape
 from matplotlib.text import Text
+from matplotlib.transforms import Affine2D
 from PIL import Image
 
 from kernelfold.analysis.catalogue import FIGURES, TABLES
 from kernelfold.analysis.figures.style import style
 from kernelfold.analysis.folder import Results
+from kernelfold.analysis.typesetting.layout import Layout
 from kernelfold.cli import main, plot
 
 VIS = Path(__file__).parents[2] / "vis"
@@ -76,37 +79,69 @@ def test_names_stay_text_in_the_numbers(folder, plotted):
 
 @pytest.mark.matrix
 @pytest.mark.parametrize(
-    ("name", "count"),
-    [("bar-kernel-speedup", 3), ("bar-kernel-speedup", 30), ("barh-kernel-duration", 7), ("break-even", 3)],
+    ("style_name", "size"), [("paper", None), ("screen", None), ("paper", "6.5x3"), ("screen", "5x4")]
 )
-def test_no_text_is_tiny_off_the_page_or_on_other_text(folder, name, count):
-    for index, benchmark in enumerate([*HOSTILE[:2], "x" * 200, *map(str, range(30))][:count]):
+@pytest.mark.parametrize(
+    ("name", "count", "inputs"),
+    [
+        ("bar-kernel-speedup", 6, 1),
+        ("bar-kernel-speedup", 3, 3),
+        ("bar-kernel-speedup", 30, 1),
+        ("bar-compile-time", 1, 1),
+        ("barh-kernel-duration", 7, 2),
+        ("break-even", 3, 1),
+        ("break-even", 7, 1),
+        ("line-speedup", 1, 3),
+    ],
+)
+def test_no_text_is_tiny_off_the_page_or_on_other_text(folder, name, count, inputs, style_name, size):
+    awkward = [*HOSTILE[:2], "x" * 200] if inputs == 1 else ["lattice-boltzmann"]
+    benchmarks = [*awkward, *map(str, range(30))][:count]
+    for index, (benchmark, input_name) in enumerate(
+        itertools.product(benchmarks, ["8", "64", "4096"][:inputs])
+    ):
         jit = noisy(3 ** (index % 7 - 3), spread=0.1)
-        folder.pair(benchmark, noisy(1), jit, jit_time=0.03)
-        folder.add(benchmark, "jit", [*jit[:4], "timeout"], stored=True)
+        folder.pair(benchmark, noisy(1), jit, jit_time=0.03, input=input_name)
+        folder.add(benchmark, "jit", [*jit[:4], "timeout"], stored=True, input=input_name)
         if name == "barh-kernel-duration":
-            folder.pair(benchmark, noisy(1), jit, profmode="profiler", profile=launches("kernel"))
-    [(_, chart)] = FIGURES[name].make(Results(folder.done()))
+            profiled = {"profmode": "profiler", "profile": launches("kernel"), "input": input_name}
+            folder.pair(benchmark, noisy(1), jit, **profiled)
+    [(_, chart)] = FIGURES[name].make(Results(folder.done()), Layout.of(style_name, size))
     with style():
         for page in chart.pages():
             page.set_dpi(144)
             FigureCanvasAgg(page).draw()
-            hidden = {
-                label
-                for axes in page.axes
-                for axis in (axes.xaxis, axes.yaxis)
-                for tick in axis.majorTicks[len(axis.get_majorticklocs()) :]
-                for label in (tick.label1, tick.label2)
-            }
-            texts = [
-                text
-                for text in page.findobj(Text)
-                if text.get_text() and text.get_visible() and text not in hidden
-            ]
-            boxes = {text: text.get_window_extent().padded(-1) for text in texts}
-            assert page.get_figwidth() == 3.5 and page.get_figheight() < 10
-            assert min(text.get_fontsize() for text in texts) >= 6
-            assert [text for text, box in boxes.items() if page.bbox.count_contains(box.corners()) < 4] == []
+            outlines = {text: outline(text) for text in visible_texts(page)}
+            width, height = page.get_size_inches()
+            assert f"{width:g}x{height:g}" == size or (
+                not size and width in (3.15, 3.5, 6.45) and height < 10
+            )
+            assert min(text.get_fontsize() for text in outlines) >= 7
             assert [
-                pair for pair in itertools.combinations(texts, 2) if boxes[pair[0]].overlaps(boxes[pair[1]])
+                text for text, shape in outlines.items() if page.bbox.count_contains(shape.vertices[:4]) < 4
             ] == []
+            pairs = itertools.combinations(outlines, 2)
+            assert [(a, b) for a, b in pairs if outlines[a].intersects_path(outlines[b])] == []
+
+
+def visible_texts(page):
+    hidden = {
+        label
+        for axes in page.axes
+        for axis in (axes.xaxis, axes.yaxis)
+        for tick in axis.majorTicks[len(axis.get_majorticklocs()) :]
+        for label in (tick.label1, tick.label2)
+    }
+    return [
+        text for text in page.findobj(Text) if text.get_text() and text.get_visible() and text not in hidden
+    ]
+
+
+def outline(text):
+    """A slanted text's rectangle is slanted too."""
+    angle, centre = text.get_rotation(), text.get_window_extent().corners().mean(0)
+    text.set_rotation(0)
+    width, height = text.get_window_extent().padded(-1).size
+    text.set_rotation(angle)
+    placing = Affine2D().translate(-0.5, -0.5).scale(width, height).rotate_deg(angle).translate(*centre)
+    return Shape.unit_rectangle().transformed(placing)

@@ -56,7 +56,7 @@ def test_missing_and_failed_runs_are_marked(folder, plotted, name):
     )
     assert numbers["hang", "default", "JIT"] == [None, None, None]
     marks = {"2.00× (1 of 3 failed)", "timed out", "wrong output", "AOT: failed", "no AOT run", "not run"}
-    assert marks | {"2.00× (1 of 5)"} <= set(plotted.texts)
+    assert marks | {"2.00× (1 of 5)"} <= set("\n".join(plotted.texts).splitlines())
 
 
 def test_modes_and_switches_are_kept_apart(folder, plotted):
@@ -103,7 +103,7 @@ def test_devices_and_machines_get_figures_of_their_own(folder, plotted):
     assert plotted("bar-kernel-speedup", "-m", "nvidia", file="nvidia-bar-kernel-speedup")[JIT][0] == approx(
         3
     )
-    assert {"A100 (nvidia)", "H100 (nvidia)"} <= set(plotted.texts)
+    assert {"A100 (nvidia)", "H100 (nvidia)"} <= set("\n".join(plotted.texts).splitlines())
     assert read_numbers("plots/nvidia-bar-kernel-speedup-A100.csv")[JIT][0] == approx(2)
     assert not list(Path("plots").glob("cpu*"))
     assert plotted("bar-kernel-speedup")[JIT][0] == approx(4)
@@ -149,7 +149,7 @@ def test_kernel_times_come_from_the_profiler_if_any_and_never_from_counters(fold
     folder.pair("adam", noisy(2), noisy(1))
     folder.pair("adam", noisy(9), noisy(1), profmode="metrics", profile=launches("k"))
     assert plotted("bar-kernel-speedup")[JIT][0] == approx(2)
-    assert "from direct mode" in capsys.readouterr().err
+    assert "from kernelfold's own timers" in capsys.readouterr().err
     folder.pair("adam", noisy(3), noisy(1), profmode="profiler", profile=launches("a", "b", Profiler="nsys"))
     assert plotted("bar-kernel-speedup")[JIT][0] == approx(3)
     assert "from profiler results (nsys)" in capsys.readouterr().err
@@ -180,7 +180,7 @@ def test_one_second_is_drawn_as_one_second(folder, plotted):
         for name in names
         for series, seconds in (("AOT", 1), ("JIT", 0.5))
     }
-    assert {"1.00 s", "500 ms"} <= set(plotted.texts)
+    assert {"1.00 s", "500 ms"} <= set("\n".join(plotted.texts).splitlines())
 
 
 def test_counters_zero_is_drawn_and_unavailable_is_marked(folder, plotted, capsys):
@@ -230,7 +230,7 @@ def test_break_even(folder, plotted):
     assert numbers["JIT: seconds compiling"] == approx(0.031)
     assert numbers["JIT: launches to break even"] == 11  # 31 ms at 3 ms a launch
     assert numbers["Source JIT: launches to break even"] == math.inf
-    assert {"JIT: 11", "Source JIT: never"} <= set(plotted.texts)
+    assert {"JIT: 11", "Source JIT: never"} <= set("\n".join(plotted.texts).splitlines())
 
 
 @pytest.mark.parametrize(

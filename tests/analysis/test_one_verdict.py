@@ -6,7 +6,7 @@ import random
 import pytest
 
 from kernelfold.advice.advisor import Advice
-from kernelfold.analysis.verdicts import _speed
+from kernelfold.analysis.verdicts.headline import _speed
 from kernelfold.measure import sign_test
 from kernelfold.measure.estimates import replicated
 from kernelfold.measure.regression import Evidence, examine
@@ -21,17 +21,17 @@ from kernelfold.tuning.search.finals import standings
     ("speedup", "verdict", "words", "outcome"),
     [
         (1.2, "faster", "1.20× faster", "faster"),
-        (1.04, "slightly faster", "slightly faster, by 1.04×", "slightly faster"),
-        (1.02, "slightly faster", "slightly faster, by 1.02×", "slightly faster"),
+        (1.04, "slightly faster", "1.04× faster", "slightly faster"),
+        (1.02, "slightly faster", "1.02× faster", "slightly faster"),
         (1.005, "same", "the same", "within threshold"),
-        (1 / 1.03, "slightly slower", "slightly slower, by 1.03×", "within threshold"),
+        (1 / 1.03, "slightly slower", "1.03× slower", "within threshold"),
         (1 / 1.2, "slower", "1.20× slower", "regression"),
     ],
 )
 def test_every_command_agrees(speedup, verdict, words, outcome):
     old = [speedup * math.exp(0.002 * step) for step in (-1, 1, 0, 1, -1, 0)]
     new, estimate = [1.0] * len(old), replicated(old, is_sequential=True)
-    assert judge(estimate) == verdict and words in _speed("kernels", estimate, "")
+    assert judge(estimate) == verdict and words in _speed([estimate], with_interval=True)
     assert examine([Evidence(old, new, estimate.inverse())], SMALL)[0].ruling == outcome
 
     (base,) = (each for each in standings({(): [old], (1,): [new]}, [1.0]) if each.choice == ())

@@ -4,11 +4,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from analysis.made_up_results import launches, noisy
+from analysis.made_up_results import launches, noisy, summary
 
-from kernelfold.analysis.cautions import cautions
 from kernelfold.analysis.folder import Results
-from kernelfold.analysis.verdicts import verdicts
 from kernelfold.cli import main
 from kernelfold.measure.pairs import program_times, typical
 
@@ -24,11 +22,6 @@ def add_paired(folder, benchmark, speedups, **fields):
         own = {"timed": False, "paired_against": "aot", "first_repeat": repeat}
         own["pairs"] = [] if isinstance(speedup, str) else pairs
         folder.add(benchmark, "jit", [speedup if isinstance(speedup, str) else 1], **own, **fields)
-
-
-def sentences(folder):
-    results = Results(folder.done())
-    return "\n".join(verdicts(results) + cautions(results))
 
 
 def test_interruptions_do_not_move_a_ratio():
@@ -51,10 +44,10 @@ def test_paired_runs_decide_the_kernel_speedup_from_csv_files_alone(folder, plot
     add_paired(folder, "adam", noisy(1.25, spread=0.001))
     folder.pair("cpp", noisy(2), noisy(1))
     shutil.rmtree(folder.done() / "records")
-    text = sentences(folder)
-    assert (
-        "adam: kernels 1.25× faster" in text and "after 501 launches, or after 51 launches if loaded" in text
-    )
+    text = summary(folder)
+    cold, warm, unpaired = (line.split() for line in text.splitlines() if line.startswith(("adam", "cpp")))
+    assert (cold[2], cold[-1], warm[2:4], warm[-1]) == ("1.25×", "501", ["as", "JIT"], "51")
+    assert unpaired[2] == "2.00×" and unpaired[5].endswith("§")
     assert text.count("from 5 paired runs") == 1
     plotted("bar-kernel-speedup")
     assert "2.00×§" in plotted.texts and "1.25×" in plotted.texts
@@ -67,21 +60,26 @@ def test_paired_runs_decide_the_kernel_speedup_from_csv_files_alone(folder, plot
 def test_a_paired_run_that_fails_leaves_whole_processes_and_says_so(folder):
     folder.pair("adam", noisy(2), noisy(1))
     add_paired(folder, "adam", [1.1, 1.1, "failed"])
-    text = sentences(folder)
-    assert "kernels 2.00× faster" in text and "whole processes are compared: it is failed" in text
+    text = summary(folder)
+    assert "kernels are 2.00× faster" in text and "whole processes are compared: it is failed" in text
 
 
 @pytest.mark.parametrize("sweep", ["s1", "s2"])
 def test_one_slow_run_makes_no_verdict(folder, sweep):
     folder.add("jacobi", "aot", [18150, 142, 142, 143, 141])
     folder.add("jacobi", "jit", [2590 if sweep == "s1" else 144, 146, 142, 141, 143], sweep=sweep)
-    text = sentences(folder)
+    text = summary(folder, sweep)
     assert "inconclusive" in text and "faster" not in text and "the medians give 0.99×" in text
 
 
 def test_unequal_launches_are_not_compared(folder):
     folder.add("b", "aot", noisy(1), launches=100).add("b", "jit", noisy(0.5), launches=50)
-    assert sentences(folder) == "b: no speedup to report: 50 launches against AOT's 100"
+    text = summary(folder)
+    assert (
+        "50 launches against AOT's 100" in text
+        and "there is no speedup to report" in text
+        and "×" not in text
+    )
 
 
 def test_notes_and_a_busy_machine_reach_the_report(folder):
@@ -95,14 +93,14 @@ def test_notes_and_a_busy_machine_reach_the_report(folder):
 
 def test_a_benchmark_may_have_the_name_of_a_column(folder):
     folder.pair("Benchmark", noisy(2), noisy(1), input="Input")
-    assert sentences(folder).startswith("Benchmark: kernels 2.00× faster")
+    assert "on Benchmark: kernels are 2.00× faster" in summary(folder)
 
 
 def test_a_figure_says_that_it_mixes_sweeps_and_can_keep_to_one(folder, plotted, capsys):
     folder.pair("a", noisy(2), noisy(1), sweep="s10").pair("b", noisy(3), noisy(1), sweep="s10")
     folder.pair("a", noisy(4), noisy(1), sweep="s11")
     plotted("bar-kernel-speedup")
-    assert "This mixes 2 sweeps (s10 and s11)" in " ".join(plotted.texts)
+    assert all(words in " ".join(plotted.texts) for words in ("This mixes 2 sweeps", "s10 and s11"))
     plotted("bar-kernel-speedup", "--sweep", "10")
     assert {"2.00×", "3.00×"} < set(plotted.texts) and "mixes" not in " ".join(plotted.texts)
     plotted("bar-kernel-speedup", "--sweep", "latest")

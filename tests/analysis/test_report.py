@@ -22,7 +22,7 @@ VISITOR = """<!DOCTYPE html><meta charset="utf-8"><pre id="seen"></pre>
 <script>
 function visit(page) {
   const texts = (selector) => [...page.querySelectorAll(selector)].map((each) => each.textContent);
-  const table = page.querySelector("#tables table");
+  const table = page.querySelector("#verdicts table");
   const kernels = [...table.tHead.rows[0].cells].find((cell) => cell.textContent === "Kernels");
   const click = () => {
     kernels.querySelector("button").click();
@@ -31,7 +31,8 @@ function visit(page) {
   document.getElementById("seen").textContent = JSON.stringify({
     title: page.title,
     scripts: page.scripts.length,
-    verdicts: texts("#verdicts li"),
+    opening: [...page.querySelector("main section").children].map((each) => each.textContent.trim()),
+    mainWidth: page.querySelector("#headline img").width,
     logs: texts("#failures pre"),
     machine: texts("#machine td"),
     images: [...page.images].map((each) => [each.src.slice(0, 5), each.naturalWidth > 0]),
@@ -74,10 +75,12 @@ def test_the_report_in_chromium_with_hostile_names(folder):
     shown = {name: name.replace("\x1b[2J", "") for name in HOSTILE}
     assert (seen["title"], seen["scripts"], seen["styled"]) == ("kernelfold report", 1, "collapse")
     assert not seen["overflows"]
-    assert sum(line.startswith(f"{HOSTILE[0]}: kernels 10.0× faster") for line in seen["verdicts"]) == 1
+    assert (
+        seen["opening"][0].startswith("JIT against AOT on 7 cases (5 faster, ") and seen["mainWidth"] >= 420
+    )
     assert seen["logs"] == ["prog 'a b'", LOG]
     assert {HOSTILE[0], "abc123", "numba 0.68"} <= set(seen["machine"])
-    assert seen["images"] == [["data:", True]] * 5
+    assert seen["images"] == [["data:", True]] * 4
     order = [shown[name] for name in sorted(speedups, key=speedups.get)]
     assert seen["ascending"] == [*order, "crash", "Geometric mean"]
     assert seen["descending"] == [*order[::-1], "crash", "Geometric mean"]

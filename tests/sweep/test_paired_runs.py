@@ -60,7 +60,7 @@ def replayed(project):
 def test_a_calm_program_gets_the_fewest_and_they_are_no_timed_runs(project):
     project.reporter(PAIRED, "reps = 2\njit.env.PROTEUS_USE_STORED_CACHE = [0, 1]")
     assert project.drive() == 0
-    assert "kernels 1.50× faster" in project.out and "from 5 paired runs" in project.out
+    assert "kernels are 1.50× faster" in project.out and "from 5 paired runs" in project.out
     assert replayed(project) == [[]] * 5 and len(project.records()) == 6 and "6 ok" in project.out
     assert {row["KernelTime"] for row in project.rows("cpu-b-jit-results-direct.csv")} == {"0.5"}
     rows = project.rows("cpu-b-jit-pairs-direct.csv")

@@ -26,7 +26,6 @@ from kernelfold.results.model import Metric
 from kernelfold.tables import Cell, Table, cells
 
 _ABSENT = Cell("–")
-_DITTO = Cell("as uncached")
 _PROFILED = "‡"
 
 
@@ -50,7 +49,7 @@ def speedups(results: Results, remarks: Mapping[str, str] | None = None) -> Tabl
     for label, members in partition(contrasts, lambda contrast: names.variant(contrast.variant)).items():
         kernels = _overall([contrast.kernel_speedup for contrast in members])
         if id(members[0].kernels) not in shown:
-            kernels = _DITTO
+            kernels = _ditto(members[0])
         whole = _overall([contrast.whole_speedup for contrast in members])
         if len(members) > 1:
             rows.append([*cells(["Geometric mean", "", label]), kernels, Cell(""), whole])
@@ -86,10 +85,14 @@ def _speedup_cells(contrast: Contrast, is_any_paired: bool, has_own_kernels: boo
         source.problem for source in (pair, contrast.direct, contrast.profiled) if source and source.problem
     ]
     return [
-        _factor(kernels, marks) if has_own_kernels else _DITTO,
+        _factor(kernels, marks) if has_own_kernels else _ditto(contrast),
         Cell(", ".join(dict.fromkeys(words)) or "no times" * has_own_kernels),
         _factor(whole, whole_marks),
     ]
+
+
+def _ditto(contrast: Contrast) -> Cell:
+    return Cell(f"as {contrast.variant.uncached.label}")
 
 
 def kernel_speedups(results: Results) -> Table:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from kernelfold.analysis.groups import Group, Pair, partition
+from kernelfold.analysis.typesetting.notes import Hint
 from kernelfold.measure.estimates import Estimate
 from kernelfold.results.model import Case, Variant
 from kernelfold.text import counted, printable
@@ -11,14 +12,6 @@ from kernelfold.text import counted, printable
 UNPAIRED = "§"
 NOT_INTERLEAVED = "†"
 NOT_INTERLEAVED_NOTE = f"{NOT_INTERLEAVED} not interleaved: the AOT baseline is from another sweep"
-
-
-class Hint(str):
-    """A note for whoever makes a figure or table, which its readers have no use for."""
-
-
-def sentence(note: str) -> str:
-    return note if note.endswith(".") else f"{note}."
 
 
 def interleaving_mark(pair: Pair) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from kernelfold.analysis.catalogue import FIGURES, TABLES, Exhibit
 from kernelfold.analysis.figures.chart import Chart
 from kernelfold.analysis.folder import MissingRuns, Results, Selection
-from kernelfold.analysis.typesetting import latex, parts
+from kernelfold.analysis.typesetting import parts, tabular
 from kernelfold.analysis.typesetting.layout import Layout
 from kernelfold.cli import common
 from kernelfold.errors import UsageError
@@ -116,7 +116,7 @@ def _write_table(table: Table, name: str, args: argparse.Namespace, layout: Layo
     if args.plot_dir != Path("-"):
         path = args.plot_dir / f"{name}.md"
         write_text(path, markdown(table))
-        typeset = latex.table_parts(table.compacted() if layout.is_paper else table, layout)
+        typeset = tabular.table_parts(table.compacted() if layout.is_paper else table, layout)
         pages = [({"tex": source.encode()}, caption) for source, caption in typeset]
         print(path, *parts.save(args.plot_dir / name, pages), sep="\n")
 

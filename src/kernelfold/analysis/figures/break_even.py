@@ -19,7 +19,7 @@ from kernelfold.analysis.figures.ticks import label_ticks
 from kernelfold.analysis.folder import Results
 from kernelfold.analysis.groups import Pair, partition
 from kernelfold.analysis.payback import Payback, payback, per_launch
-from kernelfold.analysis.typesetting.layout import TALLEST
+from kernelfold.analysis.typesetting.layout import TALLEST, TWO_COLUMNS, WIDE_FIGURE
 from kernelfold.analysis.typesetting.typography import LEADING, wrap
 from kernelfold.analysis.wording import (
     NOT_INTERLEAVED,
@@ -35,7 +35,7 @@ from kernelfold.text import shorten
 
 #: In points. The first two are the least that a panel's axes get.
 _PANEL_WIDTH, _PLOT = 110.0, 50.0
-_LEFT, _BELOW = 42.0, 15.0
+_LEFT, _BELOW = 44.0, 15.0
 
 
 class CostLine(NamedTuple):
@@ -96,25 +96,28 @@ class BreakEven(Chart):
         }
         legend: dict[str, Artist] = {name: Line2D([], [], **pen) for name, pen in pens.items()}
         cases = list(self.cases)
-        columns = max(1, min(len(cases), int(self.layout.width // _PANEL_WIDTH)))
-        width = (self.layout.width - LEADING) / columns
+        is_wide = self.layout.is_paper and not self.layout.size and len(cases) > 4
+        full = TWO_COLUMNS if is_wide else self.layout.width
+        hints = [WIDE_FIGURE] * is_wide
+        columns = math.ceil(len(cases) / math.ceil(len(cases) / max(1, full // _PANEL_WIDTH)))
+        width = (full - 2 * LEADING) / columns
         headings = {case: self._heading(case, width - 4) for case in cases}
         heading = LEADING * max(map(len, headings.values())) + 6
         pitch = heading + _PLOT * (2 if len(cases) == 1 else 1) + _BELOW
-        rows_a_page = max(1, int((Page(self, legend, TALLEST * 0.8).body - LEADING) // pitch))
+        rows_a_page = max(1, int((Page(self, legend, TALLEST * 0.7, width=full).body - LEADING) // pitch))
         pages = math.ceil(len(cases) / (rows_a_page * columns))
         each = math.ceil(len(cases) / pages / columns) * columns
         for start in range(0, len(cases), each):
             part = cases[start : start + each]
             rows = math.ceil(len(part) / columns)
-            page = Page(self, legend, rows * pitch + LEADING)
+            page = Page(self, legend, rows * pitch + LEADING, hints, full)
             stretched = (page.body - LEADING) / rows
             if stretched - heading - _BELOW < _PLOT / 2:
                 raise self.layout.too_small()
             for index, case in enumerate(part):
                 row, column = divmod(index, columns)
                 top = row * stretched + heading
-                axes = page.axes(column * width + _LEFT, top, width - _LEFT + 1, stretched - heading - _BELOW)
+                axes = page.axes(column * width + _LEFT, top, width - _LEFT + 6, stretched - heading - _BELOW)
                 _panel(axes, self.cases[case], pens)
                 where: dict = {"xycoords": "axes fraction", "xytext": (-30, 5), "textcoords": "offset points"}
                 axes.annotate("\n".join(headings[case]), (0, 1), va="bottom", linespacing=1.1, **where)

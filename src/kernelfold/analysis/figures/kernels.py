@@ -79,13 +79,21 @@ def metrics(results: Results, counters: Sequence[str] = ()) -> Iterator[BarChart
         bars, series = _bars(groups, lambda kernel: kernel["counters"].get(name))  # noqa: B023 (used at once)
         yield BarChart(
             name=f"barh-metric-{safe_name(name)}",
-            title=f"{name}, as a mean over launches",
-            axis=_QUANTITIES.get(name) or (f"{name} (%)" if "pct" in name else f"{name} per launch"),
+            title=name,
+            axis=_quantity(name),
             bars=bars,
             series=series,
             words=_count,
-            notes=[_MODELLED] * (name in MODELLED | MODELLED_OF_GENERIC_CODE) + _across_sweeps(groups),
+            notes=["Each bar is a mean over launches."]
+            + [_MODELLED] * (name in MODELLED | MODELLED_OF_GENERIC_CODE)
+            + _across_sweeps(groups),
         )
+
+
+def _quantity(counter: str) -> str:
+    if counter in MODELLED:
+        return f"Modelled {MODELLED[counter].replace('_', ' ')} per launch"
+    return _QUANTITIES.get(counter) or (f"{counter} (%)" if "pct" in counter else f"{counter} per launch")
 
 
 def kernel_mean(group: Group, name: str, value: Callable[[KernelTotals], float | None]) -> Estimate | None:
@@ -127,7 +135,7 @@ def _across_sweeps(groups: list[Group]) -> list[str]:
 
 
 def _count(value: float) -> str:
-    for prefix, size in (("T", 1e12), ("G", 1e9), ("M", 1e6)):
-        if abs(value) >= size:
+    for prefix, size in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if abs(value) >= max(size, 1e4):
             return f"{figures(value / size)} {prefix}"
     return f"{value:,.0f}" if value == round(value) else figures(value)

@@ -22,7 +22,7 @@ from kernelfold.analysis.folder import Results
 from kernelfold.analysis.groups import Group, partition
 from kernelfold.analysis.wording import Names, figures, mixed_sweeps
 from kernelfold.measure.estimates import Estimate
-from kernelfold.text import counted, shorten
+from kernelfold.text import counted
 
 _MEMORY = "PeakBytesPerSecond"
 _COMPUTE = {"PeakFlopsPerSecond": ("float32", (1, 0)), "PeakFlopsPerSecond64": ("float64", (3, 1.5))}
@@ -68,7 +68,7 @@ class Roofline(Chart):
         legend: dict[str, Artist] = {name: Line2D([], [], **pen) for name, pen in pens.items()}
         for name, (words, dashes) in _COMPUTE.items():
             if name in self.peaks:
-                label = f"{words} peak, {figures(self.peaks[name] / 1e9)}"
+                label = f"{words} peak, {figures(self.peaks[name] / 1e9)} GFLOP/s"
                 legend[label] = Line2D([], [], color="black", linewidth=0.8, dashes=dashes)
         # Kernels with no point come last, and share the last page that has any.
         kernels = sorted(
@@ -89,7 +89,8 @@ class Roofline(Chart):
                         axes.plot(
                             [x, x],
                             [rate.low / 1e9, rate.high / 1e9],
-                            "k_-",
+                            "_-",
+                            color=pens[series]["color"],
                             linewidth=0.4,
                             markersize=2,
                             mew=0.4,
@@ -198,7 +199,7 @@ def _is_drawn(points: list[RooflinePoint]) -> bool:
 
 
 def _key(number: int, row: BarLabel, points: list[RooflinePoint]) -> str:
-    name = ", ".join(shorten(part, 60) for part in row if part)
+    name = ", ".join(row.parts())
     problems = partition((point for point in points if point.problem), lambda point: point.problem)
     remarks = [
         problem if len(same) == len(points) else f"{', '.join(point.series for point in same)}: {problem}"

@@ -6,11 +6,11 @@ from dataclasses import replace
 from kernelfold.analysis.figures.bars import Bar, BarChart, BarLabel
 from kernelfold.analysis.folder import Results, preset
 from kernelfold.analysis.groups import Pair, once_for_each_code, partition
+from kernelfold.analysis.typesetting.notes import Hint
 from kernelfold.analysis.wording import (
     NOT_INTERLEAVED,
     NOT_INTERLEAVED_NOTE,
     UNPAIRED,
-    Hint,
     Names,
     interleaving_mark,
     method_note,
@@ -128,9 +128,9 @@ def _kernel_chart(
     if timed:
         chart.notes.insert(0, f"{method_note(timed)}.")
     tools = ", ".join(sorted({pair.group.conditions.profiler for pair in profiled} - {""}))
-    source = f"profiler results{tools and f' ({tools})'}" if profiled else "direct mode's own timers"
+    source = f"profiler results{tools and f' ({tools})'}" if profiled else "kernelfold's own timers"
     if mixed:
-        source += f", or {_DIRECT} from direct mode"
+        source += f", or {_DIRECT} from kernelfold's own timers"
     chart.notes.insert(0, f"Kernel times are from {source}.")
     if any(
         direct.get((pair.case, pair.variant), pair.group).sweep > pair.group.sweep and pair.group.sweep.named

@@ -24,7 +24,7 @@ def shown_range(estimates: Sequence[Estimate], origin: float, is_log: bool) -> t
     ends = [*values, *(end for interval in intervals for end in interval)]
     low, high = forward(min(values)), forward(max(values))
     usual = statistics.median_low([forward(top) - forward(bottom) for bottom, top in intervals] or [0])
-    reach = max((high - low) / 4, usual)
+    reach = max((high - low) / 4, min(usual, math.log(1.3) if is_log else 0.3 * high))
     backward: Callable[[float], float] = math.exp if is_log else float
     return max(min(ends), backward(low - reach)), min(max(ends), backward(high + reach))
 

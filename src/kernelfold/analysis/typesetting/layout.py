@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from kernelfold.analysis.typesetting.notes import Hint
 from kernelfold.errors import UsageError
 from kernelfold.text import suggest
 
@@ -14,6 +15,7 @@ COLUMN, TWO_COLUMNS = 3.15 * 72, 6.45 * 72
 _ON_A_SCREEN = 3.5 * 72
 #: A figure or table that would be taller goes on in another file.
 TALLEST = 600.0
+WIDE_FIGURE = Hint("This figure takes two columns: put it in figure*.")
 _FEWEST_INCHES, _MOST_INCHES = 1, 30
 
 

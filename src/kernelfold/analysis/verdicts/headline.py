@@ -6,7 +6,7 @@ from dataclasses import replace
 from kernelfold.analysis.folder import Contrast, Results
 from kernelfold.analysis.groups import partition
 from kernelfold.analysis.verdicts.checks import check, common_check
-from kernelfold.analysis.wording import Names, factor, listed, multiple, place_name
+from kernelfold.analysis.wording import Names, factor, listed, place_name
 from kernelfold.measure.estimates import Estimate, geometric_mean
 from kernelfold.measure.thresholds import SMALL
 from kernelfold.measure.verdict import Verdict, judge
@@ -83,8 +83,10 @@ def _speed(estimates: list[Estimate], *, with_interval: bool) -> str:
         return f"the same within {SMALL:.0%}"
     word = "faster" if verdict.is_gain else "slower" if verdict.is_loss else "as fast"
     estimate = estimate.inverse() if verdict.is_loss else estimate
-    text = factor(estimate, word) if with_interval else f"{multiple(estimate.value)}× {word}"
-    return f"an inconclusive {text}" if verdict is Verdict.INCONCLUSIVE else text
+    text = factor(estimate, word) if with_interval else factor(estimate, word).partition(" (")[0]
+    if verdict is not Verdict.INCONCLUSIVE:
+        return text
+    return f"{text[:-1]}, inconclusive)" if text.endswith(")") else f"{text} (inconclusive)"
 
 
 def _failures(contrasts: list[Contrast], names: Names) -> str:

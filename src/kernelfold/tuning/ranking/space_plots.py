@@ -12,8 +12,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from kernelfold.analysis.typesetting import latex
-from kernelfold.analysis.typesetting.layout import TALLEST, TWO_COLUMNS, Layout
-from kernelfold.analysis.wording import Hint
+from kernelfold.analysis.typesetting.layout import TALLEST, TWO_COLUMNS, WIDE_FIGURE, Layout
 from kernelfold.text import printable
 from kernelfold.tuning.ranking.scores import Score
 from kernelfold.tuning.workloads import value_order, variant_values
@@ -110,7 +109,7 @@ def lay_out(figure: Figure, layout: Layout) -> str:
     if not layout.is_paper:
         return ""
     figure.suptitle("").set_in_layout(False)
-    hints = [] if layout.size else [Hint("This figure takes two columns: put it in figure*.")]
+    hints = [] if layout.size else [WIDE_FIGURE]
     return latex.caption([*str(figure.get_label()).splitlines(), *hints])
 
 

@@ -26,6 +26,11 @@ class BarLabel(NamedTuple):
     #: The settings and the kernel, where those tell rows apart.
     detail: str = ""
 
+    def parts(self) -> list[str]:
+        """A kernel that has its benchmark's name goes without saying."""
+        detail = "" if self.detail.lower() == self.benchmark.lower() else self.detail
+        return [shorten(part, 80) for part in (self.benchmark, self.input, detail) if part]
+
 
 GEOMETRIC_MEAN = BarLabel("Geometric mean", "")
 
@@ -70,7 +75,7 @@ class Scale(NamedTuple):
         self, axes: Axes, estimate: Estimate, place: float, cap: float, is_upright: bool
     ) -> None:
         """An end that is cut short has no cap."""
-        if estimate.low and estimate.high:
+        if estimate.low and estimate.high and estimate.low < estimate.high:
             ends = [self.clip(estimate.low), self.clip(estimate.high)]
             caps = [index for index, end in enumerate(ends) if end in (estimate.low, estimate.high)]
             line = ([place, place], ends, "k_-") if is_upright else (ends, [place, place], "k|-")
@@ -127,12 +132,13 @@ class Bars(Chart):
 
     def name_parts(self, row: BarLabel) -> list[str]:
         """An input that all rows share is left to the notes."""
-        parts = [row.benchmark, "" if self._only_input else row.input, row.detail]
-        return [shorten(part, 80) for part in parts if part]
+        return (row._replace(input="") if self._only_input else row).parts()
 
     def reading_notes(self, scale: Scale) -> list[str]:
         notes = [f"Input: {self._only_input}."] if self._only_input else []
-        ends = [end for each in self.estimates for end in (each.low, each.high) if end]
+        ends = [
+            end for each in self.estimates for end in (each.low, each.high) if end and each.low != each.high
+        ]
         if ends:
             is_cut = any(scale.clip(end) != end for end in ends)
             notes.append(f"Error bars are 95% intervals{', and go on where they have no cap' * is_cut}.")

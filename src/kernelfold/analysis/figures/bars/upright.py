@@ -13,19 +13,22 @@ from kernelfold.analysis.figures.page import MARGIN, Page
 from kernelfold.analysis.figures.style import ColumnFigure
 from kernelfold.analysis.figures.ticks import label_ticks, round_ticks
 from kernelfold.analysis.groups import partition
-from kernelfold.analysis.typesetting.layout import TWO_COLUMNS
+from kernelfold.analysis.typesetting.layout import TWO_COLUMNS, WIDE_FIGURE
 from kernelfold.analysis.typesetting.typography import FONT, LEADING, text_width, wrap
-from kernelfold.analysis.wording import Hint
 
 #: In points.
 _PLOT = 100.0
-_NARROWEST_BAR, _WIDEST_BAR = 3.5, 22.0
+_NARROWEST_BAR, _WIDEST_BAR = 4.0, 22.0
 _LONGEST_SLANTED = 80.0
+#: Room for the value axis, with its usual labels.
+_LEFT = 55.0
 #: A group's bars take this share of its width.
 _FILLED = 0.84
 _SLANT = math.sqrt(0.5)
 _TROUBLE = "!"
 _OUTLINE: dict[str, Any] = {"fill": False, "edgecolor": "black", "linewidth": 0.4}
+#: It keeps the lines behind a value out of its digits.
+_BACKING = {"facecolor": "white", "linewidth": 0, "pad": 0}
 
 
 class _Label(NamedTuple):
@@ -50,17 +53,22 @@ class _Label(NamedTuple):
 def pages(chart: Bars) -> Iterator[ColumnFigure]:
     """Take one column if the bars fit, and otherwise two; after that, further pages."""
     scale, rows = chart.scale(from_one=False), list(chart.rows)
-    lines = max(len(_slanted(chart, row)) for row in rows)
-    pitch = max(len(chart.series) * _NARROWEST_BAR / _FILLED, lines * LEADING / _SLANT)
-    for width in [chart.layout.width] if chart.layout.size else [chart.layout.width, TWO_COLUMNS]:
-        most = int((width - _LONGEST_SLANTED * _SLANT) // pitch)
-        if most >= len(rows):
-            break
-    if most < 1 and chart.layout.size:
-        raise chart.layout.too_small()
-    each = math.ceil(len(rows) / math.ceil(len(rows) / max(most, 1)))
-    for start in range(0, len(rows), each):
-        yield _page(chart, scale, rows[start : start + each], width)
+    widths = [chart.layout.width] if chart.layout.size else [chart.layout.width, TWO_COLUMNS]
+    width = next((width for width in widths if _has_room(chart, rows, width)), widths[-1])
+    for each in dict.fromkeys(math.ceil(len(rows) / count) for count in range(1, len(rows) + 1)):
+        parts = [rows[start : start + each] for start in range(0, len(rows), each)]
+        if all(_has_room(chart, part, width) for part in parts):
+            return (_page(chart, scale, part, width) for part in parts)
+    raise chart.layout.too_small()
+
+
+def _has_room(chart: Bars, rows: list[BarLabel], width: float) -> bool:
+    pitch = (width - _LEFT) / len(rows)
+    return pitch * _FILLED >= len(chart.series) * _NARROWEST_BAR and all(
+        len(label.lines) * LEADING <= pitch * math.sin(math.radians(label.angle))
+        for label in _names(chart, rows, pitch)
+        if label.angle
+    )
 
 
 def _page(chart: Bars, scale: Scale, rows: list[BarLabel], width: float) -> ColumnFigure:
@@ -69,19 +77,18 @@ def _page(chart: Bars, scale: Scale, rows: list[BarLabel], width: float) -> Colu
     bars = [bar for row in rows for bar in chart.rows[row]]
     notes = chart.reading_notes(scale) + _troubles(chart, bars)
     if width > chart.layout.width:
-        notes.append(Hint("This figure takes two columns: put it in figure*."))
+        notes.append(WIDE_FIGURE)
 
     # The labels on each side decide the other's room, so the left margin allows for the widest tick.
     guess = round_ticks(*_limits(chart, scale, [], _PLOT), scale.is_log, _PLOT, lambda tick: LEADING)
-    height = min(_PLOT, Page(chart, legend, _PLOT, width=width).body - 2 * LEADING)
-    axis = wrap(chart.axis, height + 2 * LEADING)
+    axis = wrap(chart.axis, Page(chart, legend, _PLOT + 2 * LEADING, width=width).body - 2)
     left = (
         MARGIN
         + len(axis) * LEADING
         + 9
         + max(text_width(chart.tick(tick)) for tick in [*guess, scale.origin])
     )
-    labels = _names(chart, rows, (width - left - MARGIN) / len(rows))
+    labels = _names(chart, rows, (width - max(left + MARGIN, _LEFT)) / len(rows))
     for label in labels:
         if label.angle == 45:
             share = (label.place + 0.5) / len(rows)
@@ -120,7 +127,9 @@ def _page(chart: Bars, scale: Scale, rows: list[BarLabel], width: float) -> Colu
         else:
             axes.plot(x, scale.origin, "kx", markersize=3, markeredgewidth=0.6, clip_on=False)
         if text:
-            _write(axes, text, (x, scale.end(bar)), 1.5, rotation=angle, ha="center", va="bottom")
+            _write(
+                axes, text, (x, scale.end(bar)), 1.5, rotation=angle, ha="center", va="bottom", bbox=_BACKING
+            )
     for label in labels:
         how = (
             {"ha": "right", "rotation_mode": "anchor", "va": "center"}
@@ -189,7 +198,16 @@ def _slanted(chart: Bars, row: BarLabel) -> list[str]:
 
 def _names(chart: Bars, rows: list[BarLabel], pitch: float) -> list[_Label]:
     """Write each benchmark once, under the inputs of its groups. Where it has no room, slant whole names."""
-    rests = [" ".join(chart.name_parts(row)[1:]) for row in rows]
+    details = {
+        name: {row.detail for row in same}
+        for name, same in partition(chart.rows, lambda row: row.benchmark).items()
+    }
+    # A kernel or setting that all of a benchmark's groups share goes with its name.
+    shared = {name: next(iter(own)) for name, own in details.items() if len(own) == 1}
+    rests = [
+        " ".join(chart.name_parts(row._replace(detail="") if row.benchmark in shared else row)[1:])
+        for row in rows
+    ]
     if all(_fits(rest, pitch) for rest in rests):
         inner = [_Label(wrap(rest, pitch - 2), at) for at, rest in enumerate(rests) if rest]
     else:
@@ -198,7 +216,8 @@ def _names(chart: Bars, rows: list[BarLabel], pitch: float) -> list[_Label]:
     outer = []
     for _, same in itertools.groupby(range(len(rows)), lambda at: rows[at].benchmark):
         first, *others = same
-        name, room = chart.name_parts(rows[first])[0], pitch * (1 + len(others))
+        benchmark, room = rows[first].benchmark, pitch * (1 + len(others))
+        name = ", ".join(chart.name_parts(BarLabel(benchmark, "", shared.get(benchmark, ""))))
         if rows[first] == GEOMETRIC_MEAN and not _fits(name, room):
             name = "Geo. mean"
         if _fits(name, room):
@@ -211,6 +230,6 @@ def _names(chart: Bars, rows: list[BarLabel], pitch: float) -> list[_Label]:
 
 
 def _fits(text: str, room: float) -> bool:
-    """Whether it can be written level in two lines, broken only at spaces, hyphens and underscores."""
+    """Whether it can be written level in a few lines, broken only at spaces, hyphens and underscores."""
     pieces = text.replace("-", "- ").replace("_", "_ ").split()
-    return all(text_width(piece) <= room - 2 for piece in pieces) and len(wrap(text, room - 2)) <= 2
+    return all(text_width(piece) <= room - 2 for piece in pieces) and len(wrap(text, room - 2)) <= 4
