@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 #: An underscore between two letters or digits starts no emphasis.
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_INTERVAL = re.compile(r" \(([\d.,]+) to ([\d.,]+)\)")
+_LINE_BREAK = "\u2028"
 
 
 @dataclass(frozen=True)
@@ -81,13 +83,18 @@ def print_table(table: Table, console: "Console") -> None:
     from rich.table import Table as RichTable
     from rich.text import Text
 
-    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    if console.is_terminal and max(map(len, plain_lines(table))) > console.width + 2:
+        table = _narrowed(table)
+    padding = (0, 0) if console.is_terminal and console.width < 100 else (0, 1)
+    grid = RichTable(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=padding, collapse_padding=True
+    )
     for index, name in enumerate(table.header):
         grid.add_column(
             Text(printable(name)), justify="left" if table.is_text(index) else "right", overflow="fold"
         )
     for row in table.rows:
-        grid.add_row(*(Text(printable(cell.text)) for cell in row))
+        grid.add_row(*(Text("\n".join(map(printable, cell.text.split(_LINE_BREAK)))) for cell in row))
     console.print()
     console.print(Text(printable(table.title), style="bold"), soft_wrap=True)
     if not console.is_terminal:
@@ -97,6 +104,19 @@ def print_table(table: Table, console: "Console") -> None:
     for note in table.notes:
         console.print(Text(printable(note)), soft_wrap=True)
     console.print()
+
+
+def _narrowed(table: Table) -> Table:
+    """Give each row two lines: the later labels go under the first, and an interval under its value."""
+
+    def stacked(row: list[Cell]) -> list[Cell]:
+        first, *later = (cell.text for cell in row[: table.labels])
+        label = _LINE_BREAK.join(filter(None, [first, "  " * any(later) + ", ".join(filter(None, later))]))
+        values = (_INTERVAL.sub(rf"{_LINE_BREAK}(\1–\2)", cell.text) for cell in row[table.labels :])
+        return cells([label, *values])
+
+    header = [table.header[0], *table.header[table.labels :]]
+    return replace(table, header=header, rows=list(map(stacked, table.rows)), labels=1)
 
 
 def markdown_text(text: str) -> str:

@@ -1,12 +1,15 @@
 """The verdicts, the driver's summary and the tables."""
 
+import io
 import re
 
 import numpy as np
 import pytest
 from analysis.made_up_results import noisy, summary
+from rich.console import Console
 
 from kernelfold.analysis.folder import Results
+from kernelfold.analysis.summary import print_summary
 from kernelfold.analysis.verdicts import verdicts
 
 AOT, JIT = [0.57, 0.63, 0.6, 0.58, 0.62], [1 / 3] * 5
@@ -172,3 +175,14 @@ def test_auto_mode_says_what_it_folded(folder):
     assert "| faster |" in jit and "| not folded |" in cold and warm.endswith("| 1.0 ms |  | [1]")
     assert note == "[1] folded code had 90% of the kernel time, after 400 ms of compiling in the background"
     assert headline.startswith("JIT against AOT")
+
+
+def test_a_narrow_terminal_breaks_no_name_or_interval(folder):
+    folder.pair("lattice-boltzmann", AOT, JIT, jit_time=0.03, input="large").pair(
+        "fir", JIT, AOT, jit_time=0.1
+    )
+    text = io.StringIO()
+    print_summary(folder.done(), "s1", Console(file=text, force_terminal=True, color_system=None, width=80))
+    assert "lattice-boltzmann 1.8× faster 1.8× 30 ms 12 large (1.7–1.9) (1.7–1.9)" in " ".join(
+        text.getvalue().split()
+    )

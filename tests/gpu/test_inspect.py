@@ -82,7 +82,7 @@ def test_it_prints_the_code(inspect, arch, show, text):
     assert status == 0 and "window" not in out and "own output" not in out
     assert out.startswith(f"mine, input default, BLOCK=32: compiled for {arch}\n")
     table, _, specialised = out.split("\n---- exchange, ")
-    assert re.search(r"stock +generic +specialised", table)
+    assert re.search(r"stock +generic +folded", table)
     assert all(word in table for word in ("registers", "spills", "instructions"))
     assert text in specialised
 

@@ -38,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="kernelfold inspect",
         usage="%(prog)s [OPTIONS] [SCRIPT [ARGS ...]]",
         description="Run a script or benchmarks on the CPU, compile each launch for other architectures too, "
-        "and show stock Numba's code, the generic and the specialised side by side. Needs no GPU. The "
+        "and show stock Numba's code, the generic and the folded side by side. Needs no GPU. The "
         "PROTEUS_SPECIALIZE_* variables apply.",
     )
     add = parser.add_argument
@@ -183,7 +183,7 @@ def _table(entry: dict[str, Any]) -> Iterator[str]:
         rows.append((label, *("-" if value is None else str(value) for value in values), change))
     if "path" in generic:
         rows.append(("path", generic["path"], specialised["path"], ""))
-    yield from plain_lines(Table("", ["", *sides, "change"], list(map(cells, rows)), labels=1))
+    yield from plain_lines(Table("", ["", *sides[:-1], "folded", "change"], list(map(cells, rows)), labels=1))
     if "stock_error" in entry:
         yield f"  stock Numba cannot compile it: {entry['stock_error']}"
     if "why" in specialised:

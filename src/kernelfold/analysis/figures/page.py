@@ -1,5 +1,6 @@
 """A figure's title, legend, body and notes, from the top down. All lengths are in points."""
 
+import math
 from collections.abc import Sequence
 
 from matplotlib.artist import Artist
@@ -39,7 +40,10 @@ class Page:
             title, place = wrap(chart.title, room * 0.77), wrap(chart.place, room) * bool(chart.place)
         footer = [] if layout.is_paper else [line for note in notes if note for line in wrap(note, room)]
         labels = [" \n".join(wrap(label, room - _HANDLE)) for label in legend]
-        columns, legend_lines = _legend_shape(labels, room)
+        columns = _legend_columns(labels, room)
+        legend_lines = max(
+            (sum(labels[at].count("\n") + 1 for at in column) for column in columns), default=0
+        )
 
         title_height = len(title) * (LEADING + 1.5)
         heading = MARGIN + title_height + len(place) * LEADING + 3 * bool(title)
@@ -56,12 +60,13 @@ class Page:
         self._write(place, MARGIN + title_height, FONT)
         self._write(footer, self._top + self.body + MARGIN, FONT, colour="#444444")
         if legend:
+            handles = list(legend.values())
             self.figure.legend(
-                list(legend.values()),
-                labels,
+                [handles[at] for column in columns for at in column],
+                [labels[at] for column in columns for at in column],
                 loc="upper center" if layout.is_paper else "upper left",
                 bbox_to_anchor=(0.5 if layout.is_paper else MARGIN / self.width, 1 - heading / self._height),
-                ncols=columns,
+                ncols=len(columns),
                 frameon=False,
                 borderpad=0,
                 borderaxespad=0,
@@ -87,12 +92,15 @@ class Page:
             self.figure.text(MARGIN / self.width, y, line, size=size, weight=weight, color=colour)
 
 
-def _legend_shape(labels: list[str], room: float) -> tuple[int, int]:
-    """Return the most columns that fit, and the lines of the longest. Matplotlib fills them from the left."""
-    for count in range(len(labels), 0, -1):
-        each, longer = divmod(len(labels), count)
-        starts = [at * each + min(at, longer) for at in range(count + 1)]
-        columns = ["\n".join(labels[a:b]).split("\n") for a, b in zip(starts, starts[1:], strict=False)]
-        if count == 1 or sum(max(map(text_width, lines)) + _HANDLE for lines in columns) <= room + FONT:
-            return count, max(map(len, columns))
-    return 1, 0
+def _legend_columns(labels: list[str], room: float) -> list[list[int]]:
+    """Return the places of the labels in each column, for the fewest rows that fit. They read across."""
+    columns: list[list[int]] = []
+    for rows in range(1, len(labels) + 1):
+        count = math.ceil(len(labels) / rows)
+        columns = [list(range(first, len(labels), count)) for first in range(count)]
+        widths = (
+            max(text_width(line) for at in column for line in labels[at].split("\n")) for column in columns
+        )
+        if sum(widths) + count * _HANDLE <= room + FONT:
+            break
+    return columns

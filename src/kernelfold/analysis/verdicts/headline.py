@@ -44,7 +44,7 @@ def _prominence(same: list[Contrast]) -> tuple:
 def _tally(leads: list[Contrast]) -> str:
     """A mean can hide a slowdown, so count the cases' own verdicts."""
     if len(leads) == 1:
-        return ""
+        return " (not folded)" * leads[0].kernels.group.kept_to_generic_code
     counts: Counter[str] = Counter()
     for contrast in leads:
         estimate = contrast.kernel_speedup or contrast.whole_speedup
@@ -63,9 +63,8 @@ def _speeds(leads: list[Contrast], cached: list[Contrast]) -> str:
     kernels = [each.kernel_speedup for each in leads if each.kernel_speedup]
     whole, warm = ([each.whole_speedup for each in side if each.whole_speedup] for side in (leads, cached))
     if all(each.kernels.group.kept_to_generic_code for each in leads):
-        kernels, parts = [], ["nothing was folded"]
-    else:
-        parts = [f"kernels are {_speed(kernels, with_interval=True)}"] if kernels else []
+        kernels = []
+    parts = [f"kernels are {_speed(kernels, with_interval=True)}"] if kernels else []
     if whole:
         subject = "the whole process is" if len(whole) == 1 else "whole processes are"
         parts.append(f"{subject} {_speed(whole, with_interval=not kernels)}")
