@@ -2,6 +2,7 @@
 # Makes a virtual environment (default: .venv in the checkout), installs kernelfold into it and activates it.
 # An environment that is new, or empty, gets the tested versions. In any other, what is there stays if it will do.
 # A second call only activates it, unless what it should hold has changed.
+# It always brings the extras `cuda`, `figures` and `dev`.
 # KERNELFOLD_EXTRAS names more of pyproject.toml's extras, such as "slurm,torch".
 
 _kernelfold_env() {
@@ -9,7 +10,7 @@ _kernelfold_env() {
     . "$checkout/setup/cuda.sh" || return
     if [ ! -f "$env/bin/activate" ]; then
         if [ -d "$env/conda-meta" ]; then
-            echo "kernelfold: $env is conda's environment; activate it, and run: pip install $checkout" >&2
+            echo "kernelfold: $env is conda's environment; activate it, and run: pip install '${checkout}[cuda,figures]'" >&2
             return 1
         fi
         python3 "$checkout/setup/check_python.py" "$env" && python3 -m venv "$env" || return

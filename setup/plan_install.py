@@ -60,11 +60,13 @@ def choose_cuda(wanted: str, packages: dict[str, list[str]]) -> tuple[str, list[
 
 
 def requirements(extras: list[str], cuda: str) -> list[str]:
-    """pyproject.toml names the CUDA 13 wheels, and no extra can take a dependency away."""
+    """Always with the extras `cuda` and `figures`. pyproject.toml names only CUDA 13's wheels."""
     project = tomllib.loads((SETUP.parent / "pyproject.toml").read_text())["project"]
     optional = project["optional-dependencies"]
-    listed = [*project["dependencies"], *BUILD_TOOLS]
-    for name in extras:
+    # The compilers bring the runtime of their own release.
+    listed = [each for each in project["dependencies"] if not each.startswith("nvidia-cuda-runtime")]
+    listed += BUILD_TOOLS
+    for name in dict.fromkeys(["cuda", "figures", *extras]):
         if name not in optional:
             sys.exit(
                 f"kernelfold: KERNELFOLD_EXTRAS: there is no {name!r}; choose from {', '.join(optional)}"

@@ -48,6 +48,8 @@ def test_each_missing_package_gets_its_command(doctor, tmp_path):
     done = doctor(python=tmp_path / "empty/bin/python")
     assert done.returncode == 1 and not done.stderr
     assert "numba missing to mend: ~/empty/bin/python -m pip install 'numba>=" in done.said
+    assert "figures optional, for figures, HTML pages and DataFrames jinja2 missing" in done.said
+    assert "pandas missing to mend: ~/empty/bin/python -m pip install 'jinja2>=" in done.said
     assert "A kernel did not run on the cpu machine" in done.said
 
 

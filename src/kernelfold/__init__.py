@@ -37,8 +37,27 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("kernelfold.cuda")  # noqa: TID251
     if name not in _HOMES:
         raise AttributeError(f"module 'kernelfold' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(f"kernelfold.{_HOMES[name]}"), name)  # noqa: TID251
+    try:
+        home = importlib.import_module(f"kernelfold.{_HOMES[name]}")  # noqa: TID251
+    except ModuleNotFoundError as error:
+        return _refusing(name, error)
+    value = globals()[name] = getattr(home, name)
     return value
+
+
+def _refusing(name: str, error: ModuleNotFoundError) -> Any:
+    """Without an extra only the call fails, so that `help(kf)` and `from kernelfold import *` work."""
+    from kernelfold import errors, extras
+
+    explained = extras.explained(error, f"kf.{name}")
+    if explained is error:
+        raise error
+
+    def refuse(*arguments: object, **options: object) -> None:
+        errors.hide_our_tracebacks()
+        raise explained
+
+    return refuse
 
 
 def __dir__() -> list[str]:

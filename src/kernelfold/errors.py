@@ -1,5 +1,10 @@
 """The errors that kernelfold explains in one message, without a traceback."""
 
+import functools
+import sys
+from collections.abc import Callable
+from types import TracebackType
+
 
 class KernelfoldError(Exception):
     """Something failed while kernelfold was doing what it was asked to. Exit code 1."""
@@ -11,6 +16,10 @@ class UsageError(KernelfoldError):
     """Bad usage, configuration or input file. The message names the file, key and remedy. Exit code 2."""
 
     exit_code = 2
+
+
+class MissingExtra(UsageError):
+    """What was asked for needs more than a plain install. The message has the command that installs it."""
 
 
 class CannotRemap(UsageError):
@@ -43,3 +52,20 @@ class Deadlock(KernelfoldError):
 
 class LaunchRefused(KernelfoldError):
     """A GPU's driver did not take a launch, and so none of its threads has run."""
+
+
+@functools.cache
+def hide_our_tracebacks() -> None:
+    """From now on, a program that does not catch one of these ends with its message and exit code."""
+    sys.excepthook = functools.partial(_explain, sys.excepthook)
+
+
+def _explain(
+    usual: Callable[..., object], kind: type, error: BaseException, traceback: TracebackType | None
+) -> None:
+    if not isinstance(error, KernelfoldError):
+        usual(kind, error, traceback)
+        return
+    print(f"kernelfold: error: {error}", file=sys.stderr)
+    if not hasattr(sys, "ps1"):
+        sys.exit(error.exit_code)

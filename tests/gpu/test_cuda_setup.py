@@ -103,6 +103,8 @@ def install(source, tmp_path):
 def test_pip_gets_one_set_of_wheels_and_the_amd_extra(install, tmp_path, wheels, rocm):
     asked = install({}, wheels, **({"ROCM_PATH": str(tmp_path)} if rocm else {})).stdout
     assert asked.count("[cu") == 1 and f"install numba-cuda[cu{wheels}]" in asked and "install ruff" in asked
+    assert all(f"install {name}" in asked for name in ("matplotlib", "pandas", "nvidia-cuda-nvdisasm"))
+    assert "install nvidia-cuda-runtime" not in asked
     assert ("install rocm-bindings-hip" in asked) == rocm
     assert f"pin cuda-bindings=={wheels}." in asked
 

@@ -131,11 +131,11 @@ def test_another_version_or_none_gets_one_sentence(run, tmp_path):
     (tmp_path / "numba_cuda_mlir.py").write_text("raise ModuleNotFoundError(name=__name__)")
     missing = run(HEAD, "exec", status=2).stderr
     for said in (other, missing):
-        assert said.count("\n") == 1 and "pip install 'numba-cuda-mlir==0.6.1'" in said
+        assert said.count("\n") == 1 and "pip install numba-cuda-mlir==0.6.1" in said
     assert "this is 0.7.0" in other
     under_pytest = "import pytest; raise SystemExit(pytest.main(['--kernelfold', 'test_it.py']))"
     (tmp_path / "test_it.py").write_text(HEAD)
-    assert "pip install 'numba-cuda-mlir==0.6.1'" in run(under_pytest, status=2).stdout
+    assert "pip install numba-cuda-mlir==0.6.1" in run(under_pytest, status=2).stdout
 
 
 def test_install_after_the_import_mends_names_and_reports_earlier_kernels(run):

@@ -132,7 +132,7 @@ def test_gpus_and_versions_of_a_database_are_ranked_apart_without_fpzip(tmp_path
     )
     assert kernelfold("analyze", path, "--coverage").out.count("coverage: 1 / 1044 (0.0958%)\n") == 3
     result = kernelfold("analyze", path, "--alpha", 0.05)
-    assert result.code == 2 and "kernelfold[cccl]" in result.err
+    assert result.code == 2 and "pip install 'fpzip>=" in result.err
 
 
 def test_the_samples_of_a_database(tmp_path, kernelfold):

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
+from kernelfold import extras
 from kernelfold.errors import UsageError
 from kernelfold.measure.pairs import typical
 from kernelfold.measure.stopping import Budget, until_all_settled, until_verdict
@@ -38,6 +39,7 @@ def compare(
     The calls take turns in random order until each 95% interval is within `precision` percent, or for
     `budget` seconds. A time runs until the device is idle again, or with `kernels_only` is the launches' sum.
     """
+    extras.require("pandas", "kf.compare")
     import pandas
 
     _require_valid(calls, precision, budget)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from kernelfold import variables
+from kernelfold import extras, variables
 from kernelfold.api.install import install
 from kernelfold.diagnosis.cards import known_arch
 from kernelfold.errors import KernelfoldError, UsageError
@@ -23,6 +23,8 @@ File = str | os.PathLike[str]
 def profile(*, json: File | None = None, html: File | None = None, arch: str | None = None) -> Iterator[None]:
     """Print the profile of what runs inside, as `kernelfold profile` does, and write the named files."""
     arch = arch and known_arch(arch, "kf.profile: arch")
+    if html:
+        extras.require("jinja2", "kf.profile: html")
     install()
 
     from kernelfold.compat import timing

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kernelfold import variables
 from kernelfold.backends import cpuinfo, open_device
 from kernelfold.environment import Settings
-from kernelfold.errors import KernelfoldError
+from kernelfold.errors import KernelfoldError, MissingExtra
 
 #: What cuInit answers where there is only the library: CUDA_ERROR_NO_DEVICE and CUDA_ERROR_STUB_LIBRARY.
 _NO_NVIDIA_GPU = (100, 34)
@@ -27,6 +27,8 @@ class Probe(NamedTuple):
     problem: str
     #: Whether several processes can use it at once.
     is_shared: bool = True
+    #: Whether the problem is one that installing an extra mends.
+    lacks_extra: bool = False
 
 
 class MachineChoice(NamedTuple):
@@ -49,16 +51,22 @@ def examine(machine: str, may_switch: bool = False) -> Probe:
             device.synchronize()
     except Exception as error:  # The vendors' bindings raise all kinds for a broken installation.
         why = str(error) if isinstance(error, KernelfoldError) else f"{type(error).__name__}: {error}"
-        return Probe(name, arch, versions, " ".join(why.split()))
+        return Probe(name, arch, versions, " ".join(why.split()), lacks_extra=isinstance(error, MissingExtra))
     return Probe(name, arch, versions, "", device.is_shared())
 
 
 def choose(examine: Callable[[str], Probe] = examine) -> MachineChoice:
-    """Return the first GPU that works, else the CPU."""
+    """Return the first GPU that works, else the CPU.
+
+    One that lacks only an extra is an error: whoever forgot that extra expects results from the GPU.
+    """
     chosen, problems = "cpu", {}
     for machine in gpus_present():
-        if problem := examine(machine).problem:
-            problems[machine] = problem
+        probe = examine(machine)
+        if probe.lacks_extra:
+            raise MissingExtra(f"the {machine} GPU cannot be used: {probe.problem}; {OR_THE_CPU}")
+        if probe.problem:
+            problems[machine] = probe.problem
         else:
             chosen = machine
             break

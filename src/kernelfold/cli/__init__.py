@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from kernelfold import stopping
+from kernelfold import extras, stopping
 from kernelfold.errors import KernelfoldError, UsageError
 
 _COMMANDS = {
@@ -31,26 +31,29 @@ def _usage() -> str:
     return "\n".join(["usage: kernelfold COMMAND [OPTIONS]", "", *lines, "", "Each command takes --help."])
 
 
+def _run(command: str, argv: list[str]) -> int:
+    return importlib.import_module(f"kernelfold.cli.{_COMMANDS[command][0]}").main(argv)  # noqa: TID251
+
+
 def _dispatch(argv: list[str]) -> int:
     if argv[:1] in (["-h"], ["--help"]):
         print(_usage())
         return 0
     if argv[:1] == ["--version"]:
-        from kernelfold.doctor.software import project
-
-        print("kernelfold", project()["version"])
+        print("kernelfold", extras.project()["version"])
         return 0
     if not argv or argv[0].startswith("-"):
         argv = ["run", *argv]
     if argv[0] not in _COMMANDS:
         raise UsageError(f"there is no command {argv[0]!r}\n{_usage()}")
-    module = importlib.import_module(f"kernelfold.cli.{_COMMANDS[argv[0]][0]}")  # noqa: TID251
     # Under `exec`, this process and its errors are the script's.
     if argv[0] == "exec":
-        return module.main(argv[1:])
+        return _run(argv[0], argv[1:])
     try:
         with stopping.signals_interrupt():
-            return module.main(argv[1:])
+            return _run(argv[0], argv[1:])
+    except ModuleNotFoundError as error:
+        raise extras.explained(error, f"`kernelfold {argv[0]}`") from None
     except MemoryError:
         raise KernelfoldError("there is not enough memory; raise the limit, or use a smaller input") from None
     except BrokenPipeError:

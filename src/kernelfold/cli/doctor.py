@@ -24,6 +24,7 @@ def main(argv: list[str]) -> int:
     named = parser.parse_args(argv).machine or environment.named_machine()
 
     _section("Software", software.items())
+    _section("Extras", software.optional())
     _section("Variables", list(tools.variables()) or [ReportLine("none", "")])
     survey = machines.survey(named)
     _section("Machine", survey.items)

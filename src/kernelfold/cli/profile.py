@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernelfold import environment, stopping, variables
+from kernelfold import environment, extras, stopping, variables
 from kernelfold.cli import common, scripts
 from kernelfold.layout import exec_command, with_package_path
 from kernelfold.processes.tools import Ending, run_in_foreground
@@ -34,6 +34,8 @@ def main(argv: Sequence[str]) -> int:
     options = scripts.parse(_parser(), argv, required=True)
     script = options.script
     scripts.require_writable(script, {"--json": options.json, "--html": options.html})
+    if options.html:
+        extras.require("jinja2", "--html")
     if options.machine:
         environment.export(variables.MACHINE, options.machine)
     environment.read_settings()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kernelfold import environment, variables
 from kernelfold.cli import common
-from kernelfold.errors import UsageError
+from kernelfold.errors import MissingExtra, UsageError
 from kernelfold.protocol.modes import AOT, SPELLINGS
 from kernelfold.protocol.script import Script
 from kernelfold.results.csv_out import write_views
@@ -57,11 +57,21 @@ def measured(args: argparse.Namespace, metrics: list[Metric]) -> Iterator[tuple[
         rivals = Rivals(sides[0], sides[1], args.threshold, metrics, effort, _say)
         if args.counts:
             rivals.count()
+            _say_if_registers_are_unknown()
         else:
             rivals.make()
         for side in names:
             write_views(parent / side, sweep_name)
         yield parent / "old", parent / "new", rivals.changed_copies()
+
+
+def _say_if_registers_are_unknown() -> None:
+    from kernelfold.backends.nvidia import toolkit
+
+    try:
+        toolkit.load()
+    except MissingExtra as error:
+        _say(f"registers and spills are not compared, as {error}")
 
 
 def _of_script(name: str, args: argparse.Namespace) -> Revision:

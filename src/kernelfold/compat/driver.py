@@ -287,6 +287,8 @@ def _install(package: Package) -> None:
     numba_driver.Context.create_module_image = _refuse_module
     numba_driver.Stream.add_callback = _add_callback
     numba_driver.NumbaCUDAMemoryManager.initialize = _limit_pending_frees
+    # `cuda.is_available` asks for libNVVM too, which only NVIDIA's GPUs need.
+    package.nvvm.is_available = lambda: True
     # There is one context, and it is always current. Numba would make sure of that in every call.
     runtime = package.devices._runtime
     runtime.ensure_context = contextlib.nullcontext

@@ -36,10 +36,14 @@ class Compiled:
 
     @functools.cached_property
     def _stock(self) -> Any:
+        from kernelfold.backends.nvidia import toolkit
+
         spec = self._frontend.spec
         dispatcher = self._frontend.package.new_dispatcher(spec.function, spec.options)
         if spec.options.get("device"):
             return self._frontend.dispatcher().compile_device(self.argument_types, self._result)
+        # Numba's own error would not say what to do about a missing library.
+        toolkit.load()
         kernel = stock._Kernel(spec.function, self.argument_types, **dispatcher.targetoptions)
         if session.current().machine != "nvidia":
             kernel.library.get_cufunc = functools.cache(

@@ -5,8 +5,8 @@ import sys
 import traceback
 import types
 
-from kernelfold.errors import KernelCrash, KernelfoldError, UsageError
-from kernelfold.frontends.numba_cuda_mlir import adapter as mlir
+from kernelfold.compat.missing import missing_extra
+from kernelfold.errors import KernelCrash, KernelfoldError
 from kernelfold.protocol.script import Script
 from kernelfold.runtime.run_script import run_script
 from kernelfold.user_code import is_library
@@ -28,8 +28,8 @@ def run_as_main(script: Script) -> int:
     except BrokenPipeError:
         raise
     except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and error.name == mlir.NAME:
-            raise UsageError(mlir.MISSING) from None
+        if missing := missing_extra(error):
+            raise missing from None
         error.__traceback__ = _without_our_frames(error)
         sys.excepthook(type(error), error, error.__traceback__)
         return 1

@@ -1,18 +1,20 @@
-"""Explaining the error of a program that lacks numba-cuda-mlir, or whose CuPy or PyTorch has no GPU."""
+"""Explaining the error of a program that lacks an extra, or whose CuPy or PyTorch has no GPU."""
 
 import functools
+import re
 import sys
 import traceback
 from collections.abc import Callable
 from typing import Any
 
-from kernelfold import environment
+from kernelfold import environment, extras
 from kernelfold.frontends.numba_cuda_mlir import adapter as mlir
 from kernelfold.protocol.stand_ins import LIBRARIES
 from kernelfold.runtime import session
 
 #: These modules raise when their library finds no GPU.
 _WANTING_A_GPU = {"torch.cuda": "torch", "cupy": "cupy", "cupyx": "cupy", "cupy_backends": "cupy"}
+_COMPILER = re.compile("libnvrtc|libnvvm|libnvJitLink")
 
 
 def explain_uncaught_errors() -> None:
@@ -31,8 +33,8 @@ def explain(error: BaseException, option: str) -> None:
 
 def explanation(error: BaseException, option: str) -> str:
     """Return none for any other error. `option` asks for a stand-in, and is formatted with its name."""
-    if lacks_mlir(error):
-        return f"kernelfold: {mlir.MISSING}"
+    if missing := missing_extra(error):
+        return f"kernelfold: {missing}"
     name = _wanting_a_gpu(error) or (error.__context__ and _wanting_a_gpu(error.__context__))
     if not name or session.current().machine != "cpu":
         return ""
@@ -44,9 +46,14 @@ def explanation(error: BaseException, option: str) -> str:
     )
 
 
-def lacks_mlir(error: BaseException) -> bool:
-    causes = error, error.__context__
-    return any(isinstance(each, ModuleNotFoundError) and each.name == mlir.NAME for each in causes)
+def missing_extra(error: BaseException) -> Exception | None:
+    """Numba itself loads NVIDIA's compilers for `compile_ptx` and its kin."""
+    for each in error, error.__context__:
+        if isinstance(each, ModuleNotFoundError) and each.name == mlir.NAME:
+            return extras.explained(each, "this program")
+        if type(each).__name__ == "DynamicLibNotFoundError" and (part := _COMPILER.search(str(each))):
+            return extras.missing_from_cuda(part[0])
+    return None
 
 
 def _wanting_a_gpu(error: BaseException) -> str | None:

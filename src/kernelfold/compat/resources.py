@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
-from cuda import core, pathfinder
+from cuda import core
 
 from kernelfold.compiler.abi import RESERVED_SHARED
 from kernelfold.compiler.roles import ANY_LAUNCH
@@ -53,12 +53,12 @@ class DriverFunction:
 @functools.lru_cache(16)
 def _usage(cubin: bytes, symbol: str) -> dict[str, str]:
     """Return what the driver would read from the cubin."""
+    from kernelfold.backends.nvidia.toolkit import utility
+
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         file.write(cubin)
         file.flush()
-        done = run_tool(
-            [pathfinder.find_nvidia_binary_utility("cuobjdump"), "--dump-resource-usage", file.name]
-        )
+        done = run_tool([utility("cuobjdump"), "--dump-resource-usage", file.name])
     done.check_returncode()
     common, *functions = re.split(r"Function (?=\S+:)", done.stdout)
     mine = next(function for function in functions if function.startswith(f"{symbol}:"))

@@ -26,9 +26,12 @@ def survey(named: str | None) -> Survey:
     """Each machine is tried in a process of its own, so that a driver that crashes is only a finding."""
     examine = functools.cache(functools.partial(host.examine, env=host.inherited_environment()))
     present = detect.gpus_present()
-    chosen = named or detect.choose(examine).machine
+    lacking = next((machine for machine in present if examine(machine).lacks_extra), None)
+    chosen = named or lacking or detect.choose(examine).machine
     if named:
         why = f"named by -m or {variables.MACHINE}"
+    elif lacking:
+        why = "the GPU is there, but an extra is missing"
     elif chosen != "cpu":
         why = "the GPU opens, and its compiler works"
     else:

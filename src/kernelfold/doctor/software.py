@@ -3,58 +3,37 @@
 import platform
 import re
 import sys
-import tomllib
 from collections.abc import Iterator
 from importlib import metadata
-from typing import Any
 
-from kernelfold.doctor.item import ReportLine, pip_install
+from kernelfold import extras
+from kernelfold.doctor.item import ReportLine
 from kernelfold.layout import CHECKOUT, PACKAGE
 from kernelfold.sweep import host
 
-#: The packages that the main job runs without, and what each adds.
+#: The dependencies that the main job runs without, and what each adds.
 _ONLY_FOR = {
     "iced-x86": "instruction counts on the CPU",
-    "jinja2": "the HTML report",
     "ml-dtypes": "bfloat16",
     "msgpack": "registers and spills on AMD",
-    "nvidia-cuda-cuobjdump": "Numba's inspection methods, unless a toolkit has it",
-    "nvidia-cuda-nvdisasm": "printing SASS, unless a toolkit has it",
+    "nvidia-cuda-runtime": "importing numba.cuda, unless a toolkit has it",
     "pytest": "the tests",
     "tomli": "the syntax of TOML 1.1",
 }
+_EXTRA_IS_FOR = {
+    "cuda": "NVIDIA GPUs, `inspect` and counts of registers, unless a toolkit has the compilers",
+    "figures": "figures, HTML pages and DataFrames",
+    "mlir": "programs written for numba-cuda-mlir",
+    "amd": "launching on AMD GPUs",
+    "slurm": "--scheduler slurm",
+    "cccl": "the samples in CCCL's tuning databases",
+}
 #: What numba-cuda and its users bring. Any version may matter to a bug report.
-_OTHERS = (
-    "cuda-bindings",
-    "cuda-core",
-    "cuda-pathfinder",
-    "numba-cuda-mlir",
-    "rocm-bindings-hip",
-    "submitit",
-    "torch",
-)
-
-
-def project() -> dict[str, Any]:
-    """Return pyproject.toml's table.
-
-    Of this checkout, which need not be installed, or else from the metadata.
-    """
-    if CHECKOUT:
-        return tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
-    fields = metadata.metadata("kernelfold")
-    required = [
-        requirement for requirement in fields.get_all("Requires-Dist", []) if "extra ==" not in requirement
-    ]
-    return {
-        "version": fields["Version"],
-        "requires-python": fields["Requires-Python"],
-        "dependencies": required,
-    }
+_OTHERS = ("cuda-bindings", "cuda-core", "cuda-pathfinder", "torch")
 
 
 def items() -> Iterator[ReportLine]:
-    ours = project()
+    ours = extras.project()
     provenance = host.provenance(PACKAGE)
     commit = provenance["commit"] if CHECKOUT else None
     state = f", commit {commit[:7]}{' with changes' if provenance['dirty'] else ''}" if commit else ""
@@ -69,9 +48,23 @@ def items() -> Iterator[ReportLine]:
             "Python", f"{python}, outside {supported}", f"conda create -n kernelfold 'python{supported}'"
         )
     for requirement in ours["dependencies"]:
+        if requirement.startswith("nvidia-cuda-runtime") and _version("nvidia-cuda-runtime-cu12"):
+            # setup/env.sh has put CUDA 12's in its place.
+            requirement = "nvidia-cuda-runtime-cu12"
         if "x86_64" not in requirement or platform.machine() == "x86_64":
             yield _package(requirement.partition(";")[0].strip())
     yield from (ReportLine(name, version) for name in _OTHERS if (version := _version(name)))
+
+
+def optional() -> Iterator[ReportLine]:
+    requirements = extras.project()["optional-dependencies"]
+    for extra, purpose in _EXTRA_IS_FOR.items():
+        packages = [_package(requirement) for requirement in requirements[extra]]
+        found = ", ".join(f"{package.name} {package.found}" for package in packages)
+        is_whole = not any(package.remedy for package in packages)
+        yield ReportLine(
+            extra, f"optional, for {purpose}\n{found}", "" if is_whole else extras.command(extra)
+        )
 
 
 def _package(requirement: str) -> ReportLine:
@@ -80,10 +73,10 @@ def _package(requirement: str) -> ReportLine:
     if not version:
         purpose = _ONLY_FOR.get(name.replace("_", "-"))
         return ReportLine(
-            name, f"missing; only for {purpose}" if purpose else "missing", pip_install(requirement)
+            name, f"missing; only for {purpose}" if purpose else "missing", extras.pip_install(requirement)
         )
     if not _satisfies(version, allowed):
-        return ReportLine(name, f"{version}, outside {allowed}", pip_install(requirement))
+        return ReportLine(name, f"{version}, outside {allowed}", extras.pip_install(requirement))
     return ReportLine(name, version)
 
 

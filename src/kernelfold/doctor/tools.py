@@ -8,10 +8,10 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from kernelfold import environment
+from kernelfold import environment, extras
 from kernelfold.backends import compiler_for
 from kernelfold.compiler.roles import Target
-from kernelfold.doctor.item import ReportLine, pip_install
+from kernelfold.doctor.item import ReportLine
 from kernelfold.environment import read_settings
 from kernelfold.errors import KernelfoldError
 from kernelfold.layout import bundled
@@ -23,7 +23,7 @@ _OF_INTEREST = re.compile(r"(KERNELFOLD|PROTEUS|NUMBA|CUDA|HIP|ROCR|ROCM|SBATCH)
 
 def toolkits() -> Iterator[ReportLine]:
     """Both vendors' compilers work without a GPU, for `kernelfold inspect`."""
-    yield from _compiler("CUDA", Target("nvidia", "sm_90"), pip_install("numba-cuda[cu13]"))
+    yield from _compiler("CUDA", Target("nvidia", "sm_90"), extras.command("cuda"))
     yield from _compiler("ROCm", Target("amd", "gfx90a"), _script("install-rocm.sh"))
 
 

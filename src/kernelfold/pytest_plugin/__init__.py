@@ -125,9 +125,13 @@ def pytest_report_header(config: pytest.Config) -> str | None:
     if _INSTALLED not in config.stash:
         return None
     from kernelfold import environment
+    from kernelfold.errors import MissingExtra
     from kernelfold.protocol.stand_ins import caveat
     from kernelfold.runtime import session
 
     state = session.current()
-    where = f"kernelfold: kernels run on the {state.machine} machine, in {state.settings.mode.name} mode"
+    try:
+        where = f"kernelfold: kernels run on the {state.machine} machine, in {state.settings.mode.name} mode"
+    except MissingExtra as error:
+        raise pytest.UsageError(str(error)) from None
     return "; ".join(filter(None, (where, caveat(environment.stand_ins()))))

@@ -9,7 +9,6 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from types import TracebackType
 from typing import Any, TypeVar
 
 from kernelfold import backends, environment, variables
@@ -18,7 +17,7 @@ from kernelfold.backends.base import Device, Direction, Stream
 from kernelfold.compiler.pipeline import Pipeline, Stores
 from kernelfold.compiler.roles import Frontend, Signature, Target
 from kernelfold.environment import Settings, read_settings
-from kernelfold.errors import KernelfoldError
+from kernelfold.errors import KernelfoldError, hide_our_tracebacks
 from kernelfold.protocol.modes import Mode
 from kernelfold.protocol.report import ProgramReport
 from kernelfold.runtime import workers
@@ -258,20 +257,9 @@ def _after_fork_in_child() -> None:
         _session.expect_jobs()
 
 
-def _explain(
-    usual: Callable[..., object], kind: type, error: BaseException, traceback: TracebackType | None
-) -> None:
-    if not isinstance(error, KernelfoldError):
-        usual(kind, error, traceback)
-        return
-    print(f"kernelfold: error: {error}", file=sys.stderr)
-    if not hasattr(sys, "ps1"):
-        sys.exit(error.exit_code)
-
-
 # The first finaliser registers a handler, which frees Numba's arrays. It must run after ours has read them.
 weakref.finalize(_finish, int).detach()
 atexit.register(_finish)
 # This is set on import, since `kf.jit` can fail before there is a session.
-sys.excepthook = functools.partial(_explain, sys.excepthook)
+hide_our_tracebacks()
 os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child)

@@ -1,5 +1,6 @@
 """AMD GPUs: llvmlite retargets the IR, ROCm's device libraries and lld complete it, and HIP launches."""
 
+from kernelfold import extras
 from kernelfold.backends.amd.compiler import AmdCompiler
 from kernelfold.backends.base import Device
 from kernelfold.backends.gpu.device import GpuDevice
@@ -15,7 +16,7 @@ def open_device(settings: Settings) -> Device:
     except ImportError as error:
         raise KernelfoldError(
             f"launching on an AMD GPU needs ROCm and HIP's bindings ({error}); install ROCm 6.1 or later, "
-            "and run `pip install 'rocm-bindings-hip>=10,<11'`"
+            f"and {extras.remedy('amd')}"
         ) from None
     driver = HipDriver()
     compiler = AmdCompiler(driver.arch)

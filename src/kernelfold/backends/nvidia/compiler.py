@@ -5,13 +5,14 @@ import json
 import re
 from typing import TYPE_CHECKING
 
+from kernelfold import extras
 from kernelfold.backends.gpu.compiler import GpuCompiler
 from kernelfold.backends.nvidia import cubin, entry, gate_ptx, installation, remainder
 from kernelfold.compiler import versions
 from kernelfold.compiler.roles import Folding, LaunchClass, Target
 from kernelfold.compiler.store import Artifact
 from kernelfold.compiler.unit import Unit
-from kernelfold.errors import KernelfoldError, UsageError
+from kernelfold.errors import KernelfoldError, MissingExtra, UsageError
 from kernelfold.protocol.report import CodeMetrics
 
 if TYPE_CHECKING:
@@ -49,7 +50,13 @@ class NvidiaCompiler(GpuCompiler):
     def tool_versions(self) -> dict[str, str]:
         from kernelfold.backends.nvidia import toolkit
 
-        return toolkit.try_out(self._arch)
+        try:
+            return toolkit.try_out(self._arch)
+        except KernelfoldError as error:
+            if installation.has_wheels() or isinstance(error, MissingExtra):
+                raise
+            # A toolkit that happens to be here is too old, or does not suit another library's wheels.
+            raise MissingExtra(f"{error}; to do without the toolkit, {extras.remedy('cuda')}") from None
 
     def compile_gate(self) -> bytes:
         from kernelfold.backends.nvidia import toolkit

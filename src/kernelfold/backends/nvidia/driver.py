@@ -13,13 +13,14 @@ from cuda.bindings import driver as cu
 
 from kernelfold.backends.base import Direction, Launch
 from kernelfold.backends.gpu.driver import DeviceFunction, Driver, DriverError, OutOfMemoryError
+from kernelfold.backends.nvidia import installation
 from kernelfold.compiler.unit import KernelOptions
-from kernelfold.errors import KernelfoldError
+from kernelfold.errors import KernelfoldError, MissingExtra
 
 #: A block gets this much shared memory without asking.
 _USUAL_SHARED = 48 * 1024
 _CARVEOUTS = {"default": -1, "maxl1": 0, "maxshared": 100}
-_USE_CUDA_12 = "install the CUDA 12 wheels (`KERNELFOLD_CUDA=12 source setup/env.sh`)"
+_USE_CUDA_12 = "install the CUDA 12 wheels (in a clone, `KERNELFOLD_CUDA=12 source setup/env.sh`)"
 _EARLIER_KERNEL = "an earlier kernel went wrong; debug=True or the cpu machine may show where"
 _ADVICE = {
     "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES": "use a smaller block, or set launch_bounds or max_registers",
@@ -94,15 +95,15 @@ class CudaDriver(Driver):
     def _require_versions(self, driver: tuple[int, int], capability: tuple[int, int]) -> None:
         installed = int(bindings_version.partition(".")[0])
         newest, minor = driver
+        # A plain install has CUDA 13's bindings, whatever the card needs.
+        kind = MissingExtra if newest >= 12 and not installation.has_wheels() else KernelfoldError
         if newest < installed:
-            raise KernelfoldError(
+            raise kind(
                 f"the NVIDIA driver runs code from CUDA {newest}.{minor} at most, and CUDA {installed} "
                 f"is installed; update the driver{f', or {_USE_CUDA_12}' if newest == 12 else ''}"
             )
         if installed >= 13 and capability < (7, 5):
-            raise KernelfoldError(
-                f"CUDA {installed} cannot compile for {self.name} ({self.arch}); {_USE_CUDA_12}"
-            )
+            raise kind(f"CUDA {installed} cannot compile for {self.name} ({self.arch}); {_USE_CUDA_12}")
 
     @functools.cached_property
     def _context(self) -> int:

@@ -9,7 +9,6 @@ from kernelfold import environment
 from kernelfold.compiler import versions
 
 SYSTEM_TOOLKIT = "/usr/local/cuda"
-REMEDY = "set CUDA_HOME to a CUDA toolkit, or run `pip install 'numba-cuda[cu13]'` (cu12 for CUDA 12)"
 
 #: The wheels that can supply a part, and its files where they come from elsewhere.
 _PARTS = {
@@ -31,7 +30,7 @@ def toolkit() -> Path | None:
 
 def name_the_toolkit() -> None:
     """Set CUDA_HOME if the wheels lack a part, since NVIDIA's pathfinder finds libdevice by nothing else."""
-    if not _files_not_in_wheels() or environment.toolkits().cuda:
+    if has_wheels() or environment.toolkits().cuda:
         return
     if root := toolkit():
         environment.export("CUDA_HOME", str(root))
@@ -53,6 +52,10 @@ def stamp() -> list[object]:
     ]
     wheels = versions.installed("nvidia_nvvm", "nvidia_nvjitlink", "nvidia_cuda", "cuda_", "numba")
     return [wheels, versions.of_files(dict.fromkeys(files))]
+
+
+def has_wheels() -> bool:
+    return not _files_not_in_wheels()
 
 
 def _files_not_in_wheels() -> list[str]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from cuda import pathfinder
 from cuda.bindings import nvjitlink, nvvm
 
+from kernelfold import extras
 from kernelfold.backends.nvidia import installation
 from kernelfold.errors import KernelfoldError, UsageError
 from kernelfold.processes.tools import run_tool
@@ -43,7 +44,7 @@ def _found(what: str, find: Callable[[str], Any], name: str) -> Any:
     try:
         return find(name)
     except (RuntimeError, OSError):
-        raise KernelfoldError(f"NVIDIA's {what} cannot be found; {installation.REMEDY}") from None
+        raise extras.missing_from_cuda(what) from None
 
 
 @functools.cache
@@ -194,14 +195,19 @@ def link(inputs: list[Input], options: list[str]) -> tuple[bytes, str]:
         nvjitlink.destroy(linker)
 
 
+def utility(name: str) -> str:
+    """Return the path of a program such as nvdisasm."""
+    path = pathfinder.find_nvidia_binary_utility(name)
+    if path is None:
+        raise extras.missing_from_cuda(name)
+    return path
+
+
 def disassemble(cubin: bytes) -> str:
-    program = pathfinder.find_nvidia_binary_utility("nvdisasm")
-    if program is None:
-        raise KernelfoldError("there is no nvdisasm to print SASS; run `pip install nvidia-cuda-nvdisasm`")
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         file.write(cubin)
         file.flush()
-        done = run_tool([program, "--print-code", file.name])
+        done = run_tool([utility("nvdisasm"), "--print-code", file.name])
     if done.returncode:
         raise KernelfoldError(f"nvdisasm: {done.stderr.strip()}")
     return done.stdout

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from kernelfold import extras
 from kernelfold.compiler.roles import Target
 from kernelfold.compiler.unit import LinkedCode
 from kernelfold.errors import KernelfoldError, UnsupportedError
@@ -54,11 +55,15 @@ def _for_nvidia(package: Package, link: LinkedCode, target: Target, lto: bool) -
 @functools.cache
 def _compile_cpp(nvrtc: Any, source: bytes, name: str, capability: tuple[int, int, str], lto: bool) -> bytes:
     """Return LTO-IR or PTX."""
+    from cuda.pathfinder import DynamicLibNotFoundError
+
     # cuda.core asks the driver whether it could load the PTX. There may be none, and it never gets the PTX.
     core = sys.modules[nvrtc.Program.__module__]
     usual, core.driver_version = vars(core).get("driver_version"), lambda: (99, 0, 0)  # type: ignore[attr-defined]
     try:
         return bytes(nvrtc.compile(source, name, capability, ltoir=lto)[0].code)
+    except DynamicLibNotFoundError:
+        raise extras.missing_from_cuda("NVRTC") from None
     except Exception as error:
         log = str(error).replace("\0", "").strip()
         raise KernelfoldError(f"NVRTC cannot compile {name}: {log}") from None

@@ -61,6 +61,7 @@ class Package(ABC):
         self.api, self.config, self.errors = module("api"), module("core.config"), module("errors")
         self.driver, self.devices = module("cudadrv.driver"), module("cudadrv.devices")
         self.devicearray, self.dummyarray = module("cudadrv.devicearray"), module("cudadrv.dummyarray")
+        self.nvvm = module("cudadrv.nvvm")
         self.nvrtc, self.LinkableCode = module("cudadrv.nvrtc"), module("cudadrv.linkable_code").LinkableCode
         self.types, self.typeof = module("types"), module("typing.typeof").typeof
         self.numpy_support, self.sigutils = module("np.numpy_support"), module("core.sigutils")

@@ -1,5 +1,6 @@
 """What the runtime sees of this front end."""
 
+from kernelfold import extras
 from kernelfold.compiler import versions
 from kernelfold.errors import UsageError
 from kernelfold.frontends.common.adapter import Adapter
@@ -8,13 +9,13 @@ from kernelfold.frontends.common.package import Package
 NAME = "numba_cuda_mlir"
 #: Its compiler has no public interface that works without a GPU, and the private one changes in each release.
 VERSION = "0.6.1"
-_REMEDY = f"run `pip install 'numba-cuda-mlir=={VERSION}'`, which is what kernelfold's extra `mlir` installs"
-MISSING = f"this program needs numba-cuda-mlir; {_REMEDY}"
 
 
 def require_version(version: str) -> None:
     if version != VERSION:
-        raise UsageError(f"kernelfold works with numba-cuda-mlir {VERSION}, and this is {version}; {_REMEDY}")
+        raise UsageError(
+            f"kernelfold works with numba-cuda-mlir {VERSION}, and this is {version}; {extras.remedy('mlir')}"
+        )
 
 
 class MlirFrontend(Adapter):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from kernelfold import extras
 from kernelfold.errors import UsageError
 from kernelfold.text import Notify
 from kernelfold.tuning.ranking.series import Series, tidy_value
@@ -77,13 +78,9 @@ def _rows(path: Path) -> Iterator[tuple[str, str, dict[str, object]]]:
 
 
 def _decompress(blob: object, owner: str) -> np.ndarray:
-    try:
-        import fpzip
-    except ImportError:
-        raise UsageError(
-            "the samples in a CCCL database need fpzip: pip install 'kernelfold[cccl]'. "
-            "Ranking one file without --alpha, and coverage, work without it"
-        ) from None
+    extras.require("fpzip", "reading the samples in a CCCL database")
+    import fpzip
+
     try:
         samples = np.sort(fpzip.decompress(blob).ravel().astype(float))
     except (fpzip.FpzipError, OverflowError, MemoryError, TypeError, ValueError):

@@ -9,6 +9,7 @@ from typing import Any
 import numba
 import numba.cuda
 from numba.cuda import codegen, types
+from numba.cuda.cudadrv.nvvm import NVVM
 from numba.cuda.descriptor import cuda_target
 from numba.cuda.dispatcher import CUDADispatcher, _Kernel
 from numba.cuda.memory_management import nrt
@@ -28,6 +29,7 @@ _DEVICE_COPY = "_CUDATypingContext__dispatcher"
 
 for _registry in (typeof_impl, numba.extending.typeof_impl):
     _registry.register(CudaModule)(lambda module, context: types.Module(numba.cuda))
+NVVM.get_ir_version = staticmethod(targeting.ir_version)
 
 
 class NumbaCuda(Package):

@@ -1,10 +1,13 @@
 """Making Numba compile for a target of our choosing, which need not be a GPU that is here."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
+from cuda.bindings import nvvm
+from cuda.pathfinder import DynamicLibNotFoundError
 from numba.cuda import dispatcher as stock
 from numba.cuda.core import callconv
 from numba.cuda.target import CUDATargetContext
@@ -34,6 +37,15 @@ def aimed_at(target: Target) -> Iterator[None]:
         patched(CUDATargetContext, "enable_boundscheck", property(_is_debugging)),
     ):
         yield
+
+
+@functools.cache
+def ir_version() -> tuple[int, ...]:
+    """Numba's front end asks libNVVM for nothing else. Without it, give that of the oldest CUDA we take."""
+    try:
+        return nvvm.ir_version()
+    except DynamicLibNotFoundError:
+        return 2, 0, 3, 1
 
 
 def _add_exception(helper: Any, kind: Any, arguments: Any, place: Any) -> int:
