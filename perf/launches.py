@@ -1,7 +1,7 @@
 """What an unmodified script pays on the host for a launch, a slice and a small copy.
 
 On the CPU the unit is a call of an `njit` function with the launch's arguments. For NVIDIA the peer is stock
-Numba, and the driver is the tests' stand-in, which runs no kernel: those are the host's costs, and no card's.
+Numba, and the driver is the tests' mock, which runs no kernel: those are the host's costs, and no card's.
 Each figure is the median of rounds that take the sides in turn.
 """
 
@@ -163,7 +163,7 @@ def on_the_cpu(folder: Path, rounds: int) -> None:
             print(f"{'':7}{text}")
 
 
-def on_the_stand_in(folder: Path, rounds: int) -> None:
+def on_the_mock(folder: Path, rounds: int) -> None:
     sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
     from gpu import stand_in
 
@@ -178,7 +178,7 @@ def on_the_stand_in(folder: Path, rounds: int) -> None:
 
 
 def main() -> None:
-    checks = {"cpu": on_the_cpu, "stand-in": on_the_stand_in}
+    checks = {"cpu": on_the_cpu, "mock": on_the_mock}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=checks)
     parser.add_argument("-r", "--rounds", type=int, default=5, help="(default 5)")

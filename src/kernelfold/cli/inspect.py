@@ -53,7 +53,7 @@ def _parser() -> argparse.ArgumentParser:
         **common.SEVERAL,
     )
     add("--show", choices=("ptx", "sass", "asm"), help="print the code too; asm is SASS on NVIDIA")
-    add("--json", action="store_true", help="a line of JSON for each specialisation")
+    add("--json", action="store_true", help="a line of JSON for each folded version")
     scripts.add_options(parser)
     return parser
 
@@ -193,5 +193,5 @@ def _table(entry: dict[str, Any]) -> Iterator[str]:
         yield f"  {', '.join(_METRICS[name] for name in reasons if reasons[name] == why)}: {why}"
     for side in sides:
         if "code" in entry[side]:
-            yield f"\n---- {entry['kernel']}, {side} ----\n{entry[side]['code'].strip()}"
+            yield f"\n---- {entry['kernel']}, {side.replace('specialised', 'folded')} ----\n{entry[side]['code'].strip()}"
     yield ""

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from kernelfold import environment
+from kernelfold import environment, extras
 from kernelfold.errors import KernelfoldError, UsageError
 from kernelfold.processes.launcher import Interrupted
 from kernelfold.processes.tools import run_tool
@@ -263,8 +263,7 @@ def _noting_jobs(sweep: Sweep) -> Iterator[None]:
 
 
 def _submitit() -> Any:
-    try:
-        import submitit
-    except ImportError:
-        raise UsageError("--scheduler slurm needs submitit; run `pip install 'submitit<2'`") from None
+    extras.require("submitit", "--scheduler slurm")
+    import submitit
+
     return submitit

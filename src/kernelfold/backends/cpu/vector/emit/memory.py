@@ -214,6 +214,8 @@ def _contiguous(
 
     if out.prefetches and not is_private(inst.operands[-1]):
         prefetch.next_block(out, inst.operands[-1], start, lanes * abs(stride))
+    elif inst.op == "store" and step == 1 and out.is_full and not is_private(inst.operands[-1]):
+        prefetch.stores_ahead(out, inst, start, lanes * stride)
     span, align = f"<{lanes * abs(step)} x {type}>", f"align {inst.detail}"
     value = in_memory_order(out.vector(inst.operands[0])) if inst.op == "store" else None
 

@@ -18,6 +18,8 @@ _VECTORS_AHEAD = 3
 #: In bytes. The hardware has time to pick up the stream of a longer row.
 _SHORT_ROW = 1024
 _PAGE = 4096
+#: With fewer in a block, its stores stay in order, and prefetching only costs.
+_MANY_LOADS = 16
 
 
 def rows_ahead(out: VectorBuilder, address: Value, size: int, first: Value, step: Value) -> None:
@@ -52,6 +54,13 @@ def stream_ahead(out: VectorBuilder, start: Value, size: int) -> None:
     """LLVM visits the lines of a long vector in any order, which the hardware does not take for a stream."""
     for offset in range(0, size, ir.CACHE_LINE):
         _fetch(out, out.offset(start, long(_VECTORS_AHEAD * size + offset)), _FIRST_CACHE)
+
+
+def stores_ahead(out: VectorBuilder, store: Instruction, start: Value, size: int) -> None:
+    """After a long computation, LLVM stores a vector's lines as they are ready, which is often backwards."""
+    blocks = (block.instructions for block in out.uniformity.flow.order if store in block.instructions)
+    if sum(inst.op == "load" for inst in next(blocks, ())) >= _MANY_LOADS:
+        stream_ahead(out, start, size)
 
 
 def _fetch(out: VectorBuilder, address: Value, cache: str) -> None:
