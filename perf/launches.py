@@ -83,7 +83,7 @@ print(json.dumps({name: seconds(loop, calling) for name, loop in loops.items()})
 """
 MOST_CALLS = {"launch": 10, "kf.jit launch": 10, "slice": 15, "to_device": 40}
 
-ON_THE_STAND_IN = """
+ON_THE_MOCK = """
 import ctypes
 from numba import cuda
 
@@ -169,7 +169,7 @@ def on_the_mock(folder: Path, rounds: int) -> None:
 
     env = stand_in.build("nvidia", folder)
     sides = [[], ["-m", "kernelfold", "exec"]]
-    runs = [[output(side, ON_THE_STAND_IN, folder, env) for side in sides] for _ in range(rounds)]
+    runs = [[output(side, ON_THE_MOCK, folder, env) for side in sides] for _ in range(rounds)]
     for name in runs[0][0]:
         stock, ours = (statistics.median(run[side][name] for run in runs) for side in (0, 1))
         least = 3 if "Numba" in name else 1.5

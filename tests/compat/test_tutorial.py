@@ -20,15 +20,16 @@ def blocks(text):
 
 @pytest.mark.matrix("the manual's examples")
 def test_the_tutorial_leads_from_a_script_to_shipping(tmp_path, environment):
-    script, said = tmp_path / "smooth.py", {}
+    script, said = tmp_path / "blur.py", {}
     script.touch()
     environment = environment | {"PATH": f"{Path(sys.executable).parent}:{environment['PATH']}"}
     for language, text in blocks(PAGE):
         if language == "python":
             script.write_text(text + script.read_text())
+            script = tmp_path / "blur32.py"
         for line in text.splitlines() if language == "sh" else ():
             name = " ".join(line.split()[:2])
-            report = {"KERNELFOLD_REPORT": str(tmp_path / "report")} if name == "python smooth.py" else {}
+            report = {"KERNELFOLD_REPORT": str(tmp_path / "report")} if name == "python blur32.py" else {}
             ended = subprocess.run(
                 line.replace(name, SHORTER.get(name, name)),
                 shell=True,
@@ -40,17 +41,19 @@ def test_the_tutorial_leads_from_a_script_to_shipping(tmp_path, environment):
             said[name] = said.get(name, "") + ended.stdout + ended.stderr
             assert ended.returncode == ("sanitize slip.py" in line), said[name]
 
+    for shown in re.findall(r"^  \d\. .*", PAGE, re.M):
+        assert shown in said["kernelfold profile"]
+    assert re.search(r"float64 operations.* 0 .*PASS", said["kernelfold compare"], re.S)
     assert "Kernels are" in said["kernelfold advise"]
-    assert re.search(r"smooth: kernels .* output matches AOT's", said["kernelfold run"])
-    assert "JIT " in said["kernelfold run"] and "JIT+cache" in said["kernelfold run"]
-    assert list(tmp_path.glob("plots/*break-even*.png"))
-    assert "No finding in 200 launches" in said["kernelfold sanitize"]
+    assert re.search(r"JIT against AOT on blur32: kernels .* output matches AOT's", said["kernelfold run"])
+    assert "JIT+cache" in said["kernelfold run"] and list(tmp_path.glob("plots/*break-even*.png"))
+    assert "No finding in 100 launches" in said["kernelfold sanitize"]
     assert next(text for _, text in blocks(PAGE) if text.startswith("error")) in said["kernelfold sanitize"]
-    shipped = json.loads((tmp_path / "report").read_text())
-    assert [each["folded"] for each in shipped["specializations"]] == [{"taps": "9"}]
+    [shipped] = json.loads((tmp_path / "report").read_text())["specializations"]
+    assert shipped["folded"].keys() == {"image", "radius", "thread order"}
 
 
 def test_the_readme_and_the_tutorial_show_the_example_as_it_is():
-    example = (CHECKOUT / "examples/smooth.py").read_text()
+    example = (CHECKOUT / "examples/blur.py").read_text()
     for page in (PAGE, (CHECKOUT / "README.md").read_text()):
         assert next(text for language, text in blocks(page) if language == "python") in example

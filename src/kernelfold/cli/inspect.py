@@ -30,7 +30,8 @@ _METRICS = {
     "CodeBytes": "code (bytes)",
 }
 #: Only NVIDIA has "stock".
-_SIDES = ("stock", "generic", "specialised")
+#: Each key of the JSON, and its heading.
+_SIDES = {"stock": "stock", "generic": "generic", "specialised": "folded"}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -183,7 +184,7 @@ def _table(entry: dict[str, Any]) -> Iterator[str]:
         rows.append((label, *("-" if value is None else str(value) for value in values), change))
     if "path" in generic:
         rows.append(("path", generic["path"], specialised["path"], ""))
-    yield from plain_lines(Table("", ["", *sides[:-1], "folded", "change"], list(map(cells, rows)), labels=1))
+    yield from plain_lines(Table("", ["", *(_SIDES[side] for side in sides), "change"], list(map(cells, rows)), labels=1))
     if "stock_error" in entry:
         yield f"  stock Numba cannot compile it: {entry['stock_error']}"
     if "why" in specialised:
@@ -193,5 +194,5 @@ def _table(entry: dict[str, Any]) -> Iterator[str]:
         yield f"  {', '.join(_METRICS[name] for name in reasons if reasons[name] == why)}: {why}"
     for side in sides:
         if "code" in entry[side]:
-            yield f"\n---- {entry['kernel']}, {side.replace('specialised', 'folded')} ----\n{entry[side]['code'].strip()}"
+            yield f"\n---- {entry['kernel']}, {_SIDES[side]} ----\n{entry[side]['code'].strip()}"
     yield ""
