@@ -19,7 +19,9 @@ def anchors(page):
 def test_every_link_has_its_target_and_the_readme_has_every_page():
     broken = []
     for page in PAGES:
-        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", re.sub("`.*?`", "", prose(page))):
+        for path, anchor in re.findall(
+            r"\]\((?!https:)([^)#]*)#?([^)]*)\)", re.sub("`.*?`", "", prose(page))
+        ):
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append((page.name, path, anchor))

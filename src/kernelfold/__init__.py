@@ -1,4 +1,4 @@
-"""Measure what folding run-time values into Numba CUDA kernels gains.
+"""Make Numba CUDA kernels faster, find why they are slow, test them with no GPU, and measure the gain.
 
 The names here are the whole Python interface. Each is imported on first use, so that the command line never
 loads NumPy for them, and a built program never loads Numba.

@@ -80,6 +80,10 @@ class Advice:
         )
 
 
+def why_untried(error: KernelfoldError) -> str:
+    return OUT_OF_TIME if isinstance(error, HelperTimeout) else f"replaying it failed, as {error}"
+
+
 def advise(
     observation: Observation, findings: list[Advice], deadline: float, is_thorough: bool, tell: Notify
 ) -> Generator[Advice, None, None]:
@@ -95,10 +99,8 @@ def advise(
             if waiting and finding.kernel is waiting[0]:
                 try:
                     _examine(finding, waiting, compilers, schedule, tell)
-                except HelperTimeout:
-                    finding.untried = OUT_OF_TIME
                 except KernelfoldError as error:
-                    finding.untried = f"replaying it failed, as {error}"
+                    finding.untried = why_untried(error)
                 del waiting[0]
             yield finding
 

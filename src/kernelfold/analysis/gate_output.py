@@ -76,7 +76,7 @@ def _count_tables(gate: GateResult) -> list[Table]:
                 f"{change.old:,.0f}",
                 f"{change.new:,.0f}",
                 f"{multiple(change.new / change.old)}×" if change.old and change.new else "–",
-                str(_ruling(gate, change)),
+                "fewer" if change.new < change.old else str(_ruling(gate, change)),
             ]
         )
         for change in (gate.counts.changes if gate.counts else ())

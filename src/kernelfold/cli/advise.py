@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernelfold import environment, stopping, variables
+from kernelfold import stopping
 from kernelfold.cli import common, scripts
 from kernelfold.cli.progress import Progress
 from kernelfold.files import write_text
@@ -38,10 +38,7 @@ def main(argv: Sequence[str]) -> int:
     start, options = time.monotonic(), scripts.parse(_parser(), argv, required=True)
     script = options.script
     scripts.require_writable(script, {"--json": options.json})
-    if options.machine:
-        environment.export(variables.MACHINE, options.machine)
-    environment.read_settings()
-    scripts.pass_on_stand_ins(options)
+    scripts.settle_environment(options, options.machine)
 
     from kernelfold.advice import wording
     from kernelfold.advice.advisor import Advice, advise

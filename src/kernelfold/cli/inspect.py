@@ -29,8 +29,7 @@ _METRICS = {
     "Instructions": "instructions",
     "CodeBytes": "code (bytes)",
 }
-#: Only NVIDIA has "stock".
-#: Each key of the JSON, and its heading.
+#: Each key of the JSON, and its heading. Only NVIDIA has "stock".
 _SIDES = {"stock": "stock", "generic": "generic", "specialised": "folded"}
 
 
@@ -184,7 +183,9 @@ def _table(entry: dict[str, Any]) -> Iterator[str]:
         rows.append((label, *("-" if value is None else str(value) for value in values), change))
     if "path" in generic:
         rows.append(("path", generic["path"], specialised["path"], ""))
-    yield from plain_lines(Table("", ["", *(_SIDES[side] for side in sides), "change"], list(map(cells, rows)), labels=1))
+    yield from plain_lines(
+        Table("", ["", *(_SIDES[side] for side in sides), "change"], list(map(cells, rows)), labels=1)
+    )
     if "stock_error" in entry:
         yield f"  stock Numba cannot compile it: {entry['stock_error']}"
     if "why" in specialised:

@@ -36,10 +36,7 @@ def main(argv: Sequence[str]) -> int:
     scripts.require_writable(script, {"--json": options.json, "--html": options.html})
     if options.html:
         extras.require("jinja2", "--html")
-    if options.machine:
-        environment.export(variables.MACHINE, options.machine)
-    environment.read_settings()
-    scripts.pass_on_stand_ins(options)
+    scripts.settle_environment(options, options.machine)
 
     from kernelfold.diagnosis import cards, model
     from kernelfold.diagnosis.output import show

@@ -25,9 +25,7 @@ def main(argv: Sequence[str]) -> int:
     options = scripts.parse(parser, argv, required=True)
     script = options.script
     script.file()
-    environment.read_settings()
-    environment.export(variables.MACHINE, "cpu")
-    scripts.pass_on_stand_ins(options)
+    scripts.settle_environment(options, "cpu")
 
     with tempfile.TemporaryDirectory(prefix="kernelfold-", ignore_cleanup_errors=True) as folder:
         env = with_package_path(environment.current()) | {variables.SANITIZE: folder}

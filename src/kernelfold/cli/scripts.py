@@ -53,8 +53,11 @@ def add_stand_in(group: Any) -> None:
     )
 
 
-def pass_on_stand_ins(options: argparse.Namespace) -> None:
-    """For a command whose child runs the script, on the machine that this process would choose."""
+def settle_environment(options: argparse.Namespace, machine: str | None) -> None:
+    """Check and export what a child that runs the script will inherit, so that bad values fail here."""
+    if machine:
+        environment.export(variables.MACHINE, machine)
+    environment.read_settings()
     if names := in_order([*options.stand_in, *environment.stand_ins()]):
         from kernelfold.backends import detect
 

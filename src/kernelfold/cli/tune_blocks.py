@@ -8,7 +8,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from kernelfold import environment, stopping, variables
+from kernelfold import stopping
+from kernelfold.advice.advisor import why_untried
 from kernelfold.advice.blocks import BlockSearch, write_samples
 from kernelfold.advice.observe import Observation, ObservedKernel, observe
 from kernelfold.advice.search import Names
@@ -18,7 +19,6 @@ from kernelfold.cli import scripts
 from kernelfold.cli.progress import Progress
 from kernelfold.errors import KernelfoldError, UsageError
 from kernelfold.files import safe_name
-from kernelfold.processes.helper import HelperTimeout
 from kernelfold.protocol.remap import Remaps, parse_remaps, spell_remaps
 from kernelfold.protocol.specialize import (
     SHAPES,
@@ -48,10 +48,7 @@ def main(args: argparse.Namespace) -> int:
     specialize = parsed(parse_specialize, args.specialize, "--specialize")
     orders = parsed(parse_remaps, args.remap, "--remap")
     scripts.require_writable(script, {"--results-dir": args.results_dir / "samples.csv"})
-    if args.machine:
-        environment.export(variables.MACHINE, args.machine)
-    environment.read_settings()
-    scripts.pass_on_stand_ins(args)
+    scripts.settle_environment(args, args.machine)
     budget, progress = min(args.budget or _NO_LIMIT, _NO_LIMIT), Progress()
     with tempfile.TemporaryDirectory(prefix="kernelfold-", ignore_cleanup_errors=True) as folder:
         progress.keep(f"running {script.name}")
@@ -98,10 +95,8 @@ def _searches(
                 if not search.untried:
                     with Workbench(kernel, compilers, deadline) as bench:
                         search.run(bench, order[-1] if order else None, progress.tell)
-            except HelperTimeout:
-                search.untried = "the budget ran out"
             except KernelfoldError as error:
-                search.untried = f"replaying it failed, as {error}"
+                search.untried = why_untried(error)
             yield search
 
 

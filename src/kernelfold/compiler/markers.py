@@ -11,8 +11,7 @@ kf_grid_sync                                 in place of the grid's barrier
 Those are for "checks". A unit for "counts" has a site for every statement, and does not report indices. It
 also has:
 
-kf_widen.<type>(value)                       round each float64 that the source makes of a literal or an
-integer
+kf_widen.<type>(value)                       round each float64 that is made of a literal or an integer
 """
 
 from typing import Literal, NamedTuple

@@ -1,10 +1,10 @@
 """Summaries of each small block of an array, for a copy that a recording has no room for."""
 
-import functools
-import random
 import zlib
 
 import numpy as np
+
+from kernelfold.outputs.digests import weights
 
 #: Elements in a block. One wrong element stands out once its error is about 64 times the tolerance.
 SIZE = 1024
@@ -26,7 +26,7 @@ def summarise(values: np.ndarray, is_real: bool) -> np.ndarray:
         # Scaled by a power of two, so that no square overflows.
         scale = np.ldexp(0.5, np.frexp(abs(rows).max(axis=1, initial=0))[1])
         rows /= scale[:, None] * SIZE
-        summaries["sum"] = scale * np.einsum("ij,j", rows, _weights()[: rows.shape[1]])
+        summaries["sum"] = scale * np.einsum("ij,j", rows, weights()[: rows.shape[1]])
         summaries["norm"] = scale * np.sqrt(np.einsum("ij,ij->i", rows, rows))
     blocks = exact if is_real else (exact[start : start + SIZE] for start in range(0, exact.size, SIZE))
     summaries["exact"] = [zlib.crc32(block.tobytes()) for block in blocks]
@@ -38,9 +38,3 @@ def agree(actual: np.ndarray, expected: np.ndarray, allowed: float) -> np.ndarra
     is_close = abs(actual["sum"] - expected["sum"]) <= 2 * allowed * expected["norm"]
     has_same_norm = abs(actual["norm"] - expected["norm"]) <= 2 * allowed * expected["norm"]
     return (actual["exact"] == expected["exact"]) & is_close & has_same_norm
-
-
-@functools.cache
-def _weights() -> np.ndarray:
-    generator = random.Random(0)
-    return np.array([generator.choice((-1, 1)) * generator.uniform(0.5, 1.5) for _ in range(2 * SIZE)])

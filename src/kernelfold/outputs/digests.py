@@ -73,14 +73,14 @@ def _name(dtype: np.dtype) -> str:
 
 
 @functools.cache
-def _weights() -> np.ndarray:
+def weights() -> np.ndarray:
     generator = random.Random(0)
     return np.array([generator.choice((-1, 1)) * generator.uniform(0.5, 1.5) for _ in range(_PERIOD)])
 
 
 def _weighted_sum(flat: np.ndarray) -> float:
     whole = flat.size - flat.size % _PERIOD
-    rest = float(np.einsum("i,i", flat[whole:], _weights()[: flat.size - whole], dtype=float))
+    rest = float(np.einsum("i,i", flat[whole:], weights()[: flat.size - whole], dtype=float))
     if not whole:
         return rest
-    return rest + _weighted_sum(np.einsum("ij,j", flat[:whole].reshape(-1, _PERIOD), _weights(), dtype=float))
+    return rest + _weighted_sum(np.einsum("ij,j", flat[:whole].reshape(-1, _PERIOD), weights(), dtype=float))

@@ -223,6 +223,11 @@ def has_async_copy() -> bool:
     return target().has_async_copy
 
 
+def note(text: str) -> None:
+    """Warn the user once, and attach the warning to the results."""
+    current().report.note(text)
+
+
 def _worker() -> str | None:
     """Return a name for this process if it is a worker of the program's."""
     return str(os.getpid()) if _is_forked or workers.is_started_by_multiprocessing() else None
@@ -263,8 +268,3 @@ atexit.register(_finish)
 # This is set on import, since `kf.jit` can fail before there is a session.
 hide_our_tracebacks()
 os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child)
-
-
-def note(text: str) -> None:
-    """Warn the user once, and attach the warning to the results."""
-    current().report.note(text)

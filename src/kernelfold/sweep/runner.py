@@ -3,7 +3,8 @@
 import json
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -405,3 +406,15 @@ def sample_counts(record: Record | None) -> dict[str, int]:
     """Return how often a run sampled each call, which the runs that are compared with it must repeat."""
     samples = record.samples if record else {}
     return {name: len(sampled["times"]) for name, sampled in samples.items() if not sampled.get("library")}
+
+
+def side_by_side(work: Callable[[Runner], None], runners: Sequence[Runner]) -> None:
+    """Give each runner a thread. The first error, or Ctrl-C, interrupts the others."""
+    with ThreadPoolExecutor(len(runners)) as pool:
+        try:
+            futures = [pool.submit(work, runner) for runner in runners]
+            for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                future.result()
+        finally:
+            for runner in runners:
+                runner.interrupt()

@@ -4,6 +4,7 @@
     fold       for each version, defines the `readers` of the launch's values, some as constants
     refold     before that, vectorises the kernel anew, if those constants could change its vector code
     lowering   writes the loops over threads, by `vector` or by `scalar`, and `grid` adds the loop over blocks
+    stages     cuts a kernel of which only a part needs the scalar path
     run        loads and launches the result; `worker` is the ABI between the two halves
 
 If constants bring LLVM to a form that cannot be vectorised, they go into the generic vector code instead.

@@ -123,7 +123,7 @@ def parse(argv: list[str], complain: Callable[[str], None] | None = None) -> arg
         "--collect", **common.A_SWEEP, help="wait for a sweep's jobs, write its CSV files and print its table"
     )
     add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="only part I of N, counted from 1")
-    add("--devices", type=_devices, metavar="0,1", help="one comparison at a time on each of these GPUs")
+    add("--devices", type=_devices, metavar="0,1", help="one case at a time on each of these GPUs")
 
     args = scripts.parse(parser, argv)
     if args.detach and args.scheduler != "slurm":

@@ -20,8 +20,10 @@ class Display:
 
     def __init__(self, console: Console, total: int) -> None:
         self._total = total
-        self._done = self._earlier = 0
-        self._start = time.monotonic()
+        self._done = 0
+        #: The first run also waits for the builds, and so the pace is that of the runs after it.
+        self._first_ended: float | None = None
+        self._paced = 0
         self._last_line = -_SECONDS_BETWEEN_LINES
         self._lock = threading.Lock()
         self._bar = Progress(
@@ -56,16 +58,18 @@ class Display:
         """Runs made earlier count as done, but say nothing of the pace."""
         with self._lock:
             self._done += runs
-            self._earlier += runs
 
     def advance(self, runs: int, text: str) -> None:
         with self._lock:
             self._done += runs
-            made, elapsed = self._done - self._earlier, time.monotonic() - self._start
-            seconds = elapsed / made * (self._total - self._done) if made > 0 else None
-            left = "" if seconds is None else f"{datetime.timedelta(seconds=round(seconds))} left"
+            now, left = time.monotonic(), ""
+            if self._first_ended is None:
+                self._first_ended = now if runs else None
+            elif paced := self._paced + runs:
+                self._paced, seconds = paced, (now - self._first_ended) / paced * (self._total - self._done)
+                left = f"{datetime.timedelta(seconds=round(seconds))} left"
             if not self._bar.disable:
                 self._bar.update(self._task, completed=self._done, description=printable(text), left=left)
-            elif elapsed - self._last_line >= _SECONDS_BETWEEN_LINES or self._done == self._total:
-                self._last_line = elapsed
+            elif now - self._last_line >= _SECONDS_BETWEEN_LINES or self._done == self._total:
+                self._last_line = now
                 print(f"[{self._done}/{self._total}{left and ', '}{left}] {printable(text)}", flush=True)

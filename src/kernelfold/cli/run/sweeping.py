@@ -40,7 +40,7 @@ _VIEW_SPACING = 50
 def run(plan: Plan, args: argparse.Namespace, argv: list[str]) -> Ending:
     total = sum(plan.runs.values())
     if total == 0 and args.shard[1] > 1:
-        print(f"Nothing to do: there are fewer than {args.shard[0]} comparisons.")
+        print(f"Nothing to do: there are fewer than {args.shard[0]} cases.")
         return Ending()
     if total == 0:
         raise UsageError(f"{plan.config.path}: `exclude` leaves nothing to run; --list shows the rules")

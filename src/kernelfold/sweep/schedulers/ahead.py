@@ -2,13 +2,12 @@
 
 import contextlib
 from collections.abc import Iterable
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from kernelfold import environment
 from kernelfold.results.sweep import Sweep
 from kernelfold.sweep.plan.experiment import Comparison, Experiment, PlannedRun
 from kernelfold.sweep.plan.resume import path_of
-from kernelfold.sweep.runner import Runner
+from kernelfold.sweep.runner import Runner, side_by_side
 from kernelfold.text import Notify
 
 #: Each holds a whole program's memory.
@@ -40,10 +39,4 @@ def check(sweep: Sweep, comparisons: Iterable[Comparison], notify: Notify) -> No
 
     with contextlib.ExitStack() as stack:
         runners = [stack.enter_context(Runner(sweep, notify)) for _ in range(workers)]
-        pool = stack.enter_context(ThreadPoolExecutor(workers))
-        for runner in runners:
-            stack.callback(runner.interrupt)
-        for future in wait(
-            [pool.submit(work, runner) for runner in runners], return_when=FIRST_EXCEPTION
-        ).done:
-            future.result()
+        side_by_side(work, runners)

@@ -4,7 +4,6 @@ import contextlib
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from kernelfold import environment
 from kernelfold.errors import UsageError
@@ -12,7 +11,7 @@ from kernelfold.results.sweep import Sweep
 from kernelfold.sweep.attempt import DeviceSlot
 from kernelfold.sweep.plan.experiment import Comparison
 from kernelfold.sweep.plan.planner import Plan
-from kernelfold.sweep.runner import Runner
+from kernelfold.sweep.runner import Runner, side_by_side
 from kernelfold.sweep.schedulers import local
 from kernelfold.text import Notify
 
@@ -64,8 +63,8 @@ def make(
     others = (comparison for index, comparison in enumerate(plan.comparisons()) if index not in taken)
     lock = threading.Lock()
 
-    def share_of(slot: DeviceSlot) -> Iterator[Comparison]:
-        yield from begun[slot.name].values()
+    def share_of(runner: Runner) -> Iterator[Comparison]:
+        yield from begun[runner.place["seat"]].values()
         while True:
             with lock:
                 comparison = next(others, None)
@@ -73,8 +72,8 @@ def make(
                 return
             yield comparison
 
-    def work(runner: Runner, slot: DeviceSlot) -> None:
-        for comparison in share_of(slot):
+    def work(runner: Runner) -> None:
+        for comparison in share_of(runner):
             local.make(runner, [comparison], listen, seed)
 
     with contextlib.ExitStack() as stack:
@@ -83,9 +82,4 @@ def make(
             notify(f"device {runner.place['seat']} is {runner.device}")
         # A compiler would disturb the runs on other devices.
         local.prepare(runners[0], plan.comparisons())
-        pool = stack.enter_context(ThreadPoolExecutor(len(slots)))
-        for runner in runners:
-            stack.callback(runner.interrupt)
-        futures = [pool.submit(work, *pair) for pair in zip(runners, slots, strict=True)]
-        for future in wait(futures, return_when=FIRST_EXCEPTION).done:
-            future.result()
+        side_by_side(work, runners)

@@ -88,7 +88,7 @@ def _keep_in_one_place(runner: Runner, comparison: Comparison) -> None:
             path.rename(aside / path.name)
     runner.notify(
         f"{earlier.benchmark} was begun on another device, of {earlier.provenance.get('host')}; "
-        f"that comparison starts again, and its earlier runs are kept in {aside}"
+        f"that case starts again, and its earlier runs are kept in {aside}"
     )
 
 
