@@ -54,6 +54,10 @@ def test_the_tutorial_leads_from_a_script_to_shipping(tmp_path, environment):
 
 
 def test_the_readme_and_the_tutorial_show_the_example_as_it_is():
+    def first_code(page):
+        return next(text for language, text in blocks(page) if language == "python")
+
     example = (CHECKOUT / "examples/blur.py").read_text()
-    for page in (PAGE, (CHECKOUT / "README.md").read_text()):
-        assert next(text for language, text in blocks(page) if language == "python") in example
+    # The tutorial shows all of it, so that the line numbers hold for a reader who pastes it.
+    assert first_code(PAGE) == example
+    assert first_code((CHECKOUT / "README.md").read_text()) in example
