@@ -11,7 +11,10 @@ import pytest
 CHECKOUT = Path(__file__).parents[2]
 PAGE = (CHECKOUT / "docs/tutorial.md").read_text()
 #: These make fewer repeats than a reader would want, to keep the test short.
-SHORTER = {"kernelfold run": "kernelfold run -r 2", "kernelfold advise": "kernelfold advise --budget 30"}
+SHORTER = {
+    "kernelfold run": "kernelfold run -r 2 --budget 2",
+    "kernelfold advise": "kernelfold advise --budget 30",
+}
 
 
 def blocks(text):
