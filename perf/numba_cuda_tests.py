@@ -24,7 +24,15 @@ from pathlib import Path
 from outcome_log import LOG, read, write
 
 TARGET, MLIR_TARGET = 0.94, 0.93
-QUICK = ("test_sync", "test_warp_ops", "test_exception", "test_constmem", "test_forall", "test_vecadd")
+QUICK = (
+    "test_sync",
+    "test_warp_ops",
+    "test_exception",
+    "test_constmem",
+    "test_forall",
+    "test_vecadd",
+    "test_enums",
+)
 FILES_IN_A_PROCESS = 6
 
 #: The first pattern that a failure's message matches names its kind.

@@ -1,6 +1,7 @@
 """The pytest plugin by which numba_cuda_tests.py learns how each test ends, and whether it launched."""
 
 import faulthandler
+import functools
 import json
 import os
 from pathlib import Path
@@ -36,6 +37,7 @@ def pytest_sessionstart():
     from kernelfold.compat.dispatcher import Dispatcher
 
     def noting(usual):
+        @functools.wraps(usual)
         def method(*arguments, **keywords):
             _test["launches"] = True
             return usual(*arguments, **keywords)

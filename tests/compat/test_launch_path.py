@@ -39,6 +39,21 @@ def test_a_launch_of_other_types_does_not_take_the_last_ones_code():
         kernel[1, 1](narrow)
 
 
+class Body(enum.Enum):
+    EARTH, MOON = (6e24, 6371), (7e22, 1737)
+
+
+def weigh(out, body):
+    out[0], out[1] = body.value
+
+
+def test_an_enumeration_of_tuples_passes_each_member():
+    kernel, out = kf.jit(weigh), kf.device_array(2)
+    for body in [*Body] * 2:
+        kernel[1, 1](out, body)
+        assert tuple(out.copy_to_host()) == body.value
+
+
 def shift(arrays, step):
     for i in range(arrays[0].size):
         arrays[0][i] = arrays[1][i] + step

@@ -273,6 +273,15 @@ def test_a_part_of_a_program_is_profiled_and_sanitised_with_what_came_before(com
     assert "the sanitiser found" in done.stdout
 
 
+@pytest.mark.matrix("the profile's command")
+def test_a_pickled_launch_is_counted(command, tmp_path):
+    launch = "blur[(size // 32, size // 32), (32, 32)]"
+    text = "import pickle\n" + SCRIPT.replace(launch, f"pickle.loads(pickle.dumps({launch}))")
+    (tmp_path / "pickled.py").write_text(text)
+    done = command("kernelfold", "profile", "--json", "out.json", "pickled.py", "32")
+    assert [kernel["launches"] for kernel in done.json["kernels"]] == [3], done.stderr
+
+
 LIBRARY = """\
 from numba import cuda
 

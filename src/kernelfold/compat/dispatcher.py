@@ -184,6 +184,11 @@ class Dispatcher(NumbaKernel):
         vars(configured).update(
             dispatcher=self, griddim=griddim, blockdim=blockdim, stream=stream, sharedmem=sharedmem
         )
+        # A copy is configured afresh, so that it does not carry a copy of a profile's timeline.
+        vars(configured)["__reduce_ex__"] = lambda protocol: (
+            self.configure,
+            (griddim, blockdim, stream, sharedmem),
+        )
         blocks = math.prod(griddim)
         if blocks < _SMALLEST_FULL_GRID:
             message = f"Grid size {blocks} will likely result in GPU under-utilization due to low occupancy."

@@ -158,6 +158,12 @@ class _Source:
         match parameter.kind, parameter.dtype:
             case "enum", _:
                 return self._slot_values(f"{value}.value", None, parameter.members[0])
+            case "tuple", _:
+                # It is an enumeration's value, so the enumeration's class has settled its types.
+                members = enumerate(parameter.members)
+                return [
+                    slot for at, each in members for slot in self._slot_values(f"{value}[{at}]", None, each)
+                ]
             case "pointer", _:
                 return [f"int({value})"]
             case "nothing", _:
