@@ -1,9 +1,10 @@
 import random
+import tracemalloc
 
 import pytest
 
 from kernelfold.errors import UsageError
-from kernelfold.files import decode, replacing
+from kernelfold.files import decode, encoding_of, replacing
 from kernelfold.results.sheet import SheetFile
 
 WESTERN = "äöüßéèñçøåÆµ°±×€“”–"
@@ -38,6 +39,25 @@ def test_the_first_accent_may_come_late_in_a_long_file(tmp_path, encoding):
     (tmp_path / "long.csv").write_bytes(f"Name,Time\n{text}".encode(encoding))
     rows = SheetFile(tmp_path / "long.csv", ["Name"], [], []).rows()
     assert "".join(f"{name},{time}\n" for name, time in rows) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("before", [2**15 - 2, 2**16 - 2])
+def test_a_letter_may_lie_across_two_blocks(tmp_path, encoding, before):
+    text = "a" * before + "😀" + "b" * 2**17 + "ø"
+    (tmp_path / "x.csv").write_bytes(text.encode(encoding))
+    assert (tmp_path / "x.csv").read_text(encoding_of(tmp_path / "x.csv")) == text
+
+
+def test_a_large_file_is_not_held_in_memory(tmp_path):
+    (tmp_path / "x.csv").write_text("Name,Time\n" + "a,1\n" * 5_000_000 + "größe,2\n", "utf-8")
+    decode(b"imports the library")
+    tracemalloc.start()
+    try:
+        SheetFile(tmp_path / "x.csv", ["Name"], [], [])
+        assert tracemalloc.get_traced_memory()[1] < 5e6
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_stray_zero_does_not_make_a_file_utf_16():

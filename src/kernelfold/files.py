@@ -22,8 +22,18 @@ class Decoded(NamedTuple):
 
 
 def read_bytes(path: Path) -> bytes:
+    return b"".join(_blocks(path))
+
+
+def encoding_of(path: Path) -> str:
+    """Blocks of ASCII say nothing of it, so a large file is not held in memory for their sake."""
+    return decode(b"".join(block for block in _blocks(path) if not block.isascii())).encoding
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
     try:
-        return path.read_bytes()
+        with open(path, "rb") as file:
+            yield from iter(lambda: file.read(1 << 16), b"")
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 from kernelfold.errors import UsageError
-from kernelfold.files import decode, read_bytes
+from kernelfold.files import encoding_of
 from kernelfold.results import numbers
 from kernelfold.results.numbers import Witness
 
@@ -85,7 +85,7 @@ class SheetFile(Sheet):
 
     def __init__(self, path: Path, anchor: Collection[str], known: Collection[str], numeric: Collection[str]):
         self.path = path
-        self._encoding = decode(read_bytes(path)).encoding
+        self._encoding = encoding_of(path)
         with self._open() as file:
             head = list(itertools.islice(file, _HEAD))
         self._header_line, delimiter, header = _find_header(path, head, anchor, known)
