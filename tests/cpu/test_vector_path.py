@@ -243,3 +243,55 @@ def test_a_long_local_array_starts_cleared_and_takes_no_more_code_than_a_shorter
     with running(tmp_path):
         kf.jit(with_array(2560))[1, 32](out, x)
     assert set(out) == {1}
+
+
+def leaves_small_integers(out, x, at):
+    t = cuda.threadIdx.x
+    ours, mine = cuda.shared.array(4096, np.int64), cuda.local.array(1024, np.int64)
+    for k in range(t, ours.size, cuda.blockDim.x):
+        ours[k] = 1 + k
+    for k in range(mine.size):
+        mine[k] = 1 + k
+    cuda.syncthreads()
+    out[t] = ours[at[t]] + mine[at[t]]
+
+
+def reads_part_of_shared_memory(out, x, at):
+    t = cuda.threadIdx.x
+    ours = cuda.shared.array(5, np.float64)
+    if t < 5:
+        ours[t] = x[t, 0]
+    cuda.syncthreads()
+    if t < 5:
+        out[t] = ours[t] * x[t, 1]
+
+
+def gathers_pairs(out, x, at):
+    t = cuda.threadIdx.x
+    if t < 5:
+        row = at[t]
+        out[t] = x[row, 0] * x[row, 1]
+
+
+def meets_subnormal_numbers(launch):
+    """By the flag in x86's MXCSR, which ends glibc's `fenv_t`."""
+    libm, environment, flag = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)(), 2
+    libm.fegetenv(environment)
+    environment[-1] &= ~flag
+    libm.fesetenv(environment)
+    launch()
+    libm.fegetenv(environment)
+    return bool(environment[-1] & flag)
+
+
+@pytest.mark.skipif(host.SSE2 not in host.supported(), reason="reads a register of x86")
+@every_isa
+@pytest.mark.parametrize("function", [reads_part_of_shared_memory, gathers_pairs])
+def test_lanes_that_are_switched_off_do_not_compute_on_what_an_earlier_kernel_left(tmp_path, isa, function):
+    with running(tmp_path, KERNELFOLD_CPU_ISA=isa, KERNELFOLD_THREADS=1):
+        out, x, at = map(kf.to_device, (np.zeros(32), np.full((32, 2), 3.0), np.arange(32)))
+        earlier, kernel = kf.jit(leaves_small_integers)[1, 32], kf.jit(function)[1, 32]
+        kernel(out, x, at)
+        earlier(out, x, at)
+        assert not meets_subnormal_numbers(lambda: kernel(out, x, at))
+        assert list(out.copy_to_host()[:5]) == [9] * 5

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from kernelfold.backends.cpu.builder import long
+from kernelfold.backends.cpu.builder import element, long
 from kernelfold.backends.cpu.host import AVX512
 from kernelfold.backends.cpu.passes.effects import is_private, root
 from kernelfold.backends.cpu.passes.placement import PARAMETERS
@@ -22,10 +22,29 @@ _MARGIN = 16 << 10
 
 def access(out: VectorBuilder, inst: Instruction) -> Value:
     """Widen a load or a store whose address or value is not the same in all lanes."""
-    address, type = inst.operands[-1], accessed_type(inst)
+    type = accessed_type(inst)
     out.wide(type)
-    if type[0] == "{":
-        return _joined(out, inst)
+    result = _joined(out, inst) if type[0] == "{" else _single(out, inst)
+    return result if inst.op == "store" or out.is_full else _zero_idle_lanes(out, result)
+
+
+def _zero_idle_lanes(out: VectorBuilder, loaded: Value) -> Value:
+    """A lane that is switched off may have read what an earlier kernel left in private memory.
+
+    As floats, small integers are subnormal, and slow the whole vector: a kernel's time would depend on which
+    ran before it.
+    """
+    if loaded.type[0] == "{":
+        return out.structure([_zero_idle_lanes(out, member) for member in out.members(loaded)])
+    if element(loaded.type) not in ("float", "double"):
+        return loaded
+    zeroed = out.select(out.mask, loaded, Value(loaded.type, "zeroinitializer"))
+    # LLVM would move the selection past the arithmetic, or drop it.
+    return out.call(loaded.type, "llvm.arithmetic.fence", zeroed)
+
+
+def _single(out: VectorBuilder, inst: Instruction) -> Value:
+    address, type = inst.operands[-1], accessed_type(inst)
     size, speculated, strided = ir.size_of(type), out.speculation_of(address), strides.stride_of(out, address)
     has_gather = size in (out.isa.gather_sizes if inst.op == "load" else out.isa.scatter_sizes)
     is_likely_contiguous = speculated and speculated.stride == size
