@@ -273,6 +273,14 @@ def gathers_pairs(out, x, at):
         out[t] = x[row, 0] * x[row, 1]
 
 
+def keeps_a_number_across_a_barrier(out, x, at):
+    t, mine = cuda.threadIdx.x, cuda.local.array(8, np.float64)
+    mine[at[t] & 7] = x[t, 0]
+    kept = x[t, 0]
+    cuda.syncthreads()
+    out[t] = kept * mine[at[t] & 7]
+
+
 def meets_subnormal_numbers(launch):
     """By the flag in x86's MXCSR, which ends glibc's `fenv_t`."""
     libm, environment, flag = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)(), 2
@@ -286,11 +294,13 @@ def meets_subnormal_numbers(launch):
 
 @pytest.mark.skipif(host.SSE2 not in host.supported(), reason="reads a register of x86")
 @every_isa
-@pytest.mark.parametrize("function", [reads_part_of_shared_memory, gathers_pairs])
+@pytest.mark.parametrize(
+    "function", [reads_part_of_shared_memory, gathers_pairs, keeps_a_number_across_a_barrier]
+)
 def test_lanes_that_are_switched_off_do_not_compute_on_what_an_earlier_kernel_left(tmp_path, isa, function):
     with running(tmp_path, KERNELFOLD_CPU_ISA=isa, KERNELFOLD_THREADS=1):
         out, x, at = map(kf.to_device, (np.zeros(32), np.full((32, 2), 3.0), np.arange(32)))
-        earlier, kernel = kf.jit(leaves_small_integers)[1, 32], kf.jit(function)[1, 32]
+        earlier, kernel = kf.jit(leaves_small_integers)[1, 32], kf.jit(function)[1, 29]
         kernel(out, x, at)
         earlier(out, x, at)
         assert not meets_subnormal_numbers(lambda: kernel(out, x, at))

@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from kernelfold.backends.cpu import readers
 from kernelfold.backends.cpu.builder import ALIGNED_FRAME, METADATA, Bindings, Builder, Helpers, long
 from kernelfold.backends.cpu.passes.placement import PARAMETERS
-from kernelfold.backends.cpu.worker import ENTRY, HEADER_FIELDS, STACKS_OFFSET
+from kernelfold.backends.cpu.worker import (
+    ENTRY,
+    HEADER_FIELDS,
+    LAST_USER_OFFSET,
+    SHARED_MARGIN,
+    SHARED_OFFSET,
+    STACKS_OFFSET,
+)
 from kernelfold.compiler.abi import SLOT_TYPES
 from kernelfold.compiler.ir import Value
 
@@ -38,21 +45,36 @@ def read_launch(out: Builder, inputs: list[Value]) -> None:
         out.emit(value.type, f"call {value.type} @{readers.PREFIX}{value.text[1:]}({LAUNCH})", value.text)
 
 
-def define_entry(blocks: Builder, inputs: list[Value], unaliased: list[Value], name: str = ENTRY) -> None:
+def define_entry(
+    blocks: Builder, inputs: list[Value], unaliased: list[Value], name: str = ENTRY, shared: int | None = None
+) -> None:
     """Add a function that reads the launch, given the code that runs blocks `FIRST` to `END`.
 
     The `unaliased` inputs point to memory which nothing else reaches while that code runs.
+    If it has shared memory, `shared` is the size of the static part.
     """
     worker = PARAMETERS["worker"]
     routine = blocks.define([worker, LAUNCH, FIRST, END, FRAMES, *inputs], unaliased=[FRAMES, *unaliased])
     out = Builder(blocks.helpers)
-    used = {value.text for value in routine.parameters}
+    used = {value.text for value in (*routine.parameters, PARAMETERS["shared.bytes"])}
     read_launch(out, [value for value in inputs if value.text in used])
     out.read("ptr", out.offset(worker, long(STACKS_OFFSET)).text, FRAMES.text)
+    if shared is not None:
+        _clear_shared(out, shared)
     out.invoke(routine, {})
     parameters = f"ptr noalias readonly {LAUNCH.text}, {worker}, {FIRST}, {END}"
-    head = f"define void @{name}({parameters}) nounwind noinline {ALIGNED_FRAME}"
+    head = f"define dso_local void @{name}({parameters}) nounwind noinline {ALIGNED_FRAME}"
     out.helpers[f"{head} {{\n{out.body()}\nret void\n}}"] = None
+
+
+def _clear_shared(out: Builder, static_bytes: int) -> None:
+    """Clear what another kernel left. Lanes that are switched off read it, and may find it subnormal."""
+    worker, entry = PARAMETERS["worker"], Value("ptr", f"@{ENTRY}")
+    last_user = out.offset(worker, long(LAST_USER_OFFSET)).text
+    with out.when(out.op("icmp ne", out.read("ptr", last_user), entry)):
+        out.write(last_user, entry)
+        size = out.op("add", PARAMETERS["shared.bytes"], static_bytes + SHARED_MARGIN)
+        out.call("void", "llvm.memset", out.offset(worker, long(SHARED_OFFSET)), "i8 0", size, "i1 false")
 
 
 def in_stages(helpers: Helpers, entries: list[str]) -> Builder:

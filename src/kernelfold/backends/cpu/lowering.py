@@ -64,7 +64,7 @@ def to_vectors(
         kernel.function, inputs, unaliased, isa, launches, generic, {}
     )
     metadata = {"path": "vector", "why": why, "shared": shared, "frames": frames, "gains": gains}
-    module = one_lane.define(_module(unit, kernel, blocks, unaliased), isa)
+    module = one_lane.define(_module(unit, kernel, blocks, unaliased, shared), isa)
     return Lowered(module, metadata | choice._asdict())
 
 
@@ -101,7 +101,7 @@ def to_stages(
         grid.define_entry(blocks, inputs, [], entries[-1])
     if not entries:
         return None
-    module = one_lane.define(_module(unit, kernel, grid.in_stages(helpers, entries), []), isa)
+    module = one_lane.define(_module(unit, kernel, grid.in_stages(helpers, entries), [], shared), isa)
     why = f"it runs in {len(entries)} stages, and not all as vectors, since {reason}"
     metadata = {"path": "vector", "why": why, "shared": shared, "frames": frames, "stack": stack}
     return Lowered(module, metadata | {"gains": "none"})
@@ -116,7 +116,7 @@ def to_scalars(
     unaliased = _unaliased(unit, kernel, launch_class.disjoint)
     blocks, stack = _scalar_blocks(kernel.function, grid.launch_inputs(unit.slots), {}, reason)
     metadata = {"path": "scalar", "why": str(reason), "shared": shared, "stack": stack}
-    return Lowered(scalar.lower_powers(_module(unit, kernel, blocks, unaliased)), metadata)
+    return Lowered(scalar.lower_powers(_module(unit, kernel, blocks, unaliased, shared)), metadata)
 
 
 def _scalar_blocks(
@@ -145,8 +145,11 @@ def _unaliased(unit: Unit, kernel: ScalarKernel, disjoint: bool) -> list[Value]:
     return [value for value in kernel.function.inputs() if value.text in arrays]
 
 
-def _module(unit: Unit, kernel: ScalarKernel, blocks: Builder, unaliased: list[Value]) -> str:
-    grid.define_entry(blocks, grid.launch_inputs(unit.slots), unaliased)
+def _module(unit: Unit, kernel: ScalarKernel, blocks: Builder, unaliased: list[Value], shared: int) -> str:
+    has_shared = f"@{simplify.SHARED}" in kernel.rest
+    grid.define_entry(
+        blocks, grid.launch_inputs(unit.slots), unaliased, shared=shared if has_shared else None
+    )
     return floor_division.define(
         re.sub(r"(?m)^declare .*@kf\..*", "", kernel.rest) + grid.module(blocks.helpers)
     )

@@ -15,8 +15,12 @@ HEADER = struct.Struct("7I4x")
 STACKS_OFFSET = 32
 #: Offset of the top of the stack on which the worker runs blocks.
 OWN_STACK_OFFSET = 56
+#: Offset of the address of the last entry that used shared memory.
+LAST_USER_OFFSET = 136
 #: The block's shared memory comes after the structures of native/*.ll.
 SHARED_OFFSET = 192 << 10
+#: Readable bytes on both sides of shared memory.
+SHARED_MARGIN = 16 << 10
 #: Then come the values that threads carry from one stage of a kernel to the next.
 CARRIED_OFFSET = 448 << 10
 WORKER_BYTES = 1 << 20

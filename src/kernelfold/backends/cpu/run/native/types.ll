@@ -50,7 +50,7 @@
   %host,      ; 4 this also keeps the next two, which other threads use, apart
   i64,        ; 5 the next block of its share
   i64,        ; 6 the end of its share
-  [8 x i64],
+  [8 x i64],  ; 7 the last entry that used shared memory, and padding
   %context,   ; 8 the host thread's, while fibers run
   ptr,        ; 9 launch
   i64,        ; 10 first block

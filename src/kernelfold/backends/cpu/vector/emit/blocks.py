@@ -121,7 +121,9 @@ class _Emitter:
         for child in flow.children[block]:
             out.write(self._mask_variables[child], Value(self._mask_type, "zeroinitializer"))
             for phi in child.phis:
-                out.write(self._phi_variables[phi], Value(self._type(phi), "poison"))
+                # Poison would be what an earlier kernel left in a spill slot, which may be subnormal.
+                initial = "zeroinitializer" if phi.type in ("float", "double") else "poison"
+                out.write(self._phi_variables[phi], Value(self._type(phi), initial))
         for inst in block.instructions[len(block.phis) : -1]:
             self._instruction(inst)
         self._leave(block)

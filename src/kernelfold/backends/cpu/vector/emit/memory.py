@@ -11,13 +11,13 @@ from kernelfold.backends.cpu.vector.analysis.neighbours import MOST_MEMBERS
 from kernelfold.backends.cpu.vector.emit import prefetch, strides, transposes
 from kernelfold.backends.cpu.vector.emit.builder import VectorBuilder, ramp
 from kernelfold.backends.cpu.vector.emit.lanewise import each_lane_apart
+from kernelfold.backends.cpu.worker import SHARED_MARGIN
 from kernelfold.compiler import ir
 from kernelfold.compiler.ir import Instruction, Value
 
 #: Lanes this many elements apart, as in arrays of complex numbers or points, still use whole vectors.
 _STEPS = (1, -1, 2, 3, 4)
-#: Readable bytes on both sides of shared memory.
-_MARGIN = 16 << 10
+_SPARE, _ZEROS = f"[{MOST_MEMBERS} x i64]", "@kf_zeros"
 
 
 def access(out: VectorBuilder, inst: Instruction) -> Value:
@@ -25,14 +25,19 @@ def access(out: VectorBuilder, inst: Instruction) -> Value:
     type = accessed_type(inst)
     out.wide(type)
     result = _joined(out, inst) if type[0] == "{" else _single(out, inst)
-    return result if inst.op == "store" or out.is_full else _zero_idle_lanes(out, result)
+    may_be_stale = is_private(inst.operands[-1]) and not _is_shared(inst.operands[-1])
+    return _zero_idle_lanes(out, result) if may_be_stale and inst.op == "load" and not out.is_full else result
+
+
+def _is_shared(address: Value) -> bool:
+    return root(address) is PARAMETERS["worker"]
 
 
 def _zero_idle_lanes(out: VectorBuilder, loaded: Value) -> Value:
-    """A lane that is switched off may have read what an earlier kernel left in private memory.
+    """A lane that is switched off may have read what an earlier kernel left in a stack or a frame.
 
     As floats, small integers are subnormal, and slow the whole vector: a kernel's time would depend on which
-    ran before it.
+    ran before it. Shared memory is cleared instead, since its loads are too many to pay for this.
     """
     if loaded.type[0] == "{":
         return out.structure([_zero_idle_lanes(out, member) for member in out.members(loaded)])
@@ -65,7 +70,7 @@ def _single(out: VectorBuilder, inst: Instruction) -> Value:
     def evenly_apart(first: Value, step: Value) -> Value:
         if not (out.is_full or is_private(address)):
             prefetch.rows_ahead(out, address, size, first, step)
-        is_near = root(address) is PARAMETERS["worker"] and abs(step.integer or _MARGIN) * out.lanes < _MARGIN
+        is_near = _is_shared(address) and abs(step.integer or SHARED_MARGIN) * out.lanes < SHARED_MARGIN
 
         def all_lanes() -> Value:
             return _one_by_one(out, inst, lambda lane: out.offset(first, out.op("mul", step, lane)))
@@ -79,7 +84,7 @@ def _single(out: VectorBuilder, inst: Instruction) -> Value:
 
     def scattered(addresses: Value) -> Value:
         if (out.is_full and not has_gather) or avoids_gather:
-            return _one_by_one(out, inst, _listed(out, addresses))
+            return _one_by_one(out, inst, _listed(out, inst, addresses))
         return _scattered(out, inst, addresses) if has_gather else lane_by_lane(is_rare=False)
 
     def by_stride() -> Value:
@@ -154,7 +159,7 @@ def _joined(out: VectorBuilder, inst: Instruction) -> Value:
         if step.integer == size and inst.op == "load" and (out.is_full or size in out.isa.masked_sizes):
             return overlapping(first)
         if not out.is_full:
-            return by_lanes(_listed(out, _spread(out, first, step)))
+            return by_lanes(_listed(out, inst, _spread(out, first, step)))
 
         def apart() -> Value:
             prefetch.rows_ahead(out, address, count * size, first, step)
@@ -168,7 +173,7 @@ def _joined(out: VectorBuilder, inst: Instruction) -> Value:
 
     if strided:
         return out.either(strided.guard, by_stride, lambda: _lane_by_lane(out, inst, is_rare=True))
-    return by_lanes(_listed(out, out.vector(address)))
+    return by_lanes(_listed(out, inst, out.vector(address)))
 
 
 def _spread(out: VectorBuilder, first: Value, step: Value) -> Value:
@@ -176,12 +181,12 @@ def _spread(out: VectorBuilder, first: Value, step: Value) -> Value:
     return out.emit(out.wide("ptr"), f"getelementptr i8, {first}, {offsets}")
 
 
-def _listed(out: VectorBuilder, addresses: Value) -> Callable[[int], Value]:
-    """Return what gives each lane's address. A lane that is switched off gets that of a scratch variable."""
+def _listed(out: VectorBuilder, inst: Instruction, addresses: Value) -> Callable[[int], Value]:
+    """Return what gives each lane's address. One that is switched off reads zeros, or writes to scratch."""
     if not out.is_full:
-        addresses = out.select(
-            out.mask, addresses, out.splat(Value("ptr", out.variable(f"[{MOST_MEMBERS} x i64]")))
-        )
+        spare = out.variable(_SPARE) if inst.op == "store" else _ZEROS
+        out.helpers[f"{_ZEROS} = private constant {_SPARE} zeroinitializer, align 64"] = None
+        addresses = out.select(out.mask, addresses, out.splat(Value("ptr", spare)))
     return lambda lane: out.emit("ptr", f"extractelement {addresses}, i32 {lane}")
 
 
