@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, NamedTuple, Self
@@ -190,9 +191,12 @@ class Workbench:
         """Return what the sides' cases would take in the program, if the first side took what they did."""
         totals, count = [0.0] * len(sides), len(sides[0])
         for case, *binaries in zip(self.cases, *sides, strict=False):
+            # The host's drift since the program ran would make a launch that is known to be cold seem warmer.
+            real = math.inf if case.is_cold else case.usual_seconds
             # A search only ranks, and warm replays do that sooner.
-            real = case.usual_seconds if is_final else 0.0
-            ratios = call(replays.relative_times, case.capture, binaries, seconds / count, real)
+            ratios = call(
+                replays.relative_times, case.capture, binaries, seconds / count, real if is_final else 0.0
+            )
             totals = [total + case.seconds * ratio for total, ratio in zip(totals, ratios, strict=True)]
         return totals
 

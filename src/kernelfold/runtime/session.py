@@ -96,6 +96,11 @@ class Session:
         self.stores = Stores(self.settings)
         return True
 
+    def take_flush(self) -> bool:
+        """Return whether the launch that is about to be made finds the caches flushed. The next will not."""
+        has_flushed, self.has_flushed = self.has_flushed, False
+        return has_flushed
+
     def timed_copy(
         self, copy: Callable[..., T], direction: Direction, size: int, stream: Any
     ) -> Callable[..., T]:

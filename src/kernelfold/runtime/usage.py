@@ -16,6 +16,8 @@ class Case:
     """The launches that agree in all that does not keep changing."""
 
     launches: int = 0
+    #: How many of them came straight after `kf.sample`'s flush.
+    flushed: int = 0
     nanoseconds: int = 0
     #: This file has a `Capture` of one of them.
     capture: Path | None = None
@@ -30,6 +32,10 @@ class Case:
     def usual_seconds(self) -> float:
         """Unlike the mean, this leaves out the first touch of memory, and launches that follow a capture."""
         return statistics.median(self.latest or [0]) / 1e9
+
+    @property
+    def is_cold(self) -> bool:
+        return 2 * self.flushed > self.launches
 
     def add_time(self, nanoseconds: int) -> None:
         self.latest.append(nanoseconds)
@@ -84,6 +90,7 @@ class Usage:
             merged = self.cases.setdefault(self.combination(dict(combination)), case)
             if merged is not case:
                 merged.launches += case.launches
+                merged.flushed += case.flushed
                 merged.nanoseconds += case.nanoseconds
                 merged.latest += case.latest
                 if merged.capture and case.capture:

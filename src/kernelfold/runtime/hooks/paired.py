@@ -57,7 +57,7 @@ class Paired(Hook):
     def _launch(self, version: Version, sides: dict[int, Program], launch: Launch, passed: Passed) -> None:
         # The tallies, and the order of the sides, are shared by all threads.
         with self._state.lock:
-            is_cold, self._state.has_flushed = self._state.has_flushed, False
+            is_cold = self._state.take_flush()
             if self._state.device.is_capturing(launch.stream):
                 sides[_VARIANT](launch, passed)
                 return

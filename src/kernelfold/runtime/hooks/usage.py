@@ -128,6 +128,7 @@ class NotingUsage(Hook):
                 start = time.perf_counter()
                 case = self._case(usage, foldables.values(launch, packed))
                 case.launches += 1
+                case.flushed += state.take_flush()
                 if case.launches in _CAPTURED or (case.launches == 1 and len(usage.cases) <= _FIRSTS):
                     capture(case, launch, packed)
                 turn = TimedLaunch.of(launch, case.add_time)
