@@ -166,7 +166,7 @@ def _chart(axis: Axis, pairs: list[Pair], metric: Metric) -> LineChart:
         name=f"line-{subject}-speedup-{safe_name(benchmark)}-{safe_name(axis.name)}",
         title=f"{benchmark}: {'end-to-end' if is_whole else 'kernel'} speedup against {along}",
         axis=axis,
-        quantity=f"{'End-to-end' if is_whole else 'Kernel'} speedup over AOT",
+        quantity="Speedup over AOT, end to end" if is_whole else "Kernel speedup over AOT",
         lines=lines,
         notes=notes,
     )

@@ -20,7 +20,7 @@ from kernelfold.measure.estimates import Estimate
 from kernelfold.results.model import ALL_FOLDS, Metric, Variant
 
 _AXES = {
-    "exe_time": "End-to-end speedup over AOT",
+    "exe_time": "Speedup over AOT, end to end",
     "kernel_time": "Kernel speedup over AOT",
     "ctime": "Build time relative to AOT",
 }
