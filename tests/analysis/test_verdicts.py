@@ -123,6 +123,11 @@ def test_only_what_was_checked_is_called_verified(folder):
     assert verdict(folder).endswith("WRONG OUTPUT from adam; other output verified.")
 
 
+def test_another_variants_check_does_not_vouch_for_a_wrong_lead(folder):
+    folder.pair("adam", AOT, ["wrong"]).add("adam", "jit", JIT, stored=True)
+    assert verdict(folder).endswith("there is no speedup to report; WRONG OUTPUT from adam.")
+
+
 def test_no_payback_is_claimed_when_the_launches_differ(folder):
     folder.add("adam", "aot", AOT).add("adam", "jit", JIT, jit_time=0.031, launches=50)
     [(table, _)] = verdicts(Results(folder.done()))

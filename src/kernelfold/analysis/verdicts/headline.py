@@ -26,7 +26,7 @@ def headline(results: Results, *, names_the_device: bool = False) -> str:
     subject += f" on {names.case(leads[0].case)}" if len(leads) == 1 else f" on {len(leads)} cases"
     if names_the_device:
         subject += f", with {place_name(*leads[0].case.place)}"
-    clauses = [_speeds(leads, cached), _failures(contrasts, names), _output(contrasts)]
+    clauses = [_speeds(leads, cached), _failures(contrasts, names), _output(contrasts, leads)]
     return printable(f"{subject}{_tally(leads)}: {'; '.join(filter(None, clauses))}.")
 
 
@@ -101,10 +101,15 @@ def _failures(contrasts: list[Contrast], names: Names) -> str:
     return "; ".join(f"{words} {listed(cases)}" for words, cases in troubles.items() if cases)
 
 
-def _output(contrasts: list[Contrast]) -> str:
-    is_any_wrong = any(
-        pair and pair.group.statuses["wrong"] for each in contrasts for pair in (each.direct, each.profiled)
-    )
+def _is_wrong(contrast: Contrast) -> bool:
+    return any(pair and pair.group.statuses["wrong"] for pair in (contrast.direct, contrast.profiled))
+
+
+def _output(contrasts: list[Contrast], leads: list[Contrast]) -> str:
+    """Where the lead is wrong, another variant's check would read as if it vouched for the case."""
+    is_any_wrong = any(map(_is_wrong, contrasts))
+    spoilt = {lead.case for lead in leads if _is_wrong(lead)}
+    contrasts = [each for each in contrasts if each.case not in spoilt]
     by_check = partition(contrasts, lambda contrast: check(contrast, in_full=False))
     by_check.pop("", None)
     if len(by_check) == 1:
