@@ -191,7 +191,7 @@ class Workbench:
         """Return what the sides' cases would take in the program, if the first side took what they did."""
         totals, count = [0.0] * len(sides), len(sides[0])
         for case, *binaries in zip(self.cases, *sides, strict=False):
-            # The host's drift since the program ran would make a launch that is known to be cold seem warmer.
+            # Infinity selects the cold replays. A measured time could seem warm if the host has slowed since.
             real = math.inf if case.is_cold else case.usual_seconds
             # A search only ranks, and warm replays do that sooner.
             ratios = call(

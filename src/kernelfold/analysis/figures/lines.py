@@ -13,7 +13,7 @@ from kernelfold.analysis.axes import INPUT, Axis, axes_of
 from kernelfold.analysis.figures.chart import Chart, PlottedValue, qualified
 from kernelfold.analysis.figures.looks import looks
 from kernelfold.analysis.figures.page import Page
-from kernelfold.analysis.figures.speedups import headline
+from kernelfold.analysis.figures.speedups import AXIS_LABELS, headline
 from kernelfold.analysis.figures.style import ColumnFigure
 from kernelfold.analysis.figures.ticks import label_ticks, round_ticks, shown_range
 from kernelfold.analysis.folder import Results
@@ -166,7 +166,7 @@ def _chart(axis: Axis, pairs: list[Pair], metric: Metric) -> LineChart:
         name=f"line-{subject}-speedup-{safe_name(benchmark)}-{safe_name(axis.name)}",
         title=f"{benchmark}: {'end-to-end' if is_whole else 'kernel'} speedup against {along}",
         axis=axis,
-        quantity="Speedup over AOT, end to end" if is_whole else "Kernel speedup over AOT",
+        quantity=AXIS_LABELS[metric],
         lines=lines,
         notes=notes,
     )

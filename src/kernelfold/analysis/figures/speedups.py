@@ -19,7 +19,7 @@ from kernelfold.analysis.wording import (
 from kernelfold.measure.estimates import Estimate
 from kernelfold.results.model import ALL_FOLDS, Metric, Variant
 
-_AXES = {
+AXIS_LABELS = {
     "exe_time": "Speedup over AOT, end to end",
     "kernel_time": "Kernel speedup over AOT",
     "ctime": "Build time relative to AOT",
@@ -160,7 +160,7 @@ def _chart(
     notes += mixed_sweeps(pair.group for pair in pairs)
     series = names.series([*(pair.variant for pair in pairs), *expected])
     return BarChart(
-        name=name, title=title, notes=notes, bars=bars, series=series, axis=_AXES[metric], ratios=True
+        name=name, title=title, notes=notes, bars=bars, series=series, axis=AXIS_LABELS[metric], ratios=True
     )
 
 

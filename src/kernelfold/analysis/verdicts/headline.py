@@ -106,7 +106,7 @@ def _is_wrong(contrast: Contrast) -> bool:
 
 
 def _output(contrasts: list[Contrast], leads: list[Contrast]) -> str:
-    """Where the lead is wrong, another variant's check would read as if it vouched for the case."""
+    """Leave out cases whose lead variant is wrong: their other variants' checks would seem to clear it."""
     is_any_wrong = any(map(_is_wrong, contrasts))
     spoilt = {lead.case for lead in leads if _is_wrong(lead)}
     contrasts = [each for each in contrasts if each.case not in spoilt]
